@@ -1,0 +1,40 @@
+// Package keys names the labels and annotations that Muster reads from pods.
+package keys
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// The scheduler names of the profiles that Muster ships.
+const (
+	SchedulerName       = "muster"
+	SpreadSchedulerName = "muster-spread"
+)
+
+// Prefix starts every Key.
+const Prefix = "muster.dev/"
+
+// Key is a setting on a pod. It is read as a label or as an annotation.
+type Key string
+
+// The keys that describe a gang.
+const (
+	Gang              Key = Prefix + "gang"
+	GangSize          Key = Prefix + "gang-size"
+	Role              Key = Prefix + "role"
+	RoleSize          Key = Prefix + "role-size"
+	TopologyRequired  Key = Prefix + "topology-required"
+	TopologyPreferred Key = Prefix + "topology-preferred"
+	SegmentSize       Key = Prefix + "segment-size"
+	SegmentTopology   Key = Prefix + "segment-topology"
+)
+
+// MaxGangSize is the most pods that one gang may have.
+const MaxGangSize = 16384
+
+// Lookup returns the key's value on an object. An annotation wins over a label.
+func (k Key) Lookup(object metav1.Object) (value string, found bool) {
+	if value, found = object.GetAnnotations()[string(k)]; found {
+		return value, true
+	}
+	value, found = object.GetLabels()[string(k)]
+	return value, found
+}
