@@ -1,0 +1,133 @@
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// The names under which NVIDIA's device plugin and feature discovery publish GPUs.
+const (
+	ResourceGPU  v1.ResourceName = "nvidia.com/gpu"
+	LabelProduct                 = "nvidia.com/gpu.product"
+)
+
+// What a node has where its row does not say.
+const (
+	defaultNodeGPUs   = 8
+	defaultNodeCPU    = "128"
+	defaultNodeMemory = "2Ti"
+	defaultNodePods   = "110"
+)
+
+// Level is a level of the fabric, named by its column's header.
+type Level string
+
+// Fleet is the contents of a nodes file.
+type Fleet struct {
+	// Levels are widest first. A kubectl listing has none: its fabric is in its labels.
+	Levels []Level
+	Nodes  []Node
+}
+
+// Node is one machine.
+type Node struct {
+	Name        NodeName
+	Allocatable v1.ResourceList
+	Product     Product
+	// Domains holds the node's place at each of the fleet's levels, or "" where it has none.
+	Domains []string
+
+	// Only a kubectl listing gives these.
+	Labels        map[string]string
+	Taints        []v1.Taint
+	Unschedulable bool
+}
+
+// GPUs is the number of devices in the node.
+func (n *Node) GPUs() int { return int(n.Allocatable.Name(ResourceGPU, resource.DecimalSI).Value()) }
+
+// GPUs is the number of devices in the fleet.
+func (f *Fleet) GPUs() (total int) {
+	for i := range f.Nodes {
+		total += f.Nodes[i].GPUs()
+	}
+	return total
+}
+
+var nodeSchema = schema{
+	fields: map[string]field{
+		"name": fieldName, "sn": fieldName, "ip": fieldName,
+		"gpus": fieldGPUs, "gpu": fieldGPUs,
+		"cpu": fieldCPU, "cpus": fieldCPU, "cpu_milli": fieldCPUMilli,
+		"memory": fieldMemory, "memory_mib": fieldMemoryMiB,
+		"product": fieldProduct, "model": fieldProduct,
+	},
+	required: func(func(field) bool) []field { return []field{fieldName} },
+	example:  "name,gpus,spine,leaf",
+}
+
+// LoadNodes reads the nodes file at a path.
+func LoadNodes(path string) (*Fleet, error) {
+	in, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer in.Close()
+	return ReadNodes(path, in)
+}
+
+// ReadNodes reads a nodes table, or the output of `kubectl get nodes -o yaml`. file names it in errors.
+func ReadNodes(file string, in io.Reader) (*Fleet, error) {
+	text, err := readText(file, in)
+	if err != nil {
+		return nil, err
+	}
+	if listingStart.MatchString(text) {
+		return readListing(file, text)
+	}
+	t, err := openTable(file, text, nodeSchema)
+	if err != nil {
+		return nil, err
+	}
+	if len(t.others) > MaxLevels {
+		return nil, t.headerError(t.headers[t.others[MaxLevels]], fmt.Errorf("more fabric levels than the limit of %d", MaxLevels))
+	}
+	fleet, names := &Fleet{}, map[string]int{}
+	for _, column := range t.others {
+		fleet.Levels = append(fleet.Levels, Level(t.headers[column]))
+	}
+	if err := t.each(MaxNodes, func(r *row) { fleet.Nodes = append(fleet.Nodes, readNode(r, names)) }); err != nil {
+		return nil, err
+	}
+	return fleet, nil
+}
+
+func readNode(r *row, names map[string]int) Node {
+	node := Node{
+		Name:    NodeName(r.unique(fieldName, names)),
+		Product: Product(r.text(fieldProduct)),
+		Allocatable: v1.ResourceList{
+			v1.ResourceCPU:    resource.MustParse(defaultNodeCPU),
+			v1.ResourceMemory: resource.MustParse(defaultNodeMemory),
+			v1.ResourcePods:   resource.MustParse(defaultNodePods),
+		},
+	}
+	if gpus := r.integer(fieldGPUs, 0, MaxNodeGPUs, defaultNodeGPUs); gpus > 0 {
+		node.Allocatable[ResourceGPU] = *resource.NewQuantity(int64(gpus), resource.DecimalSI)
+	}
+	if cmp.Or(r.text(fieldCPU), r.text(fieldCPUMilli)) != "" {
+		node.Allocatable[v1.ResourceCPU] = r.cpu()
+	}
+	if cmp.Or(r.text(fieldMemory), r.text(fieldMemoryMiB)) != "" {
+		node.Allocatable[v1.ResourceMemory] = r.memory()
+	}
+	for _, column := range r.table.others {
+		node.Domains = append(node.Domains, r.cell(column))
+	}
+	return node
+}

@@ -1,0 +1,79 @@
+package trace
+
+import (
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var (
+	errNotNumber       = errors.New("is not a number")
+	errAmbiguousNumber = errors.New("could hold a decimal mark or a thousands separator; write it without the separator, or with a fourth decimal")
+	errNotTime         = errors.New("is neither seconds nor a date such as 2025-03-31 14:05:00")
+	errAmbiguousDate   = errors.New("could have the day or the month first; write dates as 2025-03-31 14:05:00")
+)
+
+var (
+	plainNumber  = regexp.MustCompile(`^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?$`)
+	oneGroup     = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}([.,])\d{3}$`)
+	groupedPoint = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}([,'’ \x{a0}\x{202f}]\d{3})+(\.\d+)?$`)
+	groupedComma = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}([. \x{a0}\x{202f}]\d{3})+(,\d+)?$`)
+	notPointed   = regexp.MustCompile(`[^-\d.]`)
+	notCommaed   = regexp.MustCompile(`[^-\d,]`)
+	yearLast     = regexp.MustCompile(`^\d{1,2}[/-]\d{1,2}[/-]\d{2,4}\b`)
+)
+
+// parseNumber accepts either decimal mark, and grouped thousands, wherever only one reading is possible.
+func parseNumber(text string, separator rune) (float64, error) {
+	// Spreadsheets separate cells with semicolons in the locales where a point groups thousands.
+	if mark := oneGroup.FindStringSubmatch(text); mark != nil && (mark[1] == "," || separator == ';') {
+		return 0, errAmbiguousNumber
+	}
+	switch {
+	case plainNumber.MatchString(text):
+	case groupedPoint.MatchString(text):
+		text = notPointed.ReplaceAllString(text, "")
+	case groupedComma.MatchString(text):
+		text = notCommaed.ReplaceAllString(text, "")
+	default:
+		return 0, errNotNumber
+	}
+	value, err := strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64)
+	if err != nil {
+		return 0, errNotNumber
+	}
+	return value, nil
+}
+
+func formatNumber(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
+
+var dateLayouts = func() (layouts []string) {
+	for _, day := range []string{"2006-1-2", "2006/1/2", "2.1.2006", "2 Jan 2006", "2-Jan-2006", "2 January 2006", "Jan 2, 2006", "January 2, 2006"} {
+		for _, clock := range []string{" 15:04:05", "T15:04:05", " 15:04", "T15:04", " 3:04:05 PM", " 3:04 PM", ""} {
+			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " UTC"} {
+				layouts = append(layouts, day+clock+zone)
+			}
+		}
+	}
+	return layouts
+}()
+
+// dateParser tries first the layout that last worked, since a file keeps to one.
+type dateParser struct{ last int }
+
+// parse takes a date with no zone as UTC.
+func (p *dateParser) parse(text string) (time.Time, error) {
+	for i := range dateLayouts {
+		layout := (p.last + i) % len(dateLayouts)
+		if date, err := time.Parse(dateLayouts[layout], text); err == nil {
+			p.last = layout
+			return date, nil
+		}
+	}
+	if yearLast.MatchString(text) {
+		return time.Time{}, errAmbiguousDate
+	}
+	return time.Time{}, errNotTime
+}

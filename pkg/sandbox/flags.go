@@ -1,0 +1,103 @@
+package sandbox
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controlplane"
+	"github.com/muster-scheduler/muster/pkg/sandbox/internal/objects"
+)
+
+const (
+	schedulerBinary = "muster-scheduler"
+	noScheduler     = "none"
+)
+
+//go:embed fleet.csv
+var builtInFleet string
+
+// clusterFlags are the flags of every command that starts a cluster.
+type clusterFlags struct {
+	nodes            string
+	scheduler        string
+	schedulerConfig  string
+	apiServer        string
+	defaultScheduler bool
+	logDir           string
+}
+
+func (f *clusterFlags) addTo(flags *pflag.FlagSet) {
+	flags.StringVar(&f.nodes, "nodes", "", "`FILE` with a nodes table or the output of 'kubectl get nodes -o yaml' (default: 16 nodes of 8 GPUs under 4 leaves)")
+	flags.StringVar(&f.scheduler, "scheduler", "", "`PATH` of the scheduler, or 'none' (default: muster-scheduler beside this program, else on $PATH)")
+	flags.StringVar(&f.schedulerConfig, "scheduler-config", "", "`FILE` with a KubeSchedulerConfiguration for the scheduler")
+	flags.StringVar(&f.apiServer, "apiserver", "", "`PATH` of a kube-apiserver to run in place of the embedded one")
+	flags.BoolVar(&f.defaultScheduler, "default-scheduler", false, "also run the stock kube-scheduler")
+	flags.StringVar(&f.logDir, "log-dir", "", "keep each component's log in `DIR`")
+}
+
+func (f *clusterFlags) fleet() (*trace.Fleet, error) {
+	if f.nodes == "" {
+		return trace.ReadNodes("the built-in fleet", strings.NewReader(builtInFleet))
+	}
+	return trace.LoadNodes(f.nodes)
+}
+
+// options checks what it can, so that a wrong path is reported before anything starts.
+func (f *clusterFlags) options(fleet *trace.Fleet) (controlplane.Options, error) {
+	options := controlplane.Options{
+		Nodes:            objects.Nodes(fleet),
+		SchedulerConfig:  f.schedulerConfig,
+		DefaultScheduler: f.defaultScheduler,
+		LogDir:           f.logDir,
+	}
+	var err error
+	if options.Scheduler, err = f.findScheduler(); err != nil {
+		return options, err
+	}
+	if f.schedulerConfig != "" {
+		if _, err := os.Stat(f.schedulerConfig); err != nil {
+			return options, fmt.Errorf("--scheduler-config: %w", err)
+		}
+	}
+	if f.apiServer != "" {
+		options.APIServer, err = findProgram("--apiserver", f.apiServer)
+	}
+	return options, err
+}
+
+func (f *clusterFlags) findScheduler() (string, error) {
+	if f.scheduler == noScheduler {
+		return "", nil
+	}
+	if f.scheduler != "" {
+		return findProgram("--scheduler", f.scheduler)
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	for _, candidate := range []string{filepath.Join(filepath.Dir(self), schedulerBinary), schedulerBinary} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path, nil
+		}
+	}
+	return "", errors.New("muster-scheduler is neither beside muster-sandbox nor on $PATH. Install it with\n" +
+		"  go install github.com/muster-scheduler/muster/cmd/muster-scheduler@latest\n" +
+		"or give its path with --scheduler")
+}
+
+func findProgram(flag, name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", flag, err)
+	}
+	return filepath.Abs(path)
+}

@@ -1,0 +1,84 @@
+package kubelet
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/kubernetes/pkg/kubelet/lifecycle"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"github.com/muster-scheduler/muster/pkg/internal/trace"
+)
+
+// resident is a pod that a node has admitted and that has not ended.
+type resident struct {
+	pod      *v1.Pod
+	gpus     trace.GPUIndexes
+	admitted time.Time
+	// working is when its run-for clock started. It is zero until its gang is whole.
+	working time.Time
+}
+
+// refusal is why a node turned a pod away.
+type refusal struct{ reason, message string }
+
+// residents are the pods that take up room on one node.
+type residents map[types.UID]*resident
+
+// admit decides in a real kubelet's order: devices first, then the kubelet's own predicates.
+func (rs residents) admit(ctx context.Context, node *v1.Node, pod *v1.Pod) (trace.GPUIndexes, *refusal) {
+	gpus, refused := rs.pickGPUs(node, pod)
+	if refused != nil {
+		return nil, refused
+	}
+	attributes := &lifecycle.PodAdmitAttributes{Pod: pod, Operation: lifecycle.AddOperation}
+	for _, r := range rs {
+		attributes.OtherPods = append(attributes.OtherPods, r.pod)
+	}
+	predicates := lifecycle.NewPredicateAdmitHandler(
+		func(context.Context, bool) (*v1.Node, error) { return node, nil },
+		lifecycle.NewAdmissionFailureHandlerStub(),
+		func(*framework.NodeInfo, *lifecycle.PodAdmitAttributes) error { return nil },
+	)
+	if result := predicates.Admit(ctx, attributes); !result.Admit {
+		return nil, &refusal{result.Reason, result.Message}
+	}
+	return gpus, nil
+}
+
+// pickGPUs stands in for the device plugin, and takes the lowest free indexes.
+func (rs residents) pickGPUs(node *v1.Node, pod *v1.Pod) (trace.GPUIndexes, *refusal) {
+	present := node.Status.Allocatable[trace.ResourceGPU]
+	if present.IsZero() {
+		// With no device plugin, the request is either backed by a claim or left to the predicates.
+		return nil, nil
+	}
+	taken := sets.New[int]()
+	for _, r := range rs {
+		taken.Insert(r.gpus...)
+	}
+	wanted := RequestedGPUs(pod)
+	var picked trace.GPUIndexes
+	for index := 0; index < int(present.Value()) && len(picked) < wanted; index++ {
+		if !taken.Has(index) {
+			picked = append(picked, index)
+		}
+	}
+	if len(picked) < wanted {
+		return nil, &refusal{lifecycle.UnexpectedAdmissionError, fmt.Sprintf(
+			"Allocate failed due to requested number of devices unavailable for %s. Requested: %d, Available: %d, which is unexpected",
+			trace.ResourceGPU, wanted, len(picked))}
+	}
+	return picked, nil
+}
+
+// RequestedGPUs is the number of GPUs that a pod asks of the device plugin.
+func RequestedGPUs(pod *v1.Pod) int {
+	request := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})[trace.ResourceGPU]
+	return int(request.Value())
+}

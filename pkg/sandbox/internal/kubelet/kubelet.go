@@ -1,0 +1,222 @@
+// Package kubelet plays the kubelet of every Node in a cluster. It admits, starts and ends pods, and runs no container.
+package kubelet
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	listers "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	"k8s.io/kubernetes/pkg/controller"
+)
+
+const workers = 16
+
+type kubelets struct {
+	client   kubernetes.Interface
+	nodes    listers.NodeLister
+	pods     listers.PodLister
+	podIndex cache.Indexer
+	queue    workqueue.TypedRateLimitingInterface[cache.ObjectName]
+
+	mu     sync.Mutex
+	ledger *ledger
+}
+
+// Start serves every node until the context ends. The caller starts the informers.
+func Start(ctx context.Context, client kubernetes.Interface, factory informers.SharedInformerFactory) error {
+	pods, nodes := factory.Core().V1().Pods(), factory.Core().V1().Nodes()
+	k := &kubelets{
+		client:   client,
+		nodes:    nodes.Lister(),
+		pods:     pods.Lister(),
+		podIndex: pods.Informer().GetIndexer(),
+		queue:    workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](5*time.Millisecond, 5*time.Second)),
+		ledger:   newLedger(),
+	}
+	if err := controller.AddPodNodeNameIndexer(pods.Informer()); err != nil {
+		return err
+	}
+	if _, err := pods.Informer().AddEventHandler(PodHandler(func(pod *v1.Pod) { k.observe(ctx, pod) }, k.forget)); err != nil {
+		return err
+	}
+	if _, err := nodes.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(object any) {
+		if node, ok := object.(*v1.Node); ok {
+			k.adopt(ctx, node)
+		}
+	}}); err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, k.queue.ShutDown)
+	for range workers {
+		go k.work(ctx)
+	}
+	return nil
+}
+
+// PodHandler adapts an informer's events. A pod that was replaced under its name counts as deleted.
+func PodHandler(changed, deleted func(*v1.Pod)) cache.ResourceEventHandler {
+	with := func(object any, handle func(*v1.Pod)) {
+		if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = tombstone.Obj
+		}
+		if pod, ok := object.(*v1.Pod); ok {
+			handle(pod)
+		}
+	}
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { with(object, changed) },
+		DeleteFunc: func(object any) { with(object, deleted) },
+		UpdateFunc: func(before, after any) {
+			with(after, func(pod *v1.Pod) {
+				if old, ok := before.(*v1.Pod); ok && old.UID != pod.UID {
+					deleted(old)
+				}
+				changed(pod)
+			})
+		},
+	}
+}
+
+// adopt takes up the pods that were bound to a node before it was known.
+func (k *kubelets) adopt(ctx context.Context, node *v1.Node) {
+	// Listing under the lock keeps a pod's deletion from being handled between the listing and the admission.
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	objects, err := k.podIndex.ByIndex(controller.PodNodeNameKeyIndex, node.Name)
+	if err != nil {
+		klog.FromContext(ctx).Error(err, "Listing a node's pods", "node", node.Name)
+	}
+	for _, object := range objects {
+		if pod, ok := object.(*v1.Pod); ok {
+			k.record(ctx, pod)
+		}
+	}
+}
+
+func (k *kubelets) observe(ctx context.Context, pod *v1.Pod) {
+	if pod.Spec.NodeName == "" {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.record(ctx, pod)
+}
+
+func (k *kubelets) forget(pod *v1.Pod) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.ledger.forget(pod)
+}
+
+// record brings the ledger up to date with a pod. The caller holds the lock.
+func (k *kubelets) record(ctx context.Context, pod *v1.Pod) {
+	switch {
+	case pod.Status.Phase == v1.PodSucceeded:
+		k.ledger.release(pod)
+	case pod.Status.Phase == v1.PodFailed:
+		k.ledger.forget(pod)
+	case pod.DeletionTimestamp == nil && !k.ledger.decided(pod):
+		k.admit(ctx, pod)
+	}
+	if pod.Status.Phase == v1.PodRunning {
+		for _, member := range k.ledger.arrive(pod) {
+			k.queue.Add(cache.MetaObjectToName(member))
+		}
+	}
+	k.queue.Add(cache.MetaObjectToName(pod))
+}
+
+func (k *kubelets) admit(ctx context.Context, pod *v1.Pod) {
+	node, err := k.nodes.Get(pod.Spec.NodeName)
+	if err != nil || k.ledger.admit(ctx, node, pod) {
+		return
+	}
+	// A refusal is final, so it must not rest on a node that the scheduler has seen change and this cache has not.
+	if node, err = k.client.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{}); err == nil {
+		k.ledger.admit(ctx, node, pod)
+	}
+}
+
+func (k *kubelets) work(ctx context.Context) {
+	for {
+		name, closed := k.queue.Get()
+		if closed {
+			return
+		}
+		// After a conflict the newer pod is on its way through the informer, and is queued when it comes.
+		if err := k.sync(ctx, name); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+			klog.FromContext(ctx).Error(err, "Updating a pod", "pod", name)
+			k.queue.AddRateLimited(name)
+		} else {
+			k.queue.Forget(name)
+		}
+		k.queue.Done(name)
+	}
+}
+
+// sync takes a pod one step. Each update carries the resource version that it was decided on, so it cannot overwrite
+// a phase that someone else has set since.
+func (k *kubelets) sync(ctx context.Context, name cache.ObjectName) error {
+	pod, err := k.pods.Pods(name.Namespace).Get(name.Name)
+	if err != nil {
+		return err
+	}
+	// A deleted node has no kubelet; the pod garbage collector sees to its pods.
+	if _, err := k.nodes.Get(pod.Spec.NodeName); err != nil {
+		return err
+	}
+	pods := k.client.CoreV1().Pods(name.Namespace)
+	if podutil.IsPodTerminal(pod) {
+		if grace := pod.DeletionGracePeriodSeconds; grace == nil || *grace == 0 {
+			return nil
+		}
+		return pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+	}
+	next, wait := k.next(pod)
+	if wait > 0 {
+		k.queue.AddAfter(name, wait)
+	}
+	if next != nil {
+		_, err = pods.UpdateStatus(ctx, next, metav1.UpdateOptions{})
+	}
+	return err
+}
+
+// next returns what a live pod should become, or else how long until it should be looked at again.
+func (k *kubelets) next(pod *v1.Pod) (*v1.Pod, time.Duration) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	r, why := k.ledger.resident(pod), k.ledger.refusals[pod.UID]
+	runFor, finite := pod.Annotations[AnnotationRunFor]
+	switch {
+	case why != nil:
+		return refused(pod, why), 0
+	case pod.DeletionTimestamp != nil:
+		return finished(pod, exitTerminated, ""), 0
+	case r == nil:
+		return nil, 0
+	case pod.Status.Phase != v1.PodRunning:
+		return running(pod, r), 0
+	case !finite || r.working.IsZero():
+		return nil, 0
+	}
+	duration, err := time.ParseDuration(runFor)
+	if err != nil {
+		return finished(pod, exitFailure, fmt.Sprintf("%s: %q is not a duration such as 90s", AnnotationRunFor, runFor)), 0
+	}
+	if left := duration - Now().Sub(r.working); left > 0 {
+		return nil, left
+	}
+	return finished(pod, exitSuccess, ""), 0
+}

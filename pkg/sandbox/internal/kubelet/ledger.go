@@ -1,0 +1,119 @@
+package kubelet
+
+import (
+	"context"
+	"strconv"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/apis/keys"
+)
+
+// ledger is what the kubelets know beyond the API's objects. It must be fed pods in the API server's order: room is
+// freed by the same event that tells a scheduler so, hence never later than a correct scheduler reuses it.
+type ledger struct {
+	nodes    map[string]residents
+	refusals map[types.UID]*refusal
+	gangs    map[types.NamespacedName]*gang
+	// gangOf remembers membership, since a pod's keys can be edited.
+	gangOf map[types.UID]types.NamespacedName
+}
+
+// gang is a rendezvous: no member works until enough have arrived.
+type gang struct {
+	// arrived holds the members that run or have succeeded.
+	arrived sets.Set[types.UID]
+	waiting residents
+}
+
+func newLedger() *ledger {
+	return &ledger{
+		nodes:    map[string]residents{},
+		refusals: map[types.UID]*refusal{},
+		gangs:    map[types.NamespacedName]*gang{},
+		gangOf:   map[types.UID]types.NamespacedName{},
+	}
+}
+
+func (l *ledger) resident(pod *v1.Pod) *resident { return l.nodes[pod.Spec.NodeName][pod.UID] }
+
+func (l *ledger) decided(pod *v1.Pod) bool {
+	return l.resident(pod) != nil || l.refusals[pod.UID] != nil
+}
+
+// admit records a decision on the pod, in place of any earlier refusal.
+func (l *ledger) admit(ctx context.Context, node *v1.Node, pod *v1.Pod) (admitted bool) {
+	gpus, refused := l.nodes[node.Name].admit(ctx, node, pod)
+	if refused != nil {
+		l.refusals[pod.UID] = refused
+		return false
+	}
+	delete(l.refusals, pod.UID)
+	if l.nodes[node.Name] == nil {
+		l.nodes[node.Name] = residents{}
+	}
+	l.nodes[node.Name][pod.UID] = &resident{pod: pod, gpus: gpus, admitted: Now()}
+	return true
+}
+
+// arrive notes that a resident is running, and returns those whose clocks that starts.
+func (l *ledger) arrive(pod *v1.Pod) []*v1.Pod {
+	r := l.resident(pod)
+	if r == nil || !r.working.IsZero() {
+		return nil
+	}
+	name, _ := keys.Gang.Lookup(pod)
+	if name == "" {
+		r.working = Now()
+		return []*v1.Pod{pod}
+	}
+	id, joined := l.gangOf[pod.UID]
+	if !joined {
+		id = types.NamespacedName{Namespace: pod.Namespace, Name: name}
+		l.gangOf[pod.UID] = id
+	}
+	g := l.gangs[id]
+	if g == nil {
+		g = &gang{arrived: sets.New[types.UID](), waiting: residents{}}
+		l.gangs[id] = g
+	}
+	g.arrived.Insert(pod.UID)
+	g.waiting[pod.UID] = r
+	text, _ := keys.GangSize.Lookup(pod)
+	if size, err := strconv.Atoi(text); err == nil && g.arrived.Len() < size {
+		return nil
+	}
+	now, started := Now(), make([]*v1.Pod, 0, len(g.waiting))
+	for _, member := range g.waiting {
+		member.working = now
+		started = append(started, member.pod)
+	}
+	clear(g.waiting)
+	return started
+}
+
+// release frees a pod's room. Its gang still counts it.
+func (l *ledger) release(pod *v1.Pod) {
+	delete(l.refusals, pod.UID)
+	delete(l.nodes[pod.Spec.NodeName], pod.UID)
+	if len(l.nodes[pod.Spec.NodeName]) == 0 {
+		delete(l.nodes, pod.Spec.NodeName)
+	}
+}
+
+// forget drops every trace of a pod.
+func (l *ledger) forget(pod *v1.Pod) {
+	l.release(pod)
+	id, joined := l.gangOf[pod.UID]
+	if !joined {
+		return
+	}
+	delete(l.gangOf, pod.UID)
+	g := l.gangs[id]
+	delete(g.waiting, pod.UID)
+	if g.arrived.Delete(pod.UID).Len() == 0 {
+		delete(l.gangs, id)
+	}
+}
