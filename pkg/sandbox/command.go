@@ -28,7 +28,7 @@ func NewCommand() *cobra.Command {
 	// The Kubernetes packages put a --version of their own in the global flags, which this one hides.
 	root.PersistentFlags().Bool("version", false, "print the version")
 	root.Version = version()
-	for _, cmd := range []*cobra.Command{newUpCommand()} {
+	for _, cmd := range []*cobra.Command{newUpCommand(), newDemoCommand(), newReplayCommand()} {
 		cmd.Version = root.Version
 		root.AddCommand(cmd)
 	}

@@ -19,6 +19,7 @@ import (
 const (
 	schedulerBinary = "muster-scheduler"
 	noScheduler     = "none"
+	nodesUsage      = "`FILE` with a nodes table or the output of 'kubectl get nodes -o yaml'"
 )
 
 //go:embed fleet.csv
@@ -35,7 +36,7 @@ type clusterFlags struct {
 }
 
 func (f *clusterFlags) addTo(flags *pflag.FlagSet) {
-	flags.StringVar(&f.nodes, "nodes", "", "`FILE` with a nodes table or the output of 'kubectl get nodes -o yaml' (default: 16 nodes of 8 GPUs under 4 leaves)")
+	flags.StringVar(&f.nodes, "nodes", "", nodesUsage+" (default: 16 nodes of 8 GPUs under 4 leaves)")
 	flags.StringVar(&f.scheduler, "scheduler", "", "`PATH` of the scheduler, or 'none' (default: muster-scheduler beside this program, else on $PATH)")
 	flags.StringVar(&f.schedulerConfig, "scheduler-config", "", "`FILE` with a KubeSchedulerConfiguration for the scheduler")
 	flags.StringVar(&f.apiServer, "apiserver", "", "`PATH` of a kube-apiserver to run in place of the embedded one")

@@ -13,6 +13,8 @@ import (
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controlplane"
 )
 
+const starting = "Starting a control plane on 127.0.0.1 ..."
+
 func newUpCommand() *cobra.Command {
 	var flags clusterFlags
 	cmd := &cobra.Command{
@@ -29,6 +31,7 @@ func newUpCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			cmd.PrintErrln(starting)
 			err = controlplane.Run(interruptible(cmd.Context()), options, func(ctx context.Context, cluster *controlplane.Cluster) error {
 				cmd.PrintErrf("%s\nCtrl-C stops it and removes everything. In another terminal:\n\n", describe(cluster, fleet))
 				fmt.Fprintln(cmd.OutOrStdout(), exportLine(cluster))

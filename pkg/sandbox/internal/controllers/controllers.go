@@ -52,6 +52,11 @@ type set struct {
 	runs      []func()
 }
 
+// ShortenBackOff has Jobs replace lost pods at once, where ten real seconds would be days of a trace. It precedes Start.
+func ShortenBackOff() {
+	job.DefaultJobPodFailureBackOff, job.MaxJobPodFailureBackOff = 10*time.Millisecond, time.Second
+}
+
 // Start runs the controllers until the context ends. It starts the informers, and returns once they have synced.
 func Start(ctx context.Context, config *rest.Config, factory informers.SharedInformerFactory) error {
 	client, err := kubernetes.NewForConfig(config)

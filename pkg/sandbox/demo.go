@@ -1,0 +1,67 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controlplane"
+	"github.com/muster-scheduler/muster/pkg/sandbox/internal/demo"
+)
+
+const invitation = `
+The cluster stays up until Ctrl-C. In another terminal:
+
+%s
+kubectl get pods -o wide
+kubectl apply -f manifests/gang.yaml
+kubectl delete job train
+`
+
+func newDemoCommand() *cobra.Command {
+	var (
+		flags clusterFlags
+		exit  bool
+	)
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Watch a gang wait, say why, and start whole under one leaf switch",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			fleet, err := flags.fleet()
+			if err != nil {
+				return err
+			}
+			story, err := demo.New(fleet)
+			if err != nil {
+				return err
+			}
+			options, err := flags.options(fleet)
+			if err != nil {
+				return err
+			}
+			out, told := cmd.OutOrStdout(), false
+			cmd.PrintErrln(starting)
+			err = controlplane.Run(interruptible(cmd.Context()), options, func(ctx context.Context, cluster *controlplane.Cluster) error {
+				fmt.Fprintln(out, describe(cluster, fleet))
+				if err := story.Tell(ctx, cluster.Client, out); err != nil || exit || os.Getenv("DEMO_EXIT") == "1" {
+					return err
+				}
+				told = true
+				fmt.Fprintf(out, invitation, exportLine(cluster))
+				<-ctx.Done()
+				return ctx.Err()
+			})
+			if told && errors.Is(err, errInterrupted) {
+				return nil
+			}
+			return err
+		},
+	}
+	flags.addTo(cmd.Flags())
+	cmd.Flags().BoolVar(&exit, "exit", false, "stop after the story, as DEMO_EXIT=1 does")
+	return cmd
+}

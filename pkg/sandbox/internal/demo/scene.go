@@ -1,0 +1,105 @@
+package demo
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
+	"github.com/muster-scheduler/muster/pkg/sandbox/internal/objects"
+)
+
+// scene is the cluster at one moment.
+type scene struct {
+	levels objects.Levels
+	nodes  []*v1.Node
+	// jobs holds each Job's pods.
+	jobs map[string][]*v1.Pod
+}
+
+func (s *scene) inPhase(job string, phase v1.PodPhase) []*v1.Pod {
+	return slices.DeleteFunc(slices.Clone(s.jobs[job]), func(pod *v1.Pod) bool { return pod.Status.Phase != phase })
+}
+
+func (s *scene) bound(job string) (pods int) {
+	for _, pod := range s.jobs[job] {
+		if pod.Spec.NodeName != "" {
+			pods++
+		}
+	}
+	return pods
+}
+
+func (s *scene) whyWaiting(job string) string {
+	for _, pod := range s.jobs[job] {
+		if _, scheduled := podutil.GetPodCondition(&pod.Status, v1.PodScheduled); scheduled != nil && scheduled.Status == v1.ConditionFalse {
+			return scheduled.Message
+		}
+	}
+	return ""
+}
+
+func (s *scene) freeGPUs() (free int) {
+	for _, node := range s.nodes {
+		gpus := node.Status.Allocatable[trace.ResourceGPU]
+		free += int(gpus.Value())
+	}
+	for job := range s.jobs {
+		for _, pod := range s.inPhase(job, v1.PodRunning) {
+			free -= kubelet.RequestedGPUs(pod)
+		}
+	}
+	return free
+}
+
+// leaf is the full path of a node's narrowest domain.
+func (s *scene) leaf(node *v1.Node) string {
+	path := make([]string, len(s.levels))
+	for i, level := range s.levels {
+		path[i] = node.Labels[level.Label]
+	}
+	return strings.Join(path, "/")
+}
+
+// tenants gives the jobs that run on each node.
+func (s *scene) tenants() map[string][]string {
+	tenants := map[string][]string{}
+	for _, job := range slices.Sorted(maps.Keys(s.jobs)) {
+		for _, pod := range s.inPhase(job, v1.PodRunning) {
+			tenants[pod.Spec.NodeName] = append(tenants[pod.Spec.NodeName], job)
+		}
+	}
+	return tenants
+}
+
+func (s *scene) leavesOf(job string) []string {
+	leaves, tenants := sets.New[string](), s.tenants()
+	for _, node := range s.nodes {
+		if slices.Contains(tenants[node.Name], job) {
+			leaves.Insert(s.leaf(node))
+		}
+	}
+	return sets.List(leaves)
+}
+
+// draw writes a row for each leaf, with a box for each node.
+func (s *scene) draw(out io.Writer) error {
+	rows, tenants := map[string]string{}, s.tenants()
+	for _, node := range s.nodes {
+		rows[s.leaf(node)] += fmt.Sprintf("\t[ %-5s ]", cmp.Or(strings.Join(tenants[node.Name], "+"), "·"))
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 1, ' ', 0)
+	for _, leaf := range slices.Sorted(maps.Keys(rows)) {
+		fmt.Fprintf(table, "     %s %s\n", leaf, rows[leaf])
+	}
+	return table.Flush()
+}

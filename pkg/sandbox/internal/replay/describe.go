@@ -1,0 +1,79 @@
+package replay
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/muster-scheduler/muster/pkg/apis/keys"
+	"github.com/muster-scheduler/muster/pkg/internal/trace"
+)
+
+// Outline says in a line what the replay will do.
+func (p *Plan) Outline() string {
+	return fmt.Sprintf("%s (%s) over %s. At --speed %.10g that takes at least %s.",
+		count(len(p.jobs), "job"), count(p.Pods(), "pod"), spell(p.span()), p.Speed, p.Speed.Real(p.span()).Round(time.Second))
+}
+
+// Describe writes what was understood from the files, with the first rows of each.
+func (p *Plan) Describe(out io.Writer) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "%s with %s.\n", count(len(p.nodes), "node"), count(p.fleet.GPUs(), "GPU"))
+	for _, level := range p.levels {
+		fmt.Fprintf(table, "Level %s is the label %s.\n", cmp.Or(level.Alias, level.Label), level.Label)
+	}
+	rows := []string{}
+	for i := range p.fleet.Nodes {
+		node := &p.fleet.Nodes[i]
+		rows = append(rows, fmt.Sprintf("%s\t%d\t%s\t%s\t%s\t%s",
+			node.Name, node.GPUs(), node.Allocatable.Cpu(), node.Allocatable.Memory(), node.Product, strings.Join(node.Domains, "/")))
+	}
+	fmt.Fprintln(table, "\nNAME\tGPUS\tCPU\tMEMORY\tPRODUCT\tFABRIC")
+	printList(table, "", rows)
+
+	fmt.Fprintf(table, "\n%s\n\nNAME\tSUBMIT\tDURATION\tPODS\tGPUS\tCPU\tMEMORY\tPRODUCT\tPRIORITY\tKEYS\n", p.Outline())
+	rows = rows[:0]
+	var obstacles []string
+	for _, job := range p.jobs {
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%d\t%g\t%s\t%s\t%s\t%d\t%s",
+			job.Name, job.Submit, cmp.Or(job.Duration.String(), "for ever"), job.Pods, float64(job.GPUs)/float64(trace.GPU),
+			&job.CPU, &job.Memory, joinProducts(job.Products), job.Priority, settingsOf(job.Job)))
+		if job.obstacle != "" {
+			obstacles = append(obstacles, fmt.Sprintf("%s can never fit: %s", job.Name, job.obstacle))
+		}
+	}
+	printList(table, "", rows)
+	printList(table, "", obstacles)
+	p.printShares(table)
+	return table.Flush()
+}
+
+func settingsOf(job *trace.Job) string {
+	values := map[keys.Key]string{}
+	maps.Copy(values, job.Settings)
+	for key, span := range job.Times {
+		values[key] = span.String()
+	}
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		pairs = append(pairs, strings.TrimPrefix(string(key), keys.Prefix)+"="+values[key])
+	}
+	return strings.Join(pairs, " ")
+}
+
+func (p *Plan) printShares(out io.Writer) {
+	shares := 0
+	for _, job := range p.jobs {
+		if job.GPUs.IsShare() {
+			shares++
+		}
+	}
+	if shares > 0 {
+		fmt.Fprintf(out, "%s asked for a share of a GPU. In the sandbox each share takes a whole GPU.\n", count(shares, "job"))
+	}
+}

@@ -1,0 +1,198 @@
+package replay
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
+	"github.com/muster-scheduler/muster/pkg/sandbox/internal/objects"
+)
+
+// record is the history of a replay, built from pod events alone and in the API server's order. It shares no state
+// with the scheduler or the kubelets, so it can catch either out.
+type record struct {
+	plan *Plan
+	// jobs is in the plan's order.
+	jobs   []*jobRecord
+	byName map[string]*jobRecord
+	nodes  map[string]*nodeRecord
+	pods   map[types.UID]*podRecord
+	gangs  map[*objects.Gang]*gangRecord
+
+	doubleBookings, refusals []string
+	gpusInUse, peakGPUs      int
+	// busyUntil is the latest time at which anything happened, or a running pod is due to end.
+	busyUntil time.Time
+}
+
+type nodeRecord struct {
+	*trace.Node
+	object  *v1.Node
+	booked  int
+	holders map[int]*podRecord
+}
+
+type gangRecord struct {
+	// placed counts the members that are bound or have succeeded.
+	placed int
+	// longest is the greatest real duration among its jobs that end.
+	longest time.Duration
+}
+
+type jobRecord struct {
+	*plannedJob
+	runs      []*podRecord
+	running   int
+	succeeded sets.Set[int]
+	// waiting is the scheduler's latest word on why a pod of it is not placed.
+	waiting string
+}
+
+type podRecord struct {
+	name string
+	job  *jobRecord
+	rank int
+	node *nodeRecord
+	gpus trace.GPUIndexes
+	// start and end are zero until the pod starts, and ends.
+	start, end time.Time
+}
+
+func newRecord(plan *Plan) *record {
+	r := &record{
+		plan:   plan,
+		byName: map[string]*jobRecord{},
+		nodes:  map[string]*nodeRecord{},
+		pods:   map[types.UID]*podRecord{},
+		gangs:  map[*objects.Gang]*gangRecord{},
+	}
+	for i, node := range plan.nodes {
+		r.nodes[node.Name] = &nodeRecord{Node: &plan.fleet.Nodes[i], object: node, holders: map[int]*podRecord{}}
+	}
+	for i := range plan.jobs {
+		job := &jobRecord{plannedJob: &plan.jobs[i], succeeded: sets.New[int]()}
+		r.jobs = append(r.jobs, job)
+		r.byName[objects.JobName(job.Name)] = job
+		if r.gangs[job.gang] == nil {
+			r.gangs[job.gang] = &gangRecord{}
+		}
+		if gang := r.gangs[job.gang]; job.Duration != trace.Forever {
+			gang.longest = max(gang.longest, plan.Speed.Real(job.Duration))
+		}
+	}
+	return r
+}
+
+// settled reports whether nothing more is expected of the job.
+func (j *jobRecord) settled() bool {
+	if j.Duration == trace.Forever {
+		return j.running == j.Pods
+	}
+	return j.succeeded.Len() == j.Pods
+}
+
+func (r *record) busy(until time.Time) {
+	if until.After(r.busyUntil) {
+		r.busyUntil = until
+	}
+}
+
+// observe takes a pod through as many steps as it has made since it was last seen.
+func (r *record) observe(pod *v1.Pod, deleted bool, now time.Time) {
+	p := r.pods[pod.UID]
+	if p == nil {
+		job := r.byName[pod.Labels[batchv1.JobNameLabel]]
+		rank, err := strconv.Atoi(pod.Annotations[batchv1.JobCompletionIndexAnnotation])
+		if job == nil || err != nil {
+			return
+		}
+		p = &podRecord{name: fmt.Sprintf("pod %d of %s", rank, job.Name), job: job, rank: rank}
+		r.pods[pod.UID] = p
+		r.busy(now)
+	}
+	if !p.end.IsZero() {
+		return
+	}
+	if _, scheduled := podutil.GetPodCondition(&pod.Status, v1.PodScheduled); scheduled != nil && scheduled.Status == v1.ConditionFalse {
+		p.job.waiting = scheduled.Message
+	}
+	if node := r.nodes[pod.Spec.NodeName]; node != nil && p.node == nil {
+		r.bind(p, node)
+		r.busy(now)
+	}
+	if start, found := stampOf(pod, kubelet.AnnotationStartedAt); found && p.start.IsZero() && p.node != nil {
+		r.start(p, pod, start)
+	}
+	if deleted || podutil.IsPodTerminal(pod) {
+		end, found := stampOf(pod, kubelet.AnnotationFinishedAt)
+		if !found {
+			end = now
+		}
+		r.end(p, pod, end)
+		r.busy(now)
+	}
+}
+
+func stampOf(pod *v1.Pod, annotation string) (time.Time, bool) {
+	at, err := time.Parse(time.RFC3339Nano, pod.Annotations[annotation])
+	return at, err == nil
+}
+
+func (r *record) bind(p *podRecord, node *nodeRecord) {
+	p.node = node
+	r.gangs[p.job.gang].placed++
+	node.booked += p.job.GPUs.Devices()
+	r.gpusInUse += p.job.GPUs.Devices()
+	r.peakGPUs = max(r.peakGPUs, r.gpusInUse)
+	if node.booked > node.GPUs() {
+		r.doubleBookings = append(r.doubleBookings, fmt.Sprintf("%s made %d GPUs booked on %s, which has %d", p.name, node.booked, node.Name, node.GPUs()))
+	}
+}
+
+func (r *record) start(p *podRecord, pod *v1.Pod, at time.Time) {
+	p.start = at
+	p.job.runs = append(p.job.runs, p)
+	p.job.running++
+	r.busy(at.Add(r.gangs[p.job.gang].longest))
+	var err error
+	if p.gpus, err = trace.ParseGPUIndexes(pod.Annotations[kubelet.AnnotationGPUs]); err != nil || len(p.gpus) != p.job.GPUs.Devices() {
+		r.doubleBookings = append(r.doubleBookings, fmt.Sprintf("%s asked for %s and got %q", p.name, count(p.job.GPUs.Devices(), "GPU"), pod.Annotations[kubelet.AnnotationGPUs]))
+	}
+	for _, index := range p.gpus {
+		if holder := p.node.holders[index]; holder != nil {
+			r.doubleBookings = append(r.doubleBookings, fmt.Sprintf("%s and %s both held GPU %d of %s", holder.name, p.name, index, p.node.Name))
+		}
+		p.node.holders[index] = p
+	}
+}
+
+func (r *record) end(p *podRecord, pod *v1.Pod, at time.Time) {
+	p.end = at
+	if p.node == nil {
+		return
+	}
+	p.node.booked -= p.job.GPUs.Devices()
+	r.gpusInUse -= p.job.GPUs.Devices()
+	for _, index := range p.gpus {
+		delete(p.node.holders, index)
+	}
+	if !p.start.IsZero() {
+		p.job.running--
+	}
+	if pod.Status.Phase == v1.PodSucceeded {
+		p.job.succeeded.Insert(p.rank)
+	} else {
+		r.gangs[p.job.gang].placed--
+	}
+	if kubelet.Refused(pod) {
+		r.refusals = append(r.refusals, fmt.Sprintf("%s on %s: %s: %s", p.name, p.node.Name, pod.Status.Reason, pod.Status.Message))
+	}
+}

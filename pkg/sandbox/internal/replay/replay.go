@@ -1,0 +1,147 @@
+package replay
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
+	"github.com/muster-scheduler/muster/pkg/sandbox/internal/objects"
+)
+
+const (
+	// patience is how long a cluster with waiting jobs may stand still before they are given up. It outlasts
+	// kube-scheduler's longest back-off.
+	patience   = 15 * time.Second
+	pollPeriod = 200 * time.Millisecond
+)
+
+type player struct {
+	plan   *Plan
+	client kubernetes.Interface
+	began  time.Time
+
+	mu        sync.Mutex
+	record    *record
+	submitted int
+	// over freezes the record, which the result then owns.
+	over bool
+}
+
+// Run plays the plan until every job has run, nothing more can, or a node is overfilled. It draws progress on out.
+func (p *Plan) Run(ctx context.Context, client kubernetes.Interface, pods cache.SharedInformer, out io.Writer) (*Result, error) {
+	pl := &player{plan: p, client: client, record: newRecord(p)}
+	if err := pl.createPriorityClasses(ctx); err != nil {
+		return nil, err
+	}
+	if _, err := pods.AddEventHandler(kubelet.PodHandler(
+		func(pod *v1.Pod) { pl.observe(pod, false) },
+		func(pod *v1.Pod) { pl.observe(pod, true) },
+	)); err != nil {
+		return nil, err
+	}
+	pl.began = kubelet.Now()
+	group, ctx := errgroup.WithContext(ctx)
+	submitting, stopSubmitting := context.WithCancel(ctx)
+	group.Go(func() error {
+		if err := pl.submit(submitting); submitting.Err() == nil {
+			return err
+		}
+		return nil
+	})
+	group.Go(func() error {
+		defer stopSubmitting()
+		return pl.follow(ctx, out)
+	})
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return &Result{record: pl.record, began: pl.began, took: kubelet.Now().Sub(pl.began)}, nil
+}
+
+func (pl *player) observe(pod *v1.Pod, deleted bool) {
+	pl.mu.Lock()
+	defer pl.mu.Unlock()
+	if !pl.over {
+		pl.record.observe(pod, deleted, kubelet.Now())
+	}
+}
+
+func (pl *player) createPriorityClasses(ctx context.Context) error {
+	created := sets.New[int32](0)
+	for _, job := range pl.plan.jobs {
+		if created.Has(job.Priority) {
+			continue
+		}
+		created.Insert(job.Priority)
+		if _, err := pl.client.SchedulingV1().PriorityClasses().Create(ctx, objects.PriorityClass(job.Priority), metav1.CreateOptions{}); err != nil {
+			return fmt.Errorf("creating a class for priority %d: %w", job.Priority, err)
+		}
+	}
+	return nil
+}
+
+// submit creates one Job at a time, which keeps their order and cannot swamp a slow API server.
+func (pl *player) submit(ctx context.Context) error {
+	for _, job := range pl.plan.jobs {
+		if job.obstacle != "" {
+			continue
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pl.plan.due(job.Job, pl.began).Sub(kubelet.Now())):
+		}
+		object := objects.Job(job.Job, job.gang, pl.plan.levels, pl.plan.Speed)
+		if _, err := pl.client.BatchV1().Jobs(object.Namespace).Create(ctx, object, metav1.CreateOptions{}); err != nil {
+			return fmt.Errorf("submitting job %s: %w", job.Name, err)
+		}
+		pl.mu.Lock()
+		pl.submitted++
+		pl.record.busy(kubelet.Now())
+		pl.mu.Unlock()
+	}
+	return nil
+}
+
+func (pl *player) follow(ctx context.Context, out io.Writer) error {
+	first, _ := pl.tally()
+	display := newProgress(out, first.total)
+	defer display.close()
+	return wait.PollUntilContextCancel(ctx, pollPeriod, true, func(context.Context) (bool, error) {
+		t, over := pl.tally()
+		display.show(t)
+		return over, nil
+	})
+}
+
+func (pl *player) tally() (t tally, over bool) {
+	pl.mu.Lock()
+	defer pl.mu.Unlock()
+	for _, job := range pl.record.jobs {
+		switch {
+		case job.obstacle != "":
+			continue
+		case job.settled():
+			t.done++
+		case job.running > 0:
+			t.running++
+		}
+		t.total++
+	}
+	t.waiting = max(0, pl.submitted-t.done-t.running)
+	stalled := pl.submitted == t.total && kubelet.Now().Sub(pl.record.busyUntil) > patience
+	// A refused pod is replaced and refused again, for ever.
+	pl.over = t.done == t.total || stalled || len(pl.record.refusals) > 0
+	return t, pl.over
+}
