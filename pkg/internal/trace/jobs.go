@@ -67,6 +67,8 @@ const (
 	keyQueue keys.Key = keys.Prefix + "queue"
 	// maxPriority is the highest that Kubernetes lets a user's PriorityClass have.
 	maxPriority = 1_000_000_000
+	// A spreadsheet that loses a column's format writes the dates from 2000 to 2100 as numbers in this range.
+	firstSerialDay, lastSerialDay = 36526, 73051
 )
 
 // The pod keys that a column may name, by the type of their values.
@@ -185,8 +187,11 @@ func (jr *jobReader) submit(r *row) Seconds {
 	}
 	r.require(fieldSubmit)
 	if jr.count == 1 {
-		_, err := parseNumber(r.text(fieldSubmit), r.table.separator)
+		value, err := parseNumber(r.text(fieldSubmit), r.table.separator)
 		jr.dated = errors.Is(err, errNotNumber)
+		if r.table.has(fieldGPUTime) && firstSerialDay < value && value < lastSerialDay {
+			r.refuse(fieldSubmit, "looks like a spreadsheet's count of days; format the column as a date and time")
+		}
 	}
 	if !jr.dated {
 		return r.seconds(fieldSubmit, 0)

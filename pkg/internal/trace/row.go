@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -57,10 +58,15 @@ func (r *row) require(f field) {
 	}
 }
 
-// unique returns a cell that no earlier row had. lines remembers where each value was seen.
+var totalsLabel = regexp.MustCompile(`(?i)^((grand|sub) ?)?totals?:?$`)
+
+// unique returns a name that no earlier row had. lines remembers where each value was seen.
 func (r *row) unique(f field, lines map[string]int) string {
 	r.require(f)
 	value := r.text(f)
+	if totalsLabel.MatchString(value) {
+		r.refuse(f, "looks like a row of totals; remove the row, or use another name")
+	}
 	if line, found := lines[value]; found {
 		r.refuse(f, fmt.Sprintf("is already on line %d", line))
 	}

@@ -106,6 +106,8 @@ func (t *table) bind(s schema) error {
 		}
 		seen[meaning] = header
 	}
+	// A lone cell under a wider header is a note or a footer, never a record.
+	t.width = min(2, len(seen))
 	for _, f := range s.required(t.has) {
 		if !t.has(f) {
 			return t.headerError("", fmt.Errorf("the header has no column %q; a full one is %q", f, s.example))

@@ -15,7 +15,7 @@ const (
 	// MaxPods bounds a replay, since the control plane keeps every Job and pod in memory.
 	MaxPods = 100_000
 	// podsPerSecond is a pace that two cores keep up with, leaving room for a trace's bursts.
-	podsPerSecond = 20
+	podsPerSecond = 15
 	// leastSeconds keeps the control plane's delays small beside the jobs of a short trace.
 	leastSeconds = 30
 )
