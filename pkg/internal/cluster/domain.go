@@ -1,0 +1,102 @@
+package cluster
+
+import (
+	"github.com/muster-scheduler/muster/pkg/internal/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/fabric"
+)
+
+// Domain is the whole cluster, the nodes under one switch, or a single node, which is called a spot.
+// Its fields are read-only outside this package.
+type Domain struct {
+	fabric.Hop
+	// Labelled is false where the nodes lack this level's label.
+	Labelled bool
+	Parent   *Domain
+	Children []*Domain
+	// Spots are all the nodes in the domain.
+	Spots []*Domain
+	// Node is set on a spot.
+	Node *Node
+	// Depth and Index locate the domain in Tree.Layers.
+	Depth, Index   int
+	GPUs, FreeGPUs int
+
+	// slots remembers answers of Slots by shape. Bit i of known says that slots[i] still holds.
+	slots []int32
+	known uint64
+}
+
+func (d *Domain) adopt(child *Domain) *Domain {
+	child.Parent, child.Depth = d, d.Depth+1
+	d.Children = append(d.Children, child)
+	return child
+}
+
+// setFree records a change on a spot. Only the path to the root has to be counted again.
+func (d *Domain) setFree(gpus int) {
+	for change := gpus - d.FreeGPUs; d != nil; d = d.Parent {
+		d.FreeGPUs += change
+		d.known = 0
+	}
+}
+
+// Whole reports whether the domain has GPUs and all of them are free.
+func (d *Domain) Whole() bool { return d.GPUs > 0 && d.FreeGPUs == d.GPUs }
+
+// At returns the domain of that depth in which d lies, or d itself if it is no deeper.
+func (d *Domain) At(depth int) *Domain {
+	for d.Depth > depth {
+		d = d.Parent
+	}
+	return d
+}
+
+// Contains reports whether other is d or lies in it.
+func (d *Domain) Contains(other *Domain) bool { return other.At(d.Depth) == d }
+
+// Gauge measures the domains of one tree in pods of one shape. It is valid until the tree makes another.
+type Gauge struct {
+	request capacity.Resources
+	index   int
+}
+
+// gaugesPerTree is the width of Domain.known.
+const gaugesPerTree = 64
+
+// Gauge returns the measure for a request, whose Shape the caller has at hand.
+func (t *Tree) Gauge(shape capacity.Shape, request capacity.Resources) Gauge {
+	index, found := t.shapes[shape]
+	if !found {
+		if len(t.shapes) == gaugesPerTree {
+			clear(t.shapes)
+			for _, layer := range t.Layers {
+				for _, d := range layer {
+					d.known = 0
+				}
+			}
+		}
+		index = len(t.shapes)
+		t.shapes[shape] = index
+	}
+	return Gauge{request, index}
+}
+
+// Slots returns how many such pods the free room of a domain could take.
+func (g Gauge) Slots(d *Domain) int {
+	if d.known&(1<<g.index) != 0 {
+		return int(d.slots[g.index])
+	}
+	var slots int
+	if d.Node != nil {
+		slots = d.Node.Free.Copies(g.request)
+	}
+	for _, child := range d.Children {
+		slots += g.Slots(child)
+	}
+	for len(d.slots) <= g.index {
+		d.slots = append(d.slots, 0)
+	}
+	d.slots[g.index] = int32(slots)
+	d.known |= 1 << g.index
+	return slots
+}

@@ -1,0 +1,53 @@
+package engine
+
+import (
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/internal/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/fabric"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// Event is news for the engine. Any but BindFailed may be repeated without effect.
+type Event interface{ event() }
+
+// NodeSet adds or updates a node.
+type NodeSet struct {
+	Name        types.NodeName
+	Labels      fabric.Labels
+	Allocatable capacity.Resources
+}
+
+// NodeGone removes a node. Its pods count until they are gone too.
+type NodeGone struct{ Name types.NodeName }
+
+// PodSet adds or updates a pod that has not ended: one of ours, or a bound one of another scheduler.
+type PodSet struct{ Pod *workload.Pod }
+
+// PodGone says that a pod has ended or been deleted, and so takes up no room.
+type PodGone struct{ UID types.UID }
+
+// PodSucceeded says that a member has done its part. It comes before or after the pod's PodGone.
+type PodSucceeded struct{ Pod *workload.Pod }
+
+// SuccessDeleted says that the pod of a PodSucceeded no longer exists.
+type SuccessDeleted struct{ UID types.UID }
+
+// BindFailed says that a pod of a Place will not be bound. Each such pod gets one, or is bound, or goes.
+type BindFailed struct {
+	UID types.UID
+	// Cause is empty for a pod that was only called back with the rest of its gang.
+	Cause string
+}
+
+// RulesChanged says that something which only the rules see has changed, such as a taint or a volume.
+type RulesChanged struct{}
+
+func (NodeSet) event()        {}
+func (NodeGone) event()       {}
+func (PodSet) event()         {}
+func (PodGone) event()        {}
+func (PodSucceeded) event()   {}
+func (SuccessDeleted) event() {}
+func (BindFailed) event()     {}
+func (RulesChanged) event()   {}

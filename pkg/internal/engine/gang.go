@@ -1,0 +1,186 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/apis/reasons"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+type gang struct {
+	id workload.GangID
+	// members may list pods that have left since the last review.
+	members []*pod
+	touched bool
+	// since is the gang's age. It outlasts the pods that set it, so a released gang keeps its place.
+	since time.Time
+
+	census
+	successes
+	repair
+	position
+
+	// unconfirmed counts the members that are binding.
+	unconfirmed int
+	// demand is what the gang last asked for. It stands until the next review.
+	demand *demand
+	// stride caps how much surplus the next attempt asks for. 0 is no cap.
+	stride int
+	// said is the last refusal, to the pods that wait now.
+	said string
+
+	// These follow from attempts that failed or were costly.
+	notBefore time.Time
+	backoff   time.Duration
+	avoid     sets.Set[types.NodeName]
+	setback   string
+}
+
+// census is the gang as its last review found it.
+type census struct {
+	// holders have a node, and candidates could be given one. Both are in rank order.
+	holders, candidates []*pod
+	gated               int
+	spec                workload.Spec
+	// present counts the members that make up the minimum: holders, and those that have succeeded.
+	present workload.Headcount
+}
+
+func (e *Engine) gang(id workload.GangID) *gang {
+	g := e.gangs[id]
+	if g == nil {
+		g = &gang{id: id, avoid: sets.New[types.NodeName]()}
+		e.gangs[id] = g
+	}
+	return g
+}
+
+// review takes stock of a gang after news, and puts it in line if it has something to ask for.
+func (e *Engine) review(g *gang) {
+	e.line.remove(g)
+	live := g.count()
+	g.present = e.countSuccesses(g, live)
+	for _, p := range g.holders {
+		g.present[p.Settings.Role]++
+	}
+	spec, fault := workload.Agree(podsOf(live))
+	if fault == nil {
+		g.spec = spec
+	} else if len(g.holders) > 0 {
+		// A faulty newcomer must neither break a running gang nor shield a broken one.
+		g.spec, _ = workload.Agree(podsOf(g.holders))
+	}
+	if e.tend(g) {
+		e.review(g)
+		return
+	}
+	e.alarms.set(g, earliest(g.repair.next(), g.retryAt(e.now)))
+	switch missing := g.shortfall(); {
+	case len(g.members) == 0 && len(g.succeeded) == 0 && !g.running:
+		delete(e.gangs, g.id)
+	case len(g.candidates) == 0:
+	case fault != nil:
+		e.refuse(g, reasons.InvalidGang, fmt.Sprintf("%s is invalid: %v", g.id, fault))
+	case g.absentees() != "":
+		e.refuse(g, reasons.WaitingForMembers, fmt.Sprintf("%s %s", g.id, g.absentees()))
+	case g.notBefore.After(e.now):
+		if g.setback != "" {
+			e.refuse(g, reasons.SchedulerError, g.setback)
+		}
+	case missing > 0 && g.unconfirmed > 0:
+		// Those members may be called back yet. Completing the gang now could start only a part of it.
+	default:
+		e.line.add(g, missing)
+	}
+}
+
+// count sorts the members into the census, and returns those that are not leaving.
+func (g *gang) count() (live []*pod) {
+	slices.SortFunc(g.members, func(a, b *pod) int { return workload.CompareRanks(a.Pod, b.Pod) })
+	// A pod that is relabelled away and back between reviews is listed twice.
+	g.members = slices.DeleteFunc(slices.Compact(g.members), func(p *pod) bool { return p.state == gone || p.gang != g })
+	g.holders, g.candidates, g.gated, g.unconfirmed = nil, nil, 0, 0
+	g.demand, g.said = nil, ""
+	if len(g.members) == 0 {
+		g.since = time.Time{}
+	}
+	for _, p := range g.members {
+		switch {
+		case p.state == leaving:
+			continue
+		case p.holdsNode():
+			g.holders = append(g.holders, p)
+		case p.Gated:
+			g.gated++
+		default:
+			g.candidates = append(g.candidates, p)
+		}
+		if p.state == binding {
+			g.unconfirmed++
+		}
+		live, g.since = append(live, p), earliest(g.since, p.Created)
+	}
+	return live
+}
+
+func (g *gang) retryAt(now time.Time) time.Time {
+	if g.notBefore.After(now) {
+		return g.notBefore
+	}
+	return time.Time{}
+}
+
+// shortfall counts the pods that the gang needs to reach its size and that of each role.
+func (c *census) shortfall() int {
+	var byRole int
+	for role, size := range c.spec.RoleSizes {
+		byRole += max(0, size-c.present[role])
+	}
+	return max(byRole, c.spec.Size-c.present.Total())
+}
+
+// absentees says which pods must still be created before the gang can start, if any.
+func (c *census) absentees() string {
+	exist := maps.Clone(c.present)
+	for _, p := range c.candidates {
+		exist[p.Settings.Role]++
+	}
+	var gates string
+	if c.gated > 0 {
+		gates = fmt.Sprintf(", not counting %d with scheduling gates", c.gated)
+	}
+	if exist.Total() < c.spec.Size {
+		return fmt.Sprintf("has %d of its %d pods%s", exist.Total(), c.spec.Size, gates)
+	}
+	for _, role := range slices.Sorted(maps.Keys(c.spec.RoleSizes)) {
+		switch size := c.spec.RoleSizes[role]; {
+		case exist[role] < size:
+			return fmt.Sprintf("has %d of its %d pods of role %s%s", exist[role], size, role, gates)
+		case len(exist) == 1 && size < c.spec.Size && c.shortfall() > 0:
+			// A role that is only a part of the gang implies another, whose pods tell us of it when they come.
+			return fmt.Sprintf("has only pods of role %s, which makes up %d of its %d%s", role, size, c.spec.Size, gates)
+		}
+	}
+	return ""
+}
+
+func (e *Engine) refuse(g *gang, reason reasons.Reason, message string) {
+	if message != g.said {
+		g.said = message
+		e.actions = append(e.actions, Refuse{g.id, podsOf(g.candidates), reason, message})
+	}
+}
+
+func podsOf(pods []*pod) []*workload.Pod {
+	plain := make([]*workload.Pod, len(pods))
+	for i, p := range pods {
+		plain[i] = p.Pod
+	}
+	return plain
+}

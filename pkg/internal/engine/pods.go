@@ -1,0 +1,172 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+type state int
+
+const (
+	waiting state = iota
+	// binding is from a Place until the pod is seen bound, or its BindFailed.
+	binding
+	bound
+	// leaving pods are no longer members, but take up room if they have a node.
+	leaving
+	gone
+)
+
+// pod is a workload.Pod with what the engine has made of it.
+type pod struct {
+	*workload.Pod
+	// gang is nil for another scheduler's pod.
+	gang  *gang
+	state state
+	// node is where the pod is charged.
+	node types.NodeName
+	rank workload.Rank
+	// evicted is set if we asked for the pod's deletion.
+	evicted bool
+}
+
+func (p *pod) holdsNode() bool { return p.state == binding || p.state == bound }
+
+func (e *Engine) setPod(news *workload.Pod) {
+	p := e.pods[news.UID]
+	switch {
+	case p == nil:
+		p = &pod{Pod: news, rank: workload.NoRank}
+		e.pods[news.UID] = p
+		e.join(p)
+	case p.state == waiting && news.Node == "":
+		p.Pod = news
+		if p.gang.id != news.Gang {
+			e.touch(p.gang)
+			e.join(p)
+		}
+		e.touch(p.gang)
+	case p.node != "" && p.Shape != news.Shape:
+		// Of all that can be edited on a pod with a node, only its size is heeded.
+		node, resized := p.node, *p.Pod
+		resized.Requests, resized.Shape = news.Requests, news.Shape
+		e.unbook(p)
+		p.Pod = &resized
+		e.book(p, node)
+	}
+	if news.Node != "" && p.node != news.Node {
+		e.unbook(p)
+		e.book(p, news.Node)
+	}
+	switch {
+	case news.Leaving && p.state != leaving:
+		if news.Node == "" { // The API server binds no pod that is being deleted.
+			e.keepRoom(p)
+			e.unbook(p)
+		}
+		p.state = leaving
+		e.touch(p.gang)
+	case news.Node != "" && p.state < bound:
+		e.confirm(p, news)
+	}
+}
+
+// confirm records that a pod is bound, whoever bound it.
+func (e *Engine) confirm(p *pod, news *workload.Pod) {
+	expected := p.state == binding
+	p.state = bound
+	if p.gang == nil {
+		return
+	}
+	if expected {
+		// A review costs in proportion to the gang, and only the last bind can change its outcome.
+		if p.gang.unconfirmed--; p.gang.unconfirmed > 0 {
+			return
+		}
+	} else {
+		p.rank = news.Marks.Rank
+		p.gang.adopt(news.Marks)
+	}
+	e.touch(p.gang)
+}
+
+func (e *Engine) join(p *pod) {
+	if p.Profile != "" {
+		p.gang = e.gang(p.Gang)
+		p.gang.members = append(p.gang.members, p)
+		e.touch(p.gang)
+	}
+}
+
+func (e *Engine) removePod(uid types.UID) {
+	p := e.pods[uid]
+	if p == nil {
+		return
+	}
+	delete(e.pods, uid)
+	e.touch(p.gang)
+	if !p.evicted {
+		e.keepRoom(p)
+	}
+	e.unbook(p)
+	p.state = gone
+}
+
+// Retries start soon, since most failures are races with another scheduler.
+const (
+	firstRetry = 250 * time.Millisecond
+	lastRetry  = 10 * time.Second
+)
+
+func (e *Engine) bindFailed(uid types.UID, cause string) {
+	p := e.pods[uid]
+	if p == nil || p.state != binding {
+		return
+	}
+	g := p.gang
+	if cause != "" {
+		g.avoid.Insert(p.node)
+		g.setback = fmt.Sprintf("%s will be tried again: pod %s could not be bound to node %s: %s", g.id, p.Name, p.node, cause)
+	}
+	e.backOff(g)
+	e.keepRoom(p)
+	e.unbook(p)
+	p.state = waiting
+	e.touch(g)
+}
+
+// backOff delays the gang's next attempt, for longer each time. Failures of one attempt count once.
+func (e *Engine) backOff(g *gang) {
+	if !g.notBefore.After(e.now) {
+		g.backoff = min(max(2*g.backoff, firstRetry), lastRetry)
+		g.notBefore = e.now.Add(g.backoff)
+	}
+}
+
+func (e *Engine) book(p *pod, node types.NodeName) {
+	p.node = node
+	e.cluster.Charge(node, p.Requests)
+	e.roomShrank()
+	if e.profiles[p.Profile].Spread {
+		if e.replicas[p.Service] == nil {
+			e.replicas[p.Service] = map[*pod]struct{}{}
+		}
+		e.replicas[p.Service][p] = struct{}{}
+	}
+}
+
+func (e *Engine) unbook(p *pod) {
+	if p.node == "" {
+		return
+	}
+	e.cluster.Refund(p.node, p.Requests)
+	e.roomGrew()
+	p.node = ""
+	if delete(e.replicas[p.Service], p); len(e.replicas[p.Service]) == 0 {
+		delete(e.replicas, p.Service)
+	}
+}

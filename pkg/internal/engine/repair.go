@@ -1,0 +1,127 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/apis/reasons"
+	"github.com/muster-scheduler/muster/pkg/internal/capacity"
+)
+
+// repair is the state of a gang that has started and is below its minimum.
+type repair struct {
+	// holds keep the room of lost members, oldest first.
+	holds []hold
+	// releaseAt is when the gang is given up, unless it is whole by then.
+	releaseAt time.Time
+	// endAt is when a run that has lost its last member stops waiting for a replacement.
+	endAt time.Time
+}
+
+// hold is room that is booked with no pod in it.
+type hold struct {
+	node   types.NodeName
+	amount capacity.Resources
+	until  time.Time
+}
+
+func (r *repair) next() time.Time {
+	var expiry time.Time
+	if len(r.holds) > 0 {
+		expiry = r.holds[0].until
+	}
+	return earliest(expiry, r.releaseAt, r.endAt)
+}
+
+// keepRoom holds the room that a member is about to give up. The review that follows in the same
+// Step drops the hold unless the gang turns out to need it.
+func (e *Engine) keepRoom(p *pod) {
+	if p.gang != nil && p.node != "" && p.gang.id.Lone == "" {
+		p.gang.holds = append(p.gang.holds, hold{p.node, p.Requests, e.now.Add(e.profiles[p.Profile].KeepRoomFor)})
+		e.cluster.Charge(p.node, p.Requests)
+	}
+}
+
+// dropHolds gives up the gang's oldest holds.
+func (e *Engine) dropHolds(g *gang, count int) {
+	for _, h := range g.holds[:count] {
+		e.cluster.Refund(h.node, h.amount)
+		e.roomGrew()
+	}
+	g.holds = g.holds[count:]
+}
+
+// tend keeps a gang from staying partly bound. It reports whether the census must be taken again.
+func (e *Engine) tend(g *gang) (changed bool) {
+	profile, missing := e.profiles[g.spec.Profile], g.shortfall()
+	broken := missing > 0 && len(g.holders) > 0
+
+	expired := len(g.holds)
+	if i := slices.IndexFunc(g.holds, func(h hold) bool { return h.until.After(e.now) }); broken && i >= 0 {
+		expired = max(i, len(g.holds)-missing)
+	}
+	e.dropHolds(g, expired)
+	e.recordDeleted(g)
+
+	switch {
+	case len(g.holders) == 0:
+		g.releaseAt = time.Time{}
+		return e.settleRun(g, profile)
+	case !broken && g.unconfirmed == 0:
+		// Not before the binds are seen: a member that never binds must not put the deadline off.
+		g.releaseAt = time.Time{}
+		if len(g.candidates) == 0 {
+			g.backoff, g.setback = 0, ""
+			clear(g.avoid)
+		}
+	case broken && g.releaseAt.IsZero():
+		g.releaseAt = e.now.Add(profile.RepairTimeout)
+	}
+	g.endAt = time.Time{}
+	switch {
+	case g.releaseAt.IsZero() || g.releaseAt.After(e.now):
+		return false
+	case g.unconfirmed > 0:
+		g.releaseAt = e.now.Add(firstRetry) // The binds in flight decide.
+		return false
+	}
+	e.release(g, profile)
+	return true
+}
+
+// settleRun ends the run of a gang that has no member on a node, unless the run has successes and
+// the remaining members exist or may yet be recreated. It reports whether it did.
+func (e *Engine) settleRun(g *gang, profile Profile) (ended bool) {
+	stays := func(p *pod) bool { return p.state == waiting && g.owners.Has(p.Owner) }
+	switch finished := g.present.Total(); {
+	case !g.running:
+		return false
+	case finished > 0 && slices.ContainsFunc(g.members, stays):
+		g.endAt = time.Time{}
+		return false
+	case finished > g.deleted.Total() && g.shortfall() > 0 && len(g.candidates)+g.gated == 0:
+		if g.endAt.IsZero() {
+			g.endAt = e.now.Add(profile.KeepRoomFor)
+		}
+		if g.endAt.After(e.now) {
+			return false
+		}
+	}
+	g.endAt = time.Time{}
+	g.endRun()
+	return true
+}
+
+// release evicts what there is of a gang, so that it holds nothing while it waits.
+func (e *Engine) release(g *gang, profile Profile) {
+	present := g.present.Total()
+	message := fmt.Sprintf("%s is released: it has %d of the %d pods that it needs, and could not be made whole in %s",
+		g.id, present, present+g.shortfall(), profile.RepairTimeout)
+	e.actions = append(e.actions, Evict{g.id, podsOf(g.holders), reasons.GangIncomplete, message})
+	for _, p := range g.holders {
+		p.state, p.evicted = leaving, true
+	}
+}

@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// successes tracks the members that have finished. They count toward the minimum, or a gang would
+// look broken as it ends. Those of an earlier job under the same gang name must not, or the next
+// job would start a pod at a time.
+type successes struct {
+	// running is set from the first Place until no member is left to finish. The run names that time.
+	running bool
+	run     workload.Run
+	// owners are the controllers that have had members during the run. Bare pods count as one.
+	owners sets.Set[workload.Owner]
+
+	succeeded map[types.UID]*workload.Pod
+	// deleted counts the run's successes whose pods no longer exist.
+	deleted workload.Headcount
+	// carrier is the bound pod whose marks have that count, for the next scheduler process.
+	carrier *pod
+}
+
+// adopt takes up the run of a pod that was bound before we knew of it.
+func (s *successes) adopt(marks workload.Marks) {
+	if !s.running || s.run == "" {
+		s.running, s.run = true, marks.Run
+	}
+	for role, count := range marks.Finished {
+		if s.deleted == nil {
+			s.deleted = workload.Headcount{}
+		}
+		s.deleted[role] = max(s.deleted[role], count)
+	}
+}
+
+func (s *successes) endRun() {
+	*s = successes{succeeded: s.succeeded}
+}
+
+func (e *Engine) addSuccess(p *workload.Pod) {
+	if p.Gang.Lone != "" || e.succeeded[p.UID] != nil {
+		return
+	}
+	g := e.gang(p.Gang)
+	if g.succeeded == nil {
+		g.succeeded = map[types.UID]*workload.Pod{}
+	}
+	g.succeeded[p.UID], e.succeeded[p.UID] = p, g
+	e.touch(g)
+}
+
+func (e *Engine) deleteSuccess(uid types.UID) {
+	g := e.succeeded[uid]
+	if g == nil {
+		return
+	}
+	p := g.succeeded[uid]
+	delete(g.succeeded, uid)
+	delete(e.succeeded, uid)
+	e.touch(g)
+	// Past the gang's size a higher count changes nothing, and would cost a write each time.
+	if role := p.Settings.Role; g.running && p.Marks.Run == g.run && g.deleted[role] < max(g.spec.Size, g.spec.RoleSizes[role]) {
+		g.adopt(workload.Marks{Run: g.run, Finished: workload.Headcount{role: g.deleted[role] + 1}})
+		g.carrier = nil
+	}
+}
+
+// countSuccesses counts those of this run, and those that a live member's controller will not run again.
+func (e *Engine) countSuccesses(g *gang, live []*pod) workload.Headcount {
+	count := workload.Headcount{}
+	maps.Copy(count, g.deleted)
+	owners := sets.New[workload.Owner]()
+	for _, p := range live {
+		owners.Insert(p.Owner)
+	}
+	if len(g.holders) > 0 {
+		g.owners = owners.Union(g.owners)
+	}
+	owners.Delete(workload.Owner{})
+	for uid, p := range g.succeeded {
+		if still := e.pods[uid]; still != nil && still.holdsNode() {
+			continue // It counts as a holder until its PodGone comes.
+		}
+		if g.running && p.Marks.Run == g.run || owners.Has(p.Owner) {
+			count[p.Settings.Role]++
+		}
+	}
+	return count
+}
+
+// recordDeleted keeps the count of deleted successes on one bound member.
+func (e *Engine) recordDeleted(g *gang) {
+	if len(g.deleted) == 0 || g.carrier != nil && g.carrier.state == bound {
+		return
+	}
+	if i := slices.IndexFunc(g.holders, func(p *pod) bool { return p.state == bound }); i >= 0 {
+		g.carrier = g.holders[i]
+		e.actions = append(e.actions, Mark{g.carrier.Pod, workload.Marks{Rank: workload.NoRank, Finished: maps.Clone(g.deleted)}})
+	}
+}

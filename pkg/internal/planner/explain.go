@@ -1,0 +1,265 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-scheduler/muster/pkg/internal/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/cluster"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// Refusal says why a request cannot be met.
+type Refusal struct {
+	Cause Cause
+	// Pod is the one that found no node. The others might fit without it.
+	Pod *workload.Pod
+	// Detail follows the gang's name: "needs 32 GPUs (4 × 8); 24 are free".
+	Detail string
+	// Effort counts the questions that the rules were asked before the refusal was certain. If it is 0,
+	// room alone decided, and would for any request like this one.
+	Effort int
+}
+
+// Cause is the kind of a refusal.
+type Cause int
+
+const (
+	// NoRoom is the one cause that more nodes could remove.
+	NoRoom Cause = iota
+	// Blocked means that a pod lacks something besides a node.
+	Blocked
+	// Failed means that the rules could not be evaluated.
+	Failed
+)
+
+// maxListed bounds each list in a message.
+const maxListed = 3
+
+func (p *plan) explain() *Refusal {
+	r := &Refusal{Effort: p.effort}
+	classes := groupBy(p.everyPod(), p.class)
+	for _, pods := range classes {
+		p.survey(pods[0]).perNode = 0 // A guess is no ground for a message.
+	}
+	if p.fatal != nil {
+		r.Pod, r.Cause = p.Pods[p.fatal.pod].Pod, Blocked
+		if p.fatal.Kind == Failure {
+			r.Cause = Failed
+		}
+		r.Detail = fmt.Sprintf("cannot start, because of pod %s: %s", r.Pod.Name, p.fatal.Reason)
+		return r
+	}
+	pod, detail := p.obstacle(classes)
+	r.Pod, r.Detail = p.Pods[pod].Pod, detail
+	return r
+}
+
+// obstacle returns the plainest true reason, and the pod that it concerns.
+func (p *plan) obstacle(classes [][]int) (pod int, detail string) {
+	total := capacity.Resources{}
+	for _, pods := range classes {
+		total.Add(p.Pods[pods[0]].Pod.Requests, len(pods))
+		if name, most, found := p.oversize(pods[0]); found {
+			return pods[0], fmt.Sprintf("needs %s; %s", p.amount(name, pods), most)
+		}
+	}
+	everyone := p.everyPod()
+	main := total.Names()[0]
+	if p.required == 0 && p.segment == 0 {
+		for _, name := range total.Names() {
+			if free := p.free(name, classes); free < total[name] {
+				pod = slices.MaxFunc(classes, func(a, b []int) int { return cmp.Compare(p.request(a[0], name), p.request(b[0], name)) })[0]
+				return pod, fmt.Sprintf("needs %s; %s%s", p.amount(name, everyone), areFree(name, free), p.ruledOut(pod))
+			}
+		}
+	}
+	needs := "needs " + p.amount(main, everyone) + p.constraints()
+	for _, b := range batches(p, p.class) {
+		if short, found := p.shortfall(b, len(classes) > 1); found {
+			return b.pods[0], needs + "; " + short
+		}
+	}
+	if end := p.deadEnd; end != nil {
+		return end.pod, fmt.Sprintf("%s; no way was found to fit more than %d of these %d pods together%s", needs, end.seated, len(p.Pods), list(end.reasons))
+	}
+	return 0, needs + "; there is room for each kind of pod, but not for all together"
+}
+
+// oversize finds a resource of which the pod asks more than any node has.
+func (p *plan) oversize(pod int) (name corev1.ResourceName, most string, found bool) {
+	spots := p.tree.Root().Spots
+	for _, name := range p.Pods[pod].Pod.Requests.Names() {
+		var largest int64
+		for i := 0; i < len(spots) && largest < p.request(pod, name); i++ {
+			largest = max(largest, spots[i].Node.Allocatable[name])
+		}
+		switch {
+		case len(spots) == 0:
+			return name, "the cluster has no nodes", true
+		case largest == 0:
+			return name, fmt.Sprintf("no node has any %s", name), true
+		case largest < p.request(pod, name):
+			return name, "no node has more than " + capacity.Quantity(name, largest), true
+		}
+	}
+	return "", "", false
+}
+
+// shortfall says how much of a batch fits by itself, if not all of it does.
+func (p *plan) shortfall(b *batch, mixed bool) (text string, found bool) {
+	pod, noun := b.pods[0], p.Topology.Required.Noun()
+	if len(p.bounds) == 0 {
+		return "no node has both labels", true
+	}
+	if b.parts != nil {
+		for _, scope := range p.bounds {
+			if len(p.homesFor(b, scope)) > 0 {
+				return "", false
+			}
+		}
+		return fmt.Sprintf("no %s that the segment of pod %s may use has room for it", p.Topology.Segment.Noun(), p.Pods[pod].Pod.Name), true
+	}
+	s := p.splitter(b, len(b.pods), p.allowed(pod))
+	best := slices.MaxFunc(p.bounds, func(a, b *cluster.Domain) int { return cmp.Compare(s.capacity(a), s.capacity(b)) })
+	fit := s.capacity(best)
+	if fit == len(b.pods) {
+		return "", false
+	}
+	room := plural(fit, "such pod")
+	switch {
+	case b.run > 0:
+		room = fmt.Sprintf("%d of the %s", fit/b.run, plural(len(b.pods)/b.run, "segment"))
+	case mixed:
+		room = fmt.Sprintf("%d of the %s like %s", fit, plural(len(b.pods), "pod"), p.Pods[pod].Pod.Name)
+	}
+	switch {
+	case p.required == 0:
+		text = "the nodes have room for " + room
+	case p.near(best):
+		text = fmt.Sprintf("its %s, %s, has room for %s", noun, best.Value, room)
+	default:
+		text = fmt.Sprintf("the best %s has room for %s", noun, room)
+	}
+	return text + p.lacking(pod, best) + p.ruledOut(pod), true
+}
+
+// lacking names what keeps a pod off nodes that have enough of its main resource.
+func (p *plan) lacking(pod int, scope *cluster.Domain) string {
+	requests, known := p.Pods[pod].Pod.Requests, p.surveys[p.class(pod)]
+	names, short := requests.Names(), map[corev1.ResourceName]int{}
+	for _, spot := range scope.Spots {
+		free := spot.Node.Free
+		if free[names[0]] < requests[names[0]] || p.barred(known, spot) {
+			continue
+		}
+		for _, name := range names[1:] {
+			if free[name]/requests[name] < free[names[0]]/requests[names[0]] {
+				short[name]++
+			}
+		}
+	}
+	var text string
+	for _, name := range names[1:] {
+		if short[name] > 0 {
+			text += fmt.Sprintf("; on %s there is too little %s", plural(short[name], "node"), name)
+		}
+	}
+	return text
+}
+
+func (p *plan) request(pod int, name corev1.ResourceName) int64 {
+	return p.Pods[pod].Pod.Requests[name]
+}
+
+// free sums a resource over the nodes that some pod which needs it may use.
+func (p *plan) free(name corev1.ResourceName, classes [][]int) (free int64) {
+	for _, spot := range p.tree.Root().Spots {
+		if amount := spot.Node.Free[name]; amount > 0 && slices.ContainsFunc(classes, func(pods []int) bool {
+			return p.request(pods[0], name) > 0 && !p.barred(p.surveys[p.class(pods[0])], spot)
+		}) {
+			free += amount
+		}
+	}
+	return free
+}
+
+func areFree(name corev1.ResourceName, amount int64) string {
+	quantity := capacity.Quantity(name, amount)
+	if quantity == "1" || name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage {
+		return quantity + " is free"
+	}
+	return quantity + " are free"
+}
+
+// amount writes what pods need of a resource: "32 GPUs (4 × 8)".
+func (p *plan) amount(name corev1.ResourceName, pods []int) string {
+	var total int64
+	var terms []string
+	for _, alike := range groupBy(pods, func(pod int) int64 { return p.request(pod, name) }) {
+		if each := p.request(alike[0], name); each > 0 {
+			total += each * int64(len(alike))
+			terms = append(terms, fmt.Sprintf("%d × %s", len(alike), capacity.Quantity(name, each)))
+		}
+	}
+	text := capacity.Describe(name, total)
+	if len(terms) > maxListed {
+		terms = append(terms[:maxListed], "…")
+	}
+	if len(p.Pods) > 1 {
+		text += " (" + strings.Join(terms, ", ") + ")"
+	}
+	if len(p.Placed) > 0 {
+		text += " more"
+	}
+	return text
+}
+
+func (p *plan) constraints() (text string) {
+	within := func(noun string) string {
+		if noun == "node" {
+			return " on one node"
+		}
+		return " under one " + noun
+	}
+	if p.required > 0 {
+		text = within(p.Topology.Required.Noun())
+	}
+	if p.segment > 0 {
+		text += ", each segment" + within(p.Topology.Segment.Noun())
+	}
+	return text
+}
+
+func (p *plan) ruledOut(pod int) string {
+	reasons := map[string]int{}
+	for _, reason := range p.surveys[p.class(pod)].barred {
+		reasons[reason]++
+	}
+	return list(reasons)
+}
+
+// list gives the commonest reasons for ruling nodes out, worded as kube-scheduler words them.
+func list(reasons map[string]int) string {
+	if len(reasons) == 0 {
+		return ""
+	}
+	texts := slices.SortedFunc(maps.Keys(reasons), func(a, b string) int { return cmp.Or(cmp.Compare(reasons[b], reasons[a]), cmp.Compare(a, b)) })
+	texts = texts[:min(len(texts), maxListed)]
+	for i, reason := range texts {
+		texts[i] = fmt.Sprintf("%d %s", reasons[reason], reason)
+	}
+	return "; ruled out: " + strings.Join(texts, ", ")
+}
+
+func plural(count int, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", count, noun)
+}

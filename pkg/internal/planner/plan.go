@@ -1,0 +1,207 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/muster-scheduler/muster/pkg/internal/cluster"
+	"github.com/muster-scheduler/muster/pkg/internal/fabric"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// seat puts the pod with that index in Request.Pods on a node.
+type seat struct {
+	pod  int
+	spot *cluster.Domain
+}
+
+// layout seats every pod of a request. It is nil where there is none.
+type layout []seat
+
+// plan is the working state of one request.
+type plan struct {
+	Request
+	cluster *cluster.Cluster
+	tree    *cluster.Tree
+	rules   Rules
+
+	// These are depths in the tree, 0 where the gang names no such key. Leaves are the parents of nodes.
+	required, segment, preferred, leaves int
+	// bounds are the domains of which the gang may use one: those of its required key, or the root.
+	bounds []*cluster.Domain
+	// scatter is set where each pod is a replica by itself, to keep apart from the others.
+	scatter  bool
+	coupling workload.Coupling
+
+	// members and replicas count the pods in each domain, the tentative ones included.
+	members, replicas map[*cluster.Domain]int
+	// homes has the domain of each segment that has a member on a node.
+	homes map[Segment]*cluster.Domain
+	trail []step
+
+	surveys map[workload.Class]*survey
+	// fatal ends the plan: no other node would meet it.
+	fatal *rejection
+	// deadEnd is the furthest that the search came.
+	deadEnd *deadEnd
+	// effort counts the questions put to the rules.
+	effort int
+}
+
+// step is a tentative seat, with what it takes to undo it.
+type step struct {
+	seat
+	founded bool
+	undo    func()
+}
+
+func newPlan(c *cluster.Cluster, rules Rules, request Request) *plan {
+	tree := c.Tree(request.Levels, request.Topology)
+	p := &plan{
+		Request:   request,
+		cluster:   c,
+		tree:      tree,
+		rules:     rules,
+		required:  tree.Depth(request.Topology.Required),
+		segment:   tree.Depth(request.Topology.Segment),
+		preferred: tree.Depth(request.Topology.Preferred),
+		leaves:    tree.NodeDepth() - 1,
+		scatter:   request.Spread && request.Topology == fabric.Constraints{},
+		members:   map[*cluster.Domain]int{},
+		replicas:  map[*cluster.Domain]int{},
+		homes:     map[Segment]*cluster.Domain{},
+		surveys:   map[workload.Class]*survey{},
+	}
+	for _, member := range request.Pods {
+		p.coupling = max(p.coupling, member.Pod.Traits.Coupling)
+	}
+	for _, anchor := range request.Placed {
+		if spot := tree.Spot(anchor.Node); spot != nil {
+			count(p.members, spot, 1)
+			p.found(anchor.Segment, spot)
+		}
+	}
+	for _, node := range request.Replicas {
+		count(p.replicas, tree.Spot(node), 1)
+	}
+	p.bounds = slices.DeleteFunc(slices.Clone(tree.Layers[p.required]), func(d *cluster.Domain) bool { return !p.labelled(d) })
+	if len(p.bounds) > 1 {
+		home := slices.MaxFunc(p.bounds, func(a, b *cluster.Domain) int { return cmp.Compare(p.members[a], p.members[b]) })
+		if p.members[home] > 0 {
+			p.bounds = []*cluster.Domain{home}
+		}
+	}
+	return p
+}
+
+func count(counts map[*cluster.Domain]int, spot *cluster.Domain, change int) {
+	for d := spot; d != nil; d = d.Parent {
+		counts[d] += change
+	}
+}
+
+// labelled is false for a domain whose nodes lack a key that the gang must stay within.
+func (p *plan) labelled(d *cluster.Domain) bool {
+	return (d.Depth < p.required || d.At(p.required).Labelled) && (d.Depth < p.segment || d.At(p.segment).Labelled)
+}
+
+// found makes the spot's domain the home of a segment that has none, and reports whether it did.
+func (p *plan) found(segment Segment, spot *cluster.Domain) bool {
+	if segment == 0 || p.homes[segment] != nil || !spot.At(p.segment).Labelled {
+		return false
+	}
+	p.homes[segment] = spot.At(p.segment)
+	return true
+}
+
+// take seats a pod for now, by room alone.
+func (p *plan) take(s seat) {
+	member := p.Pods[s.pod]
+	p.cluster.Charge(s.spot.Node.Name, member.Pod.Requests)
+	p.tally(s.spot, 1)
+	p.trail = append(p.trail, step{seat: s, founded: p.found(member.Segment, s.spot)})
+}
+
+// admit seats a pod for now, if the rules allow it.
+func (p *plan) admit(s seat) *Objection {
+	pod, node := p.Pods[s.pod].Pod, s.spot.Node.Name
+	var undo func()
+	var objection *Objection
+	if p.effort++; p.coupling == workload.Independent {
+		objection = p.rules.Check(pod, node)
+	} else {
+		undo, objection = p.rules.Assume(pod, node)
+	}
+	if objection != nil {
+		p.note(rejection{seat: s, Objection: *objection})
+		return objection
+	}
+	p.take(s)
+	p.trail[len(p.trail)-1].undo = undo
+	return nil
+}
+
+// rewind gives up every seat but the first few.
+func (p *plan) rewind(keep int) {
+	for _, s := range slices.Backward(p.trail[keep:]) {
+		member := p.Pods[s.pod]
+		p.cluster.Refund(s.spot.Node.Name, member.Pod.Requests)
+		p.tally(s.spot, -1)
+		if s.founded {
+			delete(p.homes, member.Segment)
+		}
+		if s.undo != nil {
+			s.undo()
+		}
+	}
+	p.trail = p.trail[:keep]
+}
+
+func (p *plan) tally(spot *cluster.Domain, change int) {
+	count(p.members, spot, change)
+	if p.scatter {
+		count(p.replicas, spot, change)
+	}
+}
+
+// lift returns the tentative seats as a layout, and gives them up.
+func (p *plan) lift() layout {
+	seats := make(layout, len(p.trail))
+	for i, s := range p.trail {
+		seats[i] = s.seat
+	}
+	p.rewind(0)
+	return seats
+}
+
+// near reports whether the gang already uses the domain, so that one more member there adds no switch.
+func (p *plan) near(d *cluster.Domain) bool { return !p.scatter && p.members[d] > 0 }
+
+func (p *plan) gauge(pod int) cluster.Gauge {
+	return p.tree.Gauge(p.Pods[pod].Pod.Shape, p.Pods[pod].Pod.Requests)
+}
+
+// everyPod lists the indexes of all the pods.
+func (p *plan) everyPod() []int {
+	pods := make([]int, len(p.Pods))
+	for i := range pods {
+		pods[i] = i
+	}
+	return pods
+}
+
+// groupBy splits pods by a key, keeping their order within and between groups.
+func groupBy[K comparable](pods []int, key func(pod int) K) [][]int {
+	var groups [][]int
+	index := map[K]int{}
+	for _, pod := range pods {
+		k := key(pod)
+		if _, found := index[k]; !found {
+			index[k], groups = len(groups), append(groups, nil)
+		}
+		groups[index[k]] = append(groups[index[k]], pod)
+	}
+	return groups
+}
+
+func (p *plan) class(pod int) workload.Class { return p.Pods[pod].Pod.Traits.Class }

@@ -1,0 +1,62 @@
+package planner
+
+import (
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// Rules answers for what the planner does not own: taints, affinity, ports, volumes, claims, and
+// the scores of other plugins. Its answers take account of the pods assumed so far.
+type Rules interface {
+	// Check returns nil if the pod may go on the node.
+	Check(pod *workload.Pod, node types.NodeName) *Objection
+	// Assume is Check, and then counts the pod as on the node. Undo in the reverse order.
+	Assume(pod *workload.Pod, node types.NodeName) (undo func(), objection *Objection)
+	// Content reports that no node could score higher for the pod than this one, which saves scoring them all.
+	Content(pod *workload.Pod, node types.NodeName) bool
+	// Score rates those of the nodes that pass Check.
+	Score(pod *workload.Pod, nodes []types.NodeName) Scores
+}
+
+// Objection is why a pod may not go on a node.
+type Objection struct {
+	Kind   ObjectionKind
+	Reason string
+}
+
+// ObjectionKind says how far an objection reaches.
+type ObjectionKind int
+
+const (
+	// NotThisNode leaves other nodes open.
+	NotThisNode ObjectionKind = iota
+	// Full means that the node would do if it had the room.
+	Full
+	// NoNode holds whatever the node, as for a volume claim that does not exist.
+	NoNode
+	// Failure means that the rules could not be evaluated.
+	Failure
+)
+
+// Scores are weighted by the pod's profile.
+type Scores struct {
+	ByNode map[types.NodeName]int64
+	// Closeness is what the best place in the fabric is worth to one pod, on the same scale.
+	Closeness int64
+}
+
+// NoRules lets any pod go wherever there is room.
+type NoRules struct{}
+
+// Check never objects.
+func (NoRules) Check(*workload.Pod, types.NodeName) *Objection { return nil }
+
+// Assume never objects.
+func (NoRules) Assume(*workload.Pod, types.NodeName) (func(), *Objection) { return func() {}, nil }
+
+// Content is true of every node.
+func (NoRules) Content(*workload.Pod, types.NodeName) bool { return true }
+
+// Score has no opinion.
+func (NoRules) Score(*workload.Pod, []types.NodeName) Scores { return Scores{} }

@@ -1,0 +1,182 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/muster-scheduler/muster/pkg/internal/cluster"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// Placing mixed or coupled pods is NP-hard, so backtracking is rationed. The unit is a look at one
+// node. The first descent in each domain and order is free, so that no domain goes untried.
+const (
+	patiencePerPlan    = 200_000
+	patiencePerAttempt = 50_000
+	// costOfQuestion and costOfAssuming are what the rules add to a look.
+	costOfQuestion = 20
+	costOfAssuming = 200
+	// narrowerTries is how many domains of each narrower level are tried once the gang is known to fit.
+	narrowerTries = 3
+)
+
+// deadEnd is a point at which the next pod had no node.
+type deadEnd struct {
+	seated, pod int
+	// reasons counts the nodes that had room by what ruled them out.
+	reasons map[string]int
+}
+
+// searcher seats pods one at a time, and backtracks.
+type searcher struct {
+	*plan
+	patience int
+	// These describe one attempt.
+	order    []int
+	spots    []*cluster.Domain
+	segments map[Segment][]int
+	stuck    *deadEnd
+	giveUpAt int
+}
+
+// search looks for any layout where arranging by batches found none.
+func (p *plan) search() layout {
+	scopes := p.scopes(p.required)
+	if len(scopes) == 0 || p.fatal != nil {
+		return nil
+	}
+	all := batches(p, p.class)
+	if p.coupling == workload.Independent {
+		if len(all) == 1 && all[0].parts == nil {
+			return nil // Arranging is exact for these.
+		}
+		for pod := range p.Pods {
+			p.survey(pod)
+		}
+	}
+	s := &searcher{plan: p, patience: patiencePerPlan, segments: map[Segment][]int{}}
+	for pod, member := range p.Pods {
+		s.segments[member.Segment] = append(s.segments[member.Segment], pod)
+	}
+	seats := s.inAny(scopes, all)
+	for depth := p.leaves; seats != nil && !p.scatter && depth > p.required; depth-- {
+		roomiest := p.scopes(depth)
+		slices.Reverse(roomiest)
+		if narrower := s.inAny(roomiest[:min(len(roomiest), narrowerTries)], all); narrower != nil {
+			return narrower
+		}
+	}
+	return seats
+}
+
+func (s *searcher) inAny(scopes []*cluster.Domain, all []*batch) layout {
+	for _, scope := range scopes {
+		s.spots = s.walk(nil, scope, s.gauge(all[0].pods[0]))
+		if reorder(all, s.attempt) {
+			return s.lift()
+		}
+	}
+	return nil
+}
+
+// walk lists a domain's nodes so that the first few span few switches.
+func (s *searcher) walk(spots []*cluster.Domain, d *cluster.Domain, gauge cluster.Gauge) []*cluster.Domain {
+	if !s.labelled(d) {
+		return spots
+	}
+	if d.Node != nil {
+		return append(spots, d)
+	}
+	children := slices.Clone(d.Children)
+	slices.SortStableFunc(children, func(a, b *cluster.Domain) int {
+		return cmp.Or(cmp.Compare(s.members[b], s.members[a]), cmp.Compare(gauge.Slots(b), gauge.Slots(a)))
+	})
+	for _, child := range children {
+		spots = s.walk(spots, child, gauge)
+	}
+	return spots
+}
+
+func (s *searcher) attempt(order []*batch) (failed *batch) {
+	s.order, s.stuck, s.giveUpAt = flatten(order), nil, max(0, s.patience-patiencePerAttempt)
+	if s.descend(0, 0) {
+		return nil
+	}
+	if s.deadEnd == nil || s.stuck.seated > s.deadEnd.seated {
+		s.deadEnd = s.stuck
+	}
+	return order[slices.IndexFunc(order, func(b *batch) bool { return slices.Contains(b.pods, s.stuck.pod) })]
+}
+
+// descend seats the pods from the nth on. The one before sits on spots[from].
+func (s *searcher) descend(n, from int) bool {
+	if n == len(s.order) {
+		return true
+	}
+	pod, looks := s.order[n], len(s.spots)
+	switch {
+	case n == 0 || s.class(pod) != s.class(s.order[n-1]):
+		from = 0
+	case s.coupling == workload.Independent && s.Pods[pod].Segment == s.Pods[s.order[n-1]].Segment:
+		looks -= from // Alike pods are interchangeable, so the earlier nodes were tried in effect.
+	}
+	end := &deadEnd{seated: n, pod: pod, reasons: map[string]int{}}
+	for look := 0; look < looks && s.spend(1); look++ {
+		at := (from + look) % len(s.spots)
+		if !s.try(seat{pod, s.spots[at]}, end) {
+			continue
+		}
+		if s.descend(n+1, at) {
+			return true
+		}
+		s.rewind(n)
+	}
+	if s.stuck == nil || n > s.stuck.seated {
+		s.stuck = end
+	}
+	return false
+}
+
+// spend reports whether the attempt may go on.
+func (s *searcher) spend(cost int) bool {
+	if s.stuck != nil {
+		s.patience -= cost
+	}
+	return s.fatal == nil && (s.stuck == nil || s.patience > s.giveUpAt)
+}
+
+// try takes a seat if it can, and otherwise notes the rule that was in the way.
+func (s *searcher) try(st seat, end *deadEnd) bool {
+	if s.gauge(st.pod).Slots(st.spot) == 0 || !s.keepsSegment(st) {
+		return false
+	}
+	// A survey is of the pod alone, and a coupled pod may need company.
+	var known *survey
+	if s.coupling == workload.Independent {
+		known = s.surveys[s.class(st.pod)]
+	}
+	if s.barred(known, st.spot) {
+		return false
+	}
+	if objection := s.admit(st); objection != nil {
+		end.reasons[objection.Reason]++
+		s.spend(costOfQuestion)
+		return false
+	}
+	if known == nil {
+		s.spend(costOfAssuming)
+	}
+	return true
+}
+
+func (s *searcher) keepsSegment(st seat) bool {
+	segment := s.Pods[st.pod].Segment
+	if segment == 0 {
+		return true
+	}
+	domain := st.spot.At(s.segment)
+	if home := s.homes[segment]; home != nil {
+		return home == domain
+	}
+	return len(s.holding([]*cluster.Domain{domain}, s.segments[segment])) > 0
+}

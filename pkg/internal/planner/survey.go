@@ -1,0 +1,116 @@
+package planner
+
+import (
+	"maps"
+	"math"
+
+	"github.com/muster-scheduler/muster/pkg/internal/cluster"
+)
+
+// survey is what the rules allow one class of pod. Classes with the same answers share one.
+type survey struct {
+	// barred has the reason for each node that is ruled out.
+	barred map[*cluster.Domain]string
+	// perNode is a guess, from one node, at how many members any node takes. It is 0 until then.
+	perNode int
+}
+
+// rejection is an objection to one seat.
+type rejection struct {
+	seat
+	Objection
+	// company counts the members that were on the node already.
+	company int
+}
+
+func (p *plan) note(r rejection) {
+	if p.fatal == nil && (r.Kind == NoNode || r.Kind == Failure) {
+		p.fatal = &r
+	}
+}
+
+// verify returns the first seat that the rules reject.
+func (p *plan) verify(seats layout) *rejection {
+	defer p.rewind(0)
+	for _, s := range seats {
+		if objection := p.admit(s); objection != nil {
+			return &rejection{s, *objection, p.members[s.spot]}
+		}
+	}
+	return nil
+}
+
+// learn narrows the nodes after a rejection, and reports whether it could.
+func (p *plan) learn(r rejection) bool {
+	if p.fatal != nil {
+		return false
+	}
+	s := p.survey(r.pod)
+	if _, barred := s.barred[r.spot]; barred {
+		return p.fatal == nil
+	}
+	// The node would take the pod alone. Host ports, anti-affinity and devices limit every node alike.
+	if r.company > 0 && (s.perNode == 0 || r.company < s.perNode) {
+		s.perNode = r.company
+		return true
+	}
+	return false
+}
+
+// survey asks about every node that has room for the pod or a GPU to spare, once for each class.
+// No seat may be taken meanwhile.
+func (p *plan) survey(pod int) *survey {
+	if known := p.surveys[p.class(pod)]; known != nil {
+		return known
+	}
+	s := &survey{barred: map[*cluster.Domain]string{}}
+	gauge, subject := p.gauge(pod), p.Pods[pod].Pod
+	wantsGPUs := subject.Requests.GPUs() > 0
+	for _, spot := range p.tree.Root().Spots {
+		slots := gauge.Slots(spot)
+		if p.fatal != nil || slots == 0 && (!wantsGPUs || spot.FreeGPUs == 0) {
+			continue
+		}
+		p.effort++
+		if objection := p.rules.Check(subject, spot.Node.Name); objection != nil && (objection.Kind != Full || slots > 0) {
+			s.barred[spot] = objection.Reason
+			p.note(rejection{seat: seat{pod, spot}, Objection: *objection})
+		}
+	}
+	for _, other := range p.surveys {
+		if maps.Equal(other.barred, s.barred) {
+			s = other
+		}
+	}
+	p.surveys[p.class(pod)] = s
+	return s
+}
+
+// limit caps the pods that a node may take, whatever its room. A nil limit caps nothing.
+type limit func(spot *cluster.Domain) int
+
+// allowed is the limit that follows from what is known of a pod so far.
+func (p *plan) allowed(pod int) limit {
+	s := p.surveys[p.class(pod)]
+	if s == nil && len(p.Avoid) == 0 {
+		return nil
+	}
+	return func(spot *cluster.Domain) int {
+		switch {
+		case p.barred(s, spot):
+			return 0
+		case s != nil && s.perNode > 0:
+			return max(0, s.perNode-p.members[spot])
+		}
+		return math.MaxInt
+	}
+}
+
+func (p *plan) barred(s *survey, spot *cluster.Domain) bool {
+	if s != nil {
+		if _, barred := s.barred[spot]; barred {
+			return true
+		}
+	}
+	return p.Avoid.Has(spot.Node.Name)
+}

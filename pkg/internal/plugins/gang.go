@@ -1,0 +1,116 @@
+package plugins
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/muster-scheduler/muster/pkg/apis/config"
+	"github.com/muster-scheduler/muster/pkg/internal/engine"
+)
+
+// The round ends every Permit wait, and within milliseconds for most gangs. The timeout is a backstop.
+const (
+	permitTimeout       = 30 * time.Second
+	permitTimeoutPerPod = 20 * time.Millisecond
+)
+
+const pinKey fwk.StateKey = config.GangPlugin + "/pin"
+
+// Gang pins each pod to the node that the engine chose, and lets no member bind until all are reserved.
+type Gang struct {
+	handle fwk.Handle
+	shared *Shared
+}
+
+var (
+	_ fwk.PreFilterPlugin   = &Gang{}
+	_ fwk.FilterPlugin      = &Gang{}
+	_ fwk.ReservePlugin     = &Gang{}
+	_ fwk.PermitPlugin      = &Gang{}
+	_ fwk.BindPlugin        = &Gang{}
+	_ fwk.EnqueueExtensions = &Gang{}
+)
+
+// pin is a pod's part in a round. A cycle state without one belongs to a question from the planner.
+type pin struct {
+	*engine.Binding
+	round *Round
+}
+
+func (p *pin) Clone() fwk.StateData { return p }
+
+func pinOf(state fwk.CycleState) *pin {
+	data, _ := state.Read(pinKey)
+	p, _ := data.(*pin)
+	return p
+}
+
+// Name implements fwk.Plugin.
+func (*Gang) Name() string { return config.GangPlugin }
+
+// EventsToRegister asks for nothing, since the engine sees pods and nodes itself. The default is every event.
+func (*Gang) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) { return nil, nil }
+
+// PreFilter narrows the cycle to the planned node.
+func (g *Gang) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	if _, err := state.Read(trialKey); err == nil {
+		return nil, fwk.NewStatus(fwk.Skip)
+	}
+	binding := g.shared.round.current(pod.UID)
+	if binding == nil {
+		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the pod has no planned node")
+	}
+	state.Write(pinKey, &pin{binding, g.shared.round})
+	return &fwk.PreFilterResult{NodeNames: sets.New(string(binding.Node))}, nil
+}
+
+// PreFilterExtensions implements fwk.PreFilterPlugin.
+func (*Gang) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
+
+// Filter repeats the pin, because kube-scheduler tries a pod's nominated node whatever PreFilter says.
+func (*Gang) Filter(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
+	if string(pinOf(state).Node) != node.Node().Name {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "another node is planned for the pod")
+	}
+	return nil
+}
+
+// Reserve has nothing to take: the engine booked the room when it planned. It is here for Unreserve.
+func (*Gang) Reserve(context.Context, fwk.CycleState, *corev1.Pod, string) *fwk.Status { return nil }
+
+// Unreserve breaks the round, so that members that still wait are called back.
+func (*Gang) Unreserve(_ context.Context, state fwk.CycleState, _ *corev1.Pod, _ string) {
+	if p := pinOf(state); p != nil {
+		p.round.broken.Store(true)
+	}
+}
+
+// Permit holds each member until the last, which lets them all go.
+func (*Gang) Permit(_ context.Context, state fwk.CycleState, _ *corev1.Pod, _ string) (*fwk.Status, time.Duration) {
+	round := pinOf(state).round
+	if round.broken.Load() {
+		return fwk.NewStatus(fwk.Unschedulable, calledBack), 0
+	}
+	if round.reserved++; round.reserved < len(round.bindings) {
+		return fwk.NewStatus(fwk.Wait), permitTimeout + time.Duration(len(round.bindings))*permitTimeoutPerPod
+	}
+	round.eachWaiting(func(pod fwk.WaitingPod) { pod.Allow(config.GangPlugin) })
+	return nil, 0
+}
+
+// Bind sends the marks with the binding. The API server copies them to the pod in the same write.
+func (g *Gang) Bind(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
+	if err := g.shared.binds.Acquire(ctx, 1); err != nil {
+		return fwk.AsStatus(err)
+	}
+	defer g.shared.binds.Release(1)
+	return fwk.AsStatus(g.handle.ClientSet().CoreV1().Pods(pod.Namespace).Bind(ctx, &corev1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Annotations: pinOf(state).Marks.Annotations()},
+		Target:     corev1.ObjectReference{Kind: "Node", Name: node},
+	}, metav1.CreateOptions{}))
+}

@@ -1,0 +1,55 @@
+// Package plugins joins the engine to kube-scheduler's framework, in both directions: Gang carries
+// the engine's placements through the framework, and Rules puts the engine's questions to it.
+package plugins
+
+import (
+	"context"
+
+	"golang.org/x/sync/semaphore"
+	"k8s.io/apimachinery/pkg/runtime"
+	fwk "k8s.io/kube-scheduler/framework"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+
+	"github.com/muster-scheduler/muster/pkg/apis/config"
+	"github.com/muster-scheduler/muster/pkg/internal/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// bindsInFlight keeps the API server busy without queueing in it. Binds wait their turn in order,
+// so a crash finds few gangs half bound.
+const bindsInFlight = 32
+
+// Shared is what the plugins of all the profiles in one process have in common.
+type Shared struct {
+	// Profiles fills up as kube-scheduler makes the plugins.
+	Profiles map[workload.Profile]engine.Profile
+
+	// round is used on the scheduling goroutine only.
+	round *Round
+	binds *semaphore.Weighted
+}
+
+// NewShared returns the state for one scheduler.
+func NewShared() *Shared {
+	return &Shared{Profiles: map[workload.Profile]engine.Profile{}, binds: semaphore.NewWeighted(bindsInFlight)}
+}
+
+// Register adds the plugins to kube-scheduler's registry.
+func (s *Shared) Register(registry frameworkruntime.Registry) error {
+	return registry.Merge(frameworkruntime.Registry{
+		config.GangPlugin: func(_ context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+			return &Gang{handle: handle, shared: s}, s.configure(handle, config.GangPlugin, args)
+		},
+		config.TopologyPlugin: func(_ context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+			return Topology{}, s.configure(handle, config.TopologyPlugin, args)
+		},
+	})
+}
+
+func (s *Shared) configure(handle fwk.Handle, plugin string, args runtime.Object) error {
+	name := workload.Profile(handle.ProfileName())
+	profile := s.Profiles[name]
+	err := Configure(&profile, plugin, rawArgs(args))
+	s.Profiles[name] = profile
+	return err
+}

@@ -1,0 +1,221 @@
+package plugins
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	schedulercache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	"k8s.io/kubernetes/pkg/scheduler/profile"
+
+	"github.com/muster-scheduler/muster/pkg/apis/config"
+	"github.com/muster-scheduler/muster/pkg/internal/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// trialKey marks the cycle state of a question, as against that of a scheduling cycle.
+const trialKey fwk.StateKey = config.GangPlugin + "/trial"
+
+// Rules answers the planner with the plugins of each pod's profile. It reads and briefly changes the
+// framework's snapshot, so it belongs to the scheduling goroutine.
+type Rules struct {
+	ctx      context.Context
+	profiles profile.Map
+	snapshot *schedulercache.Snapshot
+	waiting  map[types.UID]*corev1.Pod
+
+	// trials hold until the snapshot changes.
+	trials map[types.UID]*trial
+	// scorers has the Score plugins of each profile, and opinions those that matter to each class of pod.
+	scorers  map[workload.Profile][]string
+	opinions map[workload.Class][]string
+}
+
+var _ planner.Rules = &Rules{}
+
+// trial is a pod after PreFilter.
+type trial struct {
+	framework framework.Framework
+	pod       *corev1.Pod
+	state     fwk.CycleState
+	nodes     *fwk.PreFilterResult
+	objection *planner.Objection
+}
+
+func (t *trial) Clone() fwk.StateData { return t }
+
+// NewRules returns rules that find the pods they are asked about in waiting, which the caller keeps up.
+func NewRules(ctx context.Context, profiles profile.Map, snapshot *schedulercache.Snapshot, waiting map[types.UID]*corev1.Pod) *Rules {
+	r := &Rules{ctx: ctx, profiles: profiles, snapshot: snapshot, waiting: waiting, scorers: map[workload.Profile][]string{}}
+	for name, f := range profiles {
+		for _, plugin := range f.ListPlugins().Score.Enabled {
+			r.scorers[workload.Profile(name)] = append(r.scorers[workload.Profile(name)], plugin.Name)
+		}
+	}
+	r.Reset()
+	return r
+}
+
+// Reset forgets all answers. Call it after updating the snapshot.
+func (r *Rules) Reset() {
+	r.trials, r.opinions = map[types.UID]*trial{}, map[workload.Class][]string{}
+}
+
+func (r *Rules) trial(pod *workload.Pod) *trial {
+	t := r.trials[pod.UID]
+	if t == nil {
+		t = &trial{framework: r.profiles[string(pod.Profile)], pod: r.waiting[pod.UID], state: framework.NewCycleState()}
+		t.state.Write(trialKey, t)
+		var status *fwk.Status
+		t.nodes, status, _ = t.framework.RunPreFilterPlugins(r.ctx, t.state, t.pod)
+		t.objection = objection(status, planner.NoNode)
+		r.trials[pod.UID] = t
+	}
+	return t
+}
+
+func objection(status *fwk.Status, kind planner.ObjectionKind) *planner.Objection {
+	switch {
+	case status.IsSuccess():
+		return nil
+	case !status.IsRejected():
+		kind = planner.Failure
+	case status.Plugin() == names.NodeResourcesFit:
+		kind = planner.Full
+	}
+	return &planner.Objection{Kind: kind, Reason: status.Message()}
+}
+
+// Check runs PreFilter, Filter and the extenders' filters.
+func (r *Rules) Check(pod *workload.Pod, node types.NodeName) *planner.Objection {
+	t := r.trial(pod)
+	if t.objection != nil {
+		return t.objection
+	}
+	info, err := r.snapshot.Get(string(node))
+	switch {
+	case err != nil:
+		return &planner.Objection{Reason: "node(s) were being removed"}
+	case !t.nodes.AllNodes() && !t.nodes.NodeNames.Has(string(node)):
+		return &planner.Objection{Reason: "node(s) were not among those that the pod or its volumes name"}
+	}
+	if o := objection(t.framework.RunFilterPlugins(r.ctx, t.state, t.pod, info), planner.NotThisNode); o != nil {
+		return o
+	}
+	return t.askExtenders(info)
+}
+
+func (t *trial) askExtenders(node fwk.NodeInfo) *planner.Objection {
+	for _, extender := range t.framework.Extenders() {
+		if !extender.IsInterested(t.pod) {
+			continue
+		}
+		switch passed, _, _, err := extender.Filter(t.pod, []fwk.NodeInfo{node}); {
+		case err != nil && !extender.IsIgnorable():
+			return &planner.Objection{Kind: planner.Failure, Reason: err.Error()}
+		case err == nil && len(passed) == 0:
+			return &planner.Objection{Reason: "node(s) were refused by extender " + extender.Name()}
+		}
+	}
+	return nil
+}
+
+// Assume adds the pod to the snapshot and runs Reserve, which is how others see the volumes and devices it would take.
+func (r *Rules) Assume(pod *workload.Pod, node types.NodeName) (func(), *planner.Objection) {
+	if o := r.Check(pod, node); o != nil {
+		return nil, o
+	}
+	t := r.trial(pod)
+	assumed := *t.pod
+	assumed.Spec.NodeName = string(node)
+	info, err := framework.NewPodInfo(&assumed)
+	if err == nil {
+		err = r.snapshot.AssumePod(info)
+	}
+	if err != nil {
+		return nil, &planner.Objection{Kind: planner.Failure, Reason: err.Error()}
+	}
+	r.Reset()
+	undo := func() {
+		t.framework.RunReservePluginsUnreserve(r.ctx, t.state, &assumed, string(node))
+		if err := r.snapshot.ForgetPod(klog.FromContext(r.ctx), &assumed); err != nil {
+			utilruntime.HandleErrorWithContext(r.ctx, err, "Could not take a planned pod out of the snapshot", "pod", klog.KObj(&assumed))
+		}
+		r.Reset()
+	}
+	if o := objection(t.framework.RunReservePluginsReserve(r.ctx, t.state, &assumed, string(node)), planner.NotThisNode); o != nil {
+		undo()
+		return nil, o
+	}
+	return undo, nil
+}
+
+// Content is true where every other Score plugin skips the pod, or has nothing against the node.
+func (r *Rules) Content(pod *workload.Pod, node types.NodeName) bool {
+	info, err := r.snapshot.Get(string(node))
+	if err != nil || pod.Traits.Coupling == workload.ByScores {
+		return false
+	}
+	opinions, known := r.opinions[pod.Traits.Class]
+	if !known {
+		t := r.trial(pod)
+		if !t.framework.RunPreScorePlugins(r.ctx, t.state, t.pod, []fwk.NodeInfo{info}).IsSuccess() {
+			return false
+		}
+		opinions = slices.DeleteFunc(slices.Clone(r.scorers[pod.Profile]), func(plugin string) bool {
+			return t.state.GetSkipScorePlugins().Has(plugin) || indifferent(plugin, t)
+		})
+		r.opinions[pod.Traits.Class] = opinions
+	}
+	discouraged := slices.ContainsFunc(info.Node().Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule })
+	return !slices.ContainsFunc(opinions, func(plugin string) bool { return plugin != names.TaintToleration || discouraged })
+}
+
+// indifferent knows the plugins that give every node one score without skipping the pod.
+func indifferent(plugin string, t *trial) bool {
+	switch plugin {
+	case config.TopologyPlugin:
+		return true
+	case names.VolumeBinding, names.DynamicResources:
+		return t.state.GetSkipFilterPlugins().Has(plugin) // The pod has no volume claims, or no resource claims.
+	}
+	return false
+}
+
+// Score runs PreScore and Score. Scores only rank, so if they fail the pod is placed without them.
+func (r *Rules) Score(pod *workload.Pod, nodes []types.NodeName) planner.Scores {
+	var feasible []fwk.NodeInfo
+	for _, node := range nodes {
+		if info, err := r.snapshot.Get(string(node)); err == nil && r.Check(pod, node) == nil {
+			feasible = append(feasible, info)
+		}
+	}
+	scores := planner.Scores{ByNode: make(map[types.NodeName]int64, len(feasible))}
+	if len(feasible) == 0 {
+		return scores
+	}
+	t := r.trial(pod)
+	var results []fwk.NodePluginScores
+	status := t.framework.RunPreScorePlugins(r.ctx, t.state, t.pod, feasible)
+	if status.IsSuccess() {
+		results, status = t.framework.RunScorePlugins(r.ctx, t.state, t.pod, feasible)
+	}
+	if !status.IsSuccess() {
+		utilruntime.HandleErrorWithContext(r.ctx, status.AsError(), "Could not score nodes", "pod", klog.KObj(t.pod))
+	}
+	for _, result := range results {
+		for _, part := range result.Scores {
+			if part.Name == config.TopologyPlugin {
+				scores.Closeness = part.Score
+			}
+		}
+		scores.ByNode[types.NodeName(result.Name)] = result.TotalScore - scores.Closeness
+	}
+	return scores
+}

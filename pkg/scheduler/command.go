@@ -1,0 +1,102 @@
+// Package scheduler is the muster-scheduler command: kube-scheduler, with Muster's engine deciding.
+package scheduler
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apiserver/pkg/server"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/cli/globalflag"
+	"k8s.io/component-base/logs"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	"k8s.io/component-base/term"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
+
+	"github.com/muster-scheduler/muster/pkg/internal/plugins"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/driver"
+)
+
+// NewCommand returns the command. It changes process-wide state of kube-scheduler, so run only one.
+func NewCommand() *cobra.Command {
+	opts := options.NewOptions()
+	cmd := &cobra.Command{
+		Use: "muster-scheduler",
+		Long: `muster-scheduler starts jobs whole or not at all, on the best-connected nodes.
+
+It is kube-scheduler with Muster's plugins, takes the same flags and configuration file,
+and runs beside the default scheduler under its own lease. Unless --config says otherwise
+it serves pods whose schedulerName is muster or muster-spread.`,
+		Version: version(),
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return run(server.SetupSignalContext(), cmd, opts)
+		},
+	}
+	global := opts.Flags.FlagSet("global")
+	globalflag.AddGlobalFlags(global, cmd.Name(), logs.SkipLoggingConfigurationFlags())
+	global.Bool("version", false, "Print the version and quit.")
+	for _, set := range opts.Flags.FlagSets {
+		cmd.Flags().AddFlagSet(set)
+	}
+	describeDefaults(cmd.Flags())
+	width, _, _ := term.TerminalSize(cmd.OutOrStdout())
+	cliflag.SetUsageAndHelpFunc(cmd, *opts.Flags, width)
+	return cmd
+}
+
+func run(ctx context.Context, cmd *cobra.Command, opts *options.Options) error {
+	// Feature gates are fixed before anything is built, and they depend on the server.
+	connection, err := preflight(opts)
+	if err != nil {
+		return err
+	}
+	if err := matchServer(ctx, cmd.Flags(), connection); err != nil {
+		return err
+	}
+	if err := opts.ComponentGlobalsRegistry.Set(); err != nil {
+		return err
+	}
+	if err := logsapi.ValidateAndApply(opts.Logs, utilfeature.DefaultFeatureGate); err != nil {
+		return err
+	}
+	if err := checkGates(); err != nil {
+		return err
+	}
+	installDefaults(opts.Deprecated.Kubeconfig)
+	shared := plugins.NewShared()
+	completed, scheduler, err := app.Setup(ctx, opts, shared.Register)
+	if err != nil {
+		return err
+	}
+	if err := checkProfiles(completed.ComponentConfig.Profiles, scheduler.Profiles); err != nil {
+		return err
+	}
+	if err := driver.Attach(ctx, scheduler, shared); err != nil {
+		return err
+	}
+	utilfeature.DefaultMutableFeatureGate.AddMetrics()
+	opts.ComponentGlobalsRegistry.AddMetrics()
+	// Without leader election, Run reports even a requested stop as an error.
+	if err := app.Run(ctx, completed, scheduler); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func version() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return "unknown"
+	}
+	for _, module := range info.Deps {
+		if module.Path == "k8s.io/kubernetes" {
+			return fmt.Sprintf("%s, on kube-scheduler %s", info.Main.Version, module.Version)
+		}
+	}
+	return info.Main.Version
+}

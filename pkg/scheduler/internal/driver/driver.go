@@ -1,0 +1,164 @@
+// Package driver runs the engine inside kube-scheduler.
+//
+// The engine takes the place of the scheduling queue. When kube-scheduler asks for its next pod, on
+// the leader and after every watch has synced, the driver steps the engine until it places a gang,
+// and then hands out that gang's pods. A pod therefore enters a scheduling cycle once, with its
+// node known, and a waiting pod costs kube-scheduler nothing.
+package driver
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler"
+	schedulercache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/metrics"
+
+	"github.com/muster-scheduler/muster/pkg/internal/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/plugins"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/writer"
+)
+
+// driver belongs to the scheduling goroutine, but for its inbox.
+type driver struct {
+	ctx       context.Context
+	scheduler *scheduler.Scheduler
+	snapshot  *schedulercache.Snapshot
+	pods      corelisters.PodLister
+	nodes     corelisters.NodeLister
+	successes []cache.SharedIndexInformer
+
+	inbox  *inbox
+	engine *engine.Engine
+	rules  *plugins.Rules
+	shared *plugins.Shared
+	writer *writer.Writer
+
+	lead sync.Once
+	// waiting has the objects of our unbound pods, as the engine last heard of them.
+	waiting map[types.UID]*corev1.Pod
+	round   *plugins.Round
+	wake    time.Time
+}
+
+// Attach hooks the engine into a scheduler that has been set up and not yet run.
+func Attach(ctx context.Context, s *scheduler.Scheduler, shared *plugins.Shared) error {
+	var handle fwk.Handle
+	for _, profile := range s.Profiles {
+		handle = profile // The profiles share all that we take from one.
+	}
+	snapshot, ok := handle.SnapshotSharedLister().(*schedulercache.Snapshot)
+	if !ok {
+		return errors.New("kube-scheduler's snapshot is of an unknown type")
+	}
+	core := handle.SharedInformerFactory().Core().V1()
+	d := &driver{
+		ctx:       ctx,
+		scheduler: s,
+		snapshot:  snapshot,
+		pods:      core.Pods().Lister(),
+		nodes:     core.Nodes().Lister(),
+		inbox:     newInbox(),
+		shared:    shared,
+		waiting:   map[types.UID]*corev1.Pod{},
+	}
+	d.rules = plugins.NewRules(ctx, s.Profiles, snapshot, d.waiting)
+	d.engine = engine.New(shared.Profiles, d.rules)
+	var err error
+	if d.writer, err = writer.New(handle.KubeConfig(), d.pods, handle.EventRecorder()); err != nil {
+		return err
+	}
+	for name := range s.Profiles {
+		informer, err := watchSuccesses(ctx, handle.ClientSet(), name, d.inbox)
+		if err != nil {
+			return err
+		}
+		d.successes = append(d.successes, informer)
+	}
+	s.Cache = tappedCache{s.Cache, d.inbox}
+	s.SchedulingQueue = tappedQueue{s.SchedulingQueue, d.inbox}
+	s.NextEntity, s.FailureHandler = d.next, d.failed
+	return nil
+}
+
+// next blocks until a pod has a planned node. It returns nil once the scheduler is stopping.
+func (d *driver) next(logger klog.Logger) (framework.QueuedEntityInfo, error) {
+	d.lead.Do(d.start)
+	for d.ctx.Err() == nil {
+		if pod := d.nextOfRound(); pod != nil {
+			// A pod whose affinity does not parse has not passed the planner's PreFilter.
+			info, _ := framework.NewPodInfo(pod)
+			queued := framework.QueueingParams{Timestamp: time.Now(), Attempts: 1, InitialAttemptTimestamp: &pod.CreationTimestamp.Time}
+			return &framework.QueuedPodInfo{PodInfo: info, QueueingParams: queued}, nil
+		}
+		if d.inbox.wait(d.ctx, d.wake) {
+			if err := d.step(logger); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return nil, nil //nolint:nilnil // This is how kube-scheduler's own queue says that it is closed.
+}
+
+func (d *driver) nextOfRound() *corev1.Pod {
+	if d.round == nil {
+		return nil
+	}
+	binding, dropped := d.round.Next()
+	if binding != nil {
+		return d.waiting[binding.Pod.UID]
+	}
+	for _, b := range dropped {
+		d.inbox.bindFailed(d.waiting[b.Pod.UID], "")
+	}
+	d.round = nil
+	return nil
+}
+
+func (d *driver) step(logger klog.Logger) error {
+	events := d.translate(d.inbox.drain())
+	// The snapshot comes second, so that the rules know at least what the engine does. Where they know
+	// more, the inbox has the news by now, and another step follows.
+	err := d.scheduler.Cache.UpdateSnapshot(logger, d.snapshot)
+	d.rules.Reset()
+	var actions []engine.Action
+	actions, d.wake = d.engine.Step(time.Now(), events...)
+	metrics.UnschedulablePods().Set(float64(len(d.waiting)))
+	for _, action := range actions {
+		switch action := action.(type) {
+		case engine.Place:
+			logger.V(2).Info("Placing", "gang", klog.KRef(action.Gang.Namespace, action.Gang.Name), "pods", len(action.Bindings))
+			d.writer.Withdraw(action.Gang)
+			d.round = d.shared.Begin(d.scheduler.Profiles[string(action.Bindings[0].Pod.Profile)], action)
+		case engine.Refuse:
+			logger.V(3).Info("Waiting", "gang", klog.KRef(action.Gang.Namespace, action.Gang.Name), "why", action.Message)
+			d.writer.Refuse(action)
+		case engine.Evict:
+			logger.Info("Evicting", "gang", klog.KRef(action.Gang.Namespace, action.Gang.Name), "why", action.Message)
+			d.writer.Evict(action)
+		case engine.Mark:
+			d.writer.Mark(action)
+		}
+	}
+	return err
+}
+
+// failed replaces kube-scheduler's handler, which would requeue the pod alone and call it Unschedulable.
+// By now the pod is unreserved and out of the cache.
+func (d *driver) failed(ctx context.Context, profile framework.Framework, info *framework.QueuedPodInfo, status *fwk.Status, _ *fwk.NominatingInfo, start time.Time) {
+	cause := plugins.Cause(status)
+	if cause != "" {
+		klog.FromContext(ctx).Info("A planned pod was not bound", "pod", klog.KObj(info.Pod), "cause", cause)
+		metrics.PodScheduleError(profile.ProfileName(), metrics.SinceInSeconds(start))
+	}
+	d.inbox.bindFailed(info.Pod, cause)
+}

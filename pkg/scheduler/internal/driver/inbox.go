@@ -1,0 +1,95 @@
+package driver
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/internal/engine"
+)
+
+// news names the pods and nodes that changed, and not how. The driver looks up how they stand when it
+// gets to them, so the order in which several goroutines report on one pod does not matter.
+type news struct {
+	pods         map[types.UID]*corev1.Pod
+	nodes        map[types.NodeName]struct{}
+	events       []engine.Event
+	rulesChanged bool
+}
+
+// inbox collects news for the scheduling goroutine. It discards all until it is opened, so a standby keeps nothing.
+type inbox struct {
+	mu   sync.Mutex
+	news *news
+	bell chan struct{}
+}
+
+func newInbox() *inbox { return &inbox{bell: make(chan struct{}, 1)} }
+
+// drain returns the news so far. The first call opens the inbox, and returns nil.
+func (in *inbox) drain() *news {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	select {
+	case <-in.bell:
+	default:
+	}
+	taken := in.news
+	in.news = &news{pods: map[types.UID]*corev1.Pod{}, nodes: map[types.NodeName]struct{}{}}
+	return taken
+}
+
+func (in *inbox) post(write func(*news)) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.news == nil {
+		return
+	}
+	write(in.news)
+	select {
+	case in.bell <- struct{}{}:
+	default:
+	}
+}
+
+// wait blocks until there is news or the deadline, if one is set, has come. It reports false on a stop.
+func (in *inbox) wait(ctx context.Context, deadline time.Time) bool {
+	var due <-chan time.Time
+	if !deadline.IsZero() {
+		due = time.After(time.Until(deadline))
+	}
+	select {
+	case <-in.bell:
+	case <-due:
+	case <-ctx.Done():
+		return false
+	}
+	return true
+}
+
+func (in *inbox) podChanged(pod *corev1.Pod) {
+	in.post(func(n *news) { n.pods[pod.UID] = pod })
+}
+
+func (in *inbox) nodeChanged(node *corev1.Node) {
+	in.post(func(n *news) { n.nodes[types.NodeName(node.Name)] = struct{}{} })
+}
+
+func (in *inbox) rulesChanged() {
+	in.post(func(n *news) { n.rulesChanged = true })
+}
+
+func (in *inbox) event(event engine.Event) {
+	in.post(func(n *news) { n.events = append(n.events, event) })
+}
+
+// bindFailed has the pod looked up again too: kube-scheduler passes on no update while a pod is assumed.
+func (in *inbox) bindFailed(pod *corev1.Pod, cause string) {
+	in.post(func(n *news) {
+		n.events = append(n.events, engine.BindFailed{UID: pod.UID, Cause: cause})
+		n.pods[pod.UID], n.rulesChanged = pod, true
+	})
+}

@@ -1,0 +1,71 @@
+package driver
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/muster-scheduler/muster/pkg/internal/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// success is all that is kept of a Succeeded pod, of which a cluster may have thousands.
+type success struct {
+	metav1.ObjectMeta
+	// pod is nil if it does not count: a container that exits cleanly when its pod is deleted has not done its part.
+	pod *workload.Pod
+}
+
+// watchSuccesses reports one profile's Succeeded pods, which kube-scheduler's own watch leaves out.
+func watchSuccesses(ctx context.Context, client kubernetes.Interface, profile string, in *inbox) (cache.SharedIndexInformer, error) {
+	selector := fields.SelectorFromSet(fields.Set{"status.phase": string(corev1.PodSucceeded), "spec.schedulerName": profile})
+	informer := coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, nil, func(options *metav1.ListOptions) {
+		options.FieldSelector = selector.String()
+	})
+	if err := informer.SetTransform(toSuccess); err != nil {
+		return nil, err
+	}
+	added := func(object any) {
+		if s, ok := object.(*success); ok && s.pod != nil {
+			in.event(engine.PodSucceeded{Pod: s.pod})
+		}
+	}
+	deleted := func(object any) {
+		if last, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = last.Obj
+		}
+		if s, ok := object.(*success); ok {
+			in.event(engine.SuccessDeleted{UID: s.UID})
+		}
+	}
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    added,
+		DeleteFunc: deleted,
+		UpdateFunc: func(old, object any) {
+			before, _ := old.(*success)
+			if now, ok := object.(*success); ok && before != nil && before.UID != now.UID {
+				deleted(old)
+				added(object)
+			}
+		},
+	})
+	go informer.RunWithContext(ctx)
+	return informer, err
+}
+
+func toSuccess(object any) (any, error) {
+	pod, ok := object.(*corev1.Pod)
+	if !ok {
+		return object, nil
+	}
+	s := &success{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion}}
+	if pod.DeletionTimestamp == nil {
+		s.pod = workload.Member(pod)
+	}
+	return s, nil
+}

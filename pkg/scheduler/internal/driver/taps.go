@@ -1,0 +1,79 @@
+package driver
+
+import (
+	"context"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	schedulercache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
+	"k8s.io/kubernetes/pkg/scheduler/backend/queue"
+)
+
+// tappedCache reports each change after kube-scheduler's cache has it. Watch handlers of our own
+// would race with the cache, and plan for room that the filters do not see yet.
+type tappedCache struct {
+	schedulercache.Cache
+	inbox *inbox
+}
+
+func (c tappedCache) AddPod(logger klog.Logger, pod *corev1.Pod) error {
+	defer c.inbox.podChanged(pod)
+	return c.Cache.AddPod(logger, pod)
+}
+
+func (c tappedCache) UpdatePod(logger klog.Logger, old, pod *corev1.Pod) error {
+	defer c.inbox.podChanged(pod)
+	return c.Cache.UpdatePod(logger, old, pod)
+}
+
+func (c tappedCache) RemovePod(logger klog.Logger, pod *corev1.Pod) error {
+	defer c.inbox.podChanged(pod)
+	return c.Cache.RemovePod(logger, pod)
+}
+
+func (c tappedCache) AddNode(logger klog.Logger, node *corev1.Node) {
+	c.Cache.AddNode(logger, node)
+	c.inbox.nodeChanged(node)
+}
+
+func (c tappedCache) UpdateNode(logger klog.Logger, old, node *corev1.Node) {
+	c.Cache.UpdateNode(logger, old, node)
+	c.inbox.nodeChanged(node)
+}
+
+func (c tappedCache) RemoveNode(logger klog.Logger, node *corev1.Node) error {
+	defer c.inbox.nodeChanged(node)
+	return c.Cache.RemoveNode(logger, node)
+}
+
+// tappedQueue diverts what kube-scheduler would queue. The queue inside stays empty.
+type tappedQueue struct {
+	queue.SchedulingQueue
+	inbox *inbox
+}
+
+func (q tappedQueue) Add(_ context.Context, pod *corev1.Pod) { q.inbox.podChanged(pod) }
+
+func (q tappedQueue) Delete(_ klog.Logger, pod *corev1.Pod) { q.inbox.podChanged(pod) }
+
+// Update passes over the conditions that we write ourselves, or each would have the gang planned again.
+func (q tappedQueue) Update(_ context.Context, old, pod *corev1.Pod) {
+	if old.UID != pod.UID || !old.DeletionTimestamp.Equal(pod.DeletionTimestamp) ||
+		!maps.Equal(old.Labels, pod.Labels) || !maps.Equal(old.Annotations, pod.Annotations) ||
+		!equality.Semantic.DeepEqual(old.Status.ResourceClaimStatuses, pod.Status.ResourceClaimStatuses) ||
+		!equality.Semantic.DeepEqual(&old.Spec, &pod.Spec) {
+		q.inbox.podChanged(old)
+		q.inbox.podChanged(pod)
+	}
+}
+
+// MoveAllToActiveOrBackoffQueue is called for every event that an enabled plugin has asked for.
+// The engine knows already of pods that come, go or change size.
+func (q tappedQueue) MoveAllToActiveOrBackoffQueue(_ klog.Logger, event fwk.ClusterEvent, _, _ any, _ queue.PreEnqueueCheck) {
+	if event.Resource != fwk.AssignedPod || event.ActionType == fwk.UpdatePodLabel {
+		q.inbox.rulesChanged()
+	}
+}

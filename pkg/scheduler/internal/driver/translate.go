@@ -1,0 +1,101 @@
+package driver
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/muster-scheduler/muster/pkg/internal/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// start runs once this process leads. It opens the inbox and then posts all that exists, so nothing is missed.
+func (d *driver) start() {
+	d.inbox.drain()
+	for _, informer := range d.successes {
+		cache.WaitForCacheSync(d.ctx.Done(), informer.HasSynced)
+	}
+	for _, informer := range d.successes {
+		// Listing under the inbox's lock keeps a deletion from being posted before what it deletes.
+		d.inbox.post(func(n *news) {
+			for _, object := range informer.GetStore().List() {
+				if s, ok := object.(*success); ok && s.pod != nil {
+					n.events = append(n.events, engine.PodSucceeded{Pod: s.pod})
+				}
+			}
+		})
+	}
+	// A lister's error is only ever that of the selector.
+	nodes, _ := d.nodes.List(labels.Everything())
+	for _, node := range nodes {
+		d.inbox.nodeChanged(node)
+	}
+	pods, _ := d.pods.List(labels.Everything())
+	for _, pod := range pods {
+		d.inbox.podChanged(pod)
+	}
+	go d.writer.Run(d.ctx)
+}
+
+func (d *driver) translate(n *news) []engine.Event {
+	events := n.events
+	for name := range n.nodes {
+		events = append(events, d.nodeEvent(name))
+	}
+	for _, pod := range n.pods {
+		if event := d.podEvent(pod); event != nil {
+			events = append(events, event)
+		}
+	}
+	if n.rulesChanged {
+		events = append(events, engine.RulesChanged{})
+	}
+	return events
+}
+
+func (d *driver) nodeEvent(name types.NodeName) engine.Event {
+	info, err := d.scheduler.Cache.GetNode(string(name))
+	if err != nil || info.Node() == nil {
+		return engine.NodeGone{Name: name}
+	}
+	return engine.NodeSet{Name: name, Labels: info.Node().Labels, Allocatable: capacity.FromList(info.Node().Status.Allocatable)}
+}
+
+// podEvent says how a pod stands. Bound pods come from the cache, which is what the filters will see.
+func (d *driver) podEvent(changed *corev1.Pod) engine.Event {
+	// In this order: a pod that is bound between the two looks must not seem to be neither.
+	listed, err := d.pods.Pods(changed.Namespace).Get(changed.Name)
+	exists := err == nil && listed.UID == changed.UID
+	if cached := d.boundPod(changed); cached != nil {
+		delete(d.waiting, cached.UID)
+		if d.serves(cached) {
+			return engine.PodSet{Pod: workload.Member(cached)}
+		}
+		return engine.PodSet{Pod: workload.Occupant(cached)}
+	}
+	switch {
+	case !exists:
+		delete(d.waiting, changed.UID)
+		return engine.PodGone{UID: changed.UID}
+	case listed.Spec.NodeName != "" || !d.serves(listed):
+		return nil // The cache is about to take it, and will tell us.
+	}
+	d.waiting[listed.UID] = listed
+	return engine.PodSet{Pod: workload.Member(listed)}
+}
+
+// boundPod returns the cache's copy of a pod, unless the pod is only assumed. Only this goroutine
+// assumes pods, so one that is not assumed at the first look is not at the second.
+func (d *driver) boundPod(pod *corev1.Pod) *corev1.Pod {
+	if assumed, err := d.scheduler.Cache.IsAssumedPod(pod); assumed || err != nil {
+		return nil
+	}
+	cached, _ := d.scheduler.Cache.GetPod(pod)
+	return cached
+}
+
+func (d *driver) serves(pod *corev1.Pod) bool {
+	return d.scheduler.Profiles.HandlesSchedulerName(pod.Spec.SchedulerName)
+}

@@ -1,0 +1,112 @@
+// Package writer makes the scheduler's changes to pods, binds aside, away from the scheduling goroutine.
+package writer
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/kubernetes/pkg/apis/core/validation"
+
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+const (
+	// The writer has its own, lower, rate limit, so explanations never hold up binds.
+	writesPerSecond = 100
+	workers         = 4
+)
+
+// Writer explains why pods wait, and evicts and marks bound ones.
+type Writer struct {
+	client   kubernetes.Interface
+	pods     corelisters.PodLister
+	recorder events.EventRecorder
+
+	mu      sync.Mutex
+	notices map[workload.GangID]*notice
+	gangs   workqueue.TypedDelayingInterface[workload.GangID]
+	chores  workqueue.TypedRateLimitingInterface[*chore]
+}
+
+// New returns a writer that queues its work until Run.
+func New(connection *rest.Config, pods corelisters.PodLister, recorder events.EventRecorder) (*Writer, error) {
+	connection = rest.CopyConfig(connection)
+	connection.QPS = min(connection.QPS, writesPerSecond)
+	connection.Burst = max(1, int(connection.QPS))
+	client, err := kubernetes.NewForConfig(connection)
+	return &Writer{
+		client:   client,
+		pods:     pods,
+		recorder: recorder,
+		notices:  map[workload.GangID]*notice{},
+		gangs:    workqueue.NewTypedDelayingQueue[workload.GangID](),
+		chores:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[*chore](retryAfter/10, 30*retryAfter)),
+	}, err
+}
+
+// Run writes until the context ends.
+func (w *Writer) Run(ctx context.Context) {
+	var group sync.WaitGroup
+	for range workers {
+		group.Go(func() { work(ctx, w.gangs, w.explain) })
+		group.Go(func() { work(ctx, w.chores, w.do) })
+	}
+	<-ctx.Done()
+	w.gangs.ShutDown()
+	w.chores.ShutDown()
+	group.Wait()
+}
+
+func work[T comparable](ctx context.Context, queue workqueue.TypedInterface[T], handle func(context.Context, T)) {
+	for item, stopped := queue.Get(); !stopped; item, stopped = queue.Get() {
+		handle(ctx, item)
+		queue.Done(item)
+	}
+}
+
+// precondition makes a patch fail unless the pod is still the one that it was written for.
+type precondition struct {
+	UID             types.UID         `json:"uid"`
+	ResourceVersion string            `json:"resourceVersion,omitempty"`
+	Annotations     map[string]string `json:"annotations,omitempty"`
+}
+
+type podPatch struct {
+	Metadata precondition      `json:"metadata"`
+	Status   *corev1.PodStatus `json:"status,omitempty"`
+}
+
+func (w *Writer) patch(ctx context.Context, pod *workload.Pod, patch podPatch) (*corev1.Pod, error) {
+	patch.Metadata.UID = pod.UID
+	text, err := json.Marshal(patch)
+	if err != nil {
+		return nil, err
+	}
+	// The status subresource takes annotations too, and is the one that schedulers may write.
+	return w.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, text, metav1.PatchOptions{}, "status")
+}
+
+// current returns the pod as last seen, or nil if it has ended or been replaced.
+func (w *Writer) current(pod *workload.Pod) *corev1.Pod {
+	if object, err := w.pods.Pods(pod.Namespace).Get(pod.Name); err == nil && object.UID == pod.UID {
+		return object
+	}
+	return nil
+}
+
+func (w *Writer) warn(pod *corev1.Pod, reason, action, message string) {
+	if len(message) > validation.NoteLengthLimit {
+		message = strings.ToValidUTF8(message[:validation.NoteLengthLimit], "")
+	}
+	w.recorder.Eventf(pod, nil, corev1.EventTypeWarning, reason, action, "%s", message)
+}
