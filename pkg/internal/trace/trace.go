@@ -13,7 +13,7 @@ const (
 	MaxFileBytes = 256 << 20
 	MaxNodes     = 20_000
 	MaxJobs      = 1_000_000
-	MaxLevels    = 16
+	MaxLevels    = 8
 	MaxNodeGPUs  = 1024
 	// MaxSeconds admits Unix times in seconds, and refuses those in milliseconds.
 	MaxSeconds Seconds = 1e10

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/muster-scheduler/muster/pkg/internal/fabric"
 	"github.com/muster-scheduler/muster/pkg/internal/trace"
 )
 
@@ -29,14 +30,14 @@ type Level struct {
 // Levels are a fleet's levels, widest first.
 type Levels []Level
 
-// LevelsOf keeps a header that is a prefixed label key as it is, and numbers the others as tiers.
+// LevelsOf keeps a header that the scheduler knows as a label, and numbers the others as tiers.
 func LevelsOf(fleet *trace.Fleet) Levels {
 	levels, tier := make(Levels, len(fleet.Levels)), 0
 	for i, column := range slices.Backward(fleet.Levels) {
 		levels[i].Column = column
 		key := strings.ReplaceAll(strings.ToLower(string(column)), " ", "-")
 		valid := len(validation.IsQualifiedName(key)) == 0
-		if valid && strings.Contains(key, "/") {
+		if known(key) {
 			levels[i].Label = key
 			continue
 		}
@@ -47,6 +48,10 @@ func LevelsOf(fleet *trace.Fleet) Levels {
 		}
 	}
 	return levels
+}
+
+func known(key string) bool {
+	return len(fabric.Levels([]fabric.Labels{{key: "any"}}, nil, fabric.Constraints{})) > 0
 }
 
 // Resolve gives the label for a level named by its header or by the header's last part. Other text is a label already.

@@ -29,13 +29,13 @@ func TestNamesAreValidAndDistinct(t *testing.T) {
 }
 
 func TestLabelsAndAnnotations(t *testing.T) {
-	fleet, err := trace.ReadNodes("", strings.NewReader("name,product,topology.kubernetes.io/zone,Spine,Rack\nn,H100,z,s,r\n"))
+	fleet, err := trace.ReadNodes("", strings.NewReader("name,product,topology.kubernetes.io/zone,example.com/spine,Rack\nn,H100,z,s,r\n"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(map[string]string{
 		"kubernetes.io/hostname": "n", "kubernetes.io/os": "linux", "nvidia.com/gpu.product": "H100", "topology.kubernetes.io/zone": "z",
-		"fabric.topograph.run/tier-1": "s", "spine": "s", "fabric.topograph.run/tier-0": "r", "rack": "r",
+		"fabric.topograph.run/tier-1": "s", "example.com/spine": "s", "fabric.topograph.run/tier-0": "r", "rack": "r",
 	}, Nodes(fleet)[0].Labels); diff != "" {
 		t.Errorf("node labels (-want +got):\n%s", diff)
 	}
