@@ -112,11 +112,12 @@ func (s *splitter) merge(have []option, child *cluster.Domain) []option {
 // undominated appends to front the options of two lists, each in order of span, that are worth keeping.
 func (s *splitter) undominated(front, a, b []option) []option {
 	for len(a)+len(b) > 0 {
+		var next *option
 		if len(a) == 0 || len(b) > 0 && b[0].span.compare(&a[0].span) < 0 {
-			a, b = b, a
+			next, b = &b[0], b[1:]
+		} else {
+			next, a = &a[0], a[1:]
 		}
-		next := &a[0]
-		a = a[1:]
 		if len(front) == 0 {
 			front = append(front, *next)
 			continue

@@ -1,0 +1,186 @@
+package engine
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-scheduler/muster/pkg/apis/keys"
+)
+
+func TestRoomIsKeptForAReplacement(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 2)
+	w.submit(job("train", 2, 8), job("rival", 1, 8).priority(-1))
+	w.remove("train-1")
+	w.run(keepRoomFor - time.Second)
+	w.expectOn("rival", "")
+	w.submit(job("train", 1, 8).from(1).size(2))
+	w.expectOn("train", "n0 n1")
+	w.run(time.Hour)
+	w.expectEvicted("")
+}
+
+func TestGangThatCannotBeRepairedIsReleasedAndKeepsItsAge(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 3)
+	w.submit(job("train", 3, 8), job("rival", 1, 8), job("younger", 3, 8))
+	w.remove("train-2")
+	w.run(keepRoomFor)
+	w.expectOn("rival", "n2")
+	w.submit(job("train", 1, 8).from(2).size(3))
+	w.run(repairTimeout - keepRoomFor - time.Second)
+	w.expectEvicted("")
+	w.run(time.Second)
+	w.expectEvicted("train-0 train-1")
+
+	w.submit(job("train", 2, 8).size(3))
+	w.succeed("rival-0")
+	w.run(0)
+	w.expectOn("train", "n0 n1 n2")
+}
+
+func TestDeletingAWholeGangFreesItsRoomAtOnce(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 2)
+	w.submit(job("train", 2, 8), job("next", 2, 8))
+	w.remove("train-0")
+	w.run(0)
+	w.remove("train-1")
+	w.run(0)
+	w.expectOn("next", "n0 n1")
+}
+
+func TestFailedBind(t *testing.T) {
+	t.Run("moves to another node", func(t *testing.T) {
+		w := newWorld(t).fleet(1, 1, 3)
+		w.refuseBind = func(b Binding) bool { return b.Node == "n1" }
+		w.submit(job("j", 2, 8))
+		w.expectWhy("j", "SchedulerError: gang j will be tried again: pod j-1 could not be bound to node n1: denied")
+		w.run(time.Second)
+		w.expectOn("j", "n0 n2")
+	})
+	t.Run("releases the gang if it never succeeds", func(t *testing.T) {
+		w := newWorld(t).fleet(1, 1, 2)
+		w.refuseBind = func(b Binding) bool { return b.Pod.Name == "j-1" }
+		w.submit(job("j", 2, 8))
+		w.run(repairTimeout + time.Second)
+		w.expectEvicted("j-0")
+	})
+}
+
+func TestCrashMidBindResumesInTheSameDomainAheadOfOthers(t *testing.T) {
+	w := newWorld(t).fleet(1, 2, 4)
+	w.queue(job("half", 4, 8).with(keys.TopologyRequired, leaf))
+	w.step()
+	w.bind()
+	w.queue(job("rival", 7, 8).priority(9))
+	w.crash()
+	w.run(0)
+	w.expectOn("half", "n0 n1 n2 n3")
+}
+
+func TestSegmentsOfUnnumberedPodsOutliveACrash(t *testing.T) {
+	w := newWorld(t).fleet(1, 3, 2)
+	w.submit(job("j", 4, 8).segments(2, leaf))
+	w.expectOn("j", "n0 n1 n2 n3")
+	w.remove("j-0")
+	w.queue(job("j", 1, 8).from(9).size(4).segments(2, leaf))
+	w.crash()
+	w.run(0)
+	w.expectOn("j", "n1 n2 n3 n0")
+}
+
+func TestMembersThatSucceedStillCount(t *testing.T) {
+	for name, then := range map[string]func(*world){
+		"as it is":             func(*world) {},
+		"after a crash":        (*world).crash,
+		"once deleted":         func(w *world) { w.remove("j-0") },
+		"deleted then a crash": func(w *world) { w.remove("j-0"); w.run(0); w.crash() },
+		"when the pod that records it goes too": func(w *world) {
+			w.remove("j-0")
+			w.run(0)
+			w.succeed("j-1")
+			w.run(0)
+			w.remove("j-1")
+			w.run(0)
+			w.crash()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t).fleet(1, 1, 3)
+			w.submit(job("j", 3, 8), job("next", 1, 8))
+			w.succeed("j-0")
+			w.run(0)
+			w.expectOn("next", "n0")
+			then(w)
+			w.run(time.Hour)
+			w.expectEvicted("")
+		})
+	}
+}
+
+func TestLastMemberIsReplacedAlone(t *testing.T) {
+	for name, j := range map[string]jobSpec{"bare pods": job("j", 3, 8), "a Job": job("j", 3, 8).ownedBy("one")} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t).fleet(1, 1, 3)
+			w.submit(j)
+			w.succeed("j-0", "j-1")
+			w.remove("j-2")
+			w.run(time.Second)
+			w.create(j.pod(2))
+			w.run(0)
+			w.expectOn("j", "n0")
+		})
+	}
+}
+
+func TestAnEarlierJobOfTheSameNameDoesNotCount(t *testing.T) {
+	for name, end := range map[string]func(*world){
+		"succeeded":                 func(w *world) { w.succeed("j-0", "j-1") },
+		"succeeded before a crash":  func(w *world) { w.succeed("j-0", "j-1"); w.crash() },
+		"half succeeded":            func(w *world) { w.succeed("j-0"); w.remove("j-1") },
+		"half succeeded and purged": func(w *world) { w.succeed("j-0"); w.run(0); w.remove("j-0", "j-1") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t).fleet(1, 1, 2)
+			w.submit(job("j", 2, 8).ownedBy("first"))
+			end(w)
+			w.run(0)
+			w.occupy(8, "n0")
+			w.submit(job("j", 2, 8).from(2).ownedBy("second"))
+			w.expectOn("j", "")
+		})
+	}
+}
+
+func TestEditsAndFaultyNewcomersLeaveARunningGangAlone(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 3)
+	w.submit(job("j", 2, 8))
+	w.pods["j-0"].Annotations[string(keys.GangSize)] = "9"
+	w.announce(w.pods["j-0"])
+	w.submit(job("j", 1, 8).from(2).size(5))
+	w.run(time.Hour)
+	w.expectOn("j", "n0 n1")
+	w.expectEvicted("")
+}
+
+func TestTerminatingPodKeepsItsRoomUntilItIsGone(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 1)
+	w.submit(job("old", 1, 8), job("new", 1, 8))
+	w.pods["old-0"].DeletionTimestamp = &w.pods["old-0"].CreationTimestamp
+	w.announce(w.pods["old-0"])
+	w.run(time.Hour)
+	w.expectOn("new", "")
+	w.remove("old-0")
+	w.run(0)
+	w.expectOn("new", "n0")
+}
+
+func TestResizedPodIsChargedAtItsNewSize(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 1)
+	w.submit(job("a", 1, 1).cpus(60), job("b", 1, 1).cpus(10))
+	w.expectOn("b", "")
+	delete(w.pods["a-0"].Spec.Containers[0].Resources.Requests, corev1.ResourceCPU)
+	w.announce(w.pods["a-0"])
+	w.run(0)
+	w.expectOn("b", "n0")
+}

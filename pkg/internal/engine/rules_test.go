@@ -1,0 +1,76 @@
+package engine
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/internal/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// testRules knows taints, node selectors, anti-affinity within a gang, and one score for each node.
+type testRules struct {
+	world     *world
+	tainted   map[types.NodeName]bool
+	liked     map[types.NodeName]int64
+	closeness int64
+	// veto objects to every pod, if set.
+	veto    *planner.Objection
+	assumed []Binding
+}
+
+func (r *testRules) Check(pod *workload.Pod, node types.NodeName) *planner.Objection {
+	if r.veto != nil {
+		return r.veto
+	}
+	if r.tainted[node] {
+		return &planner.Objection{Reason: "node(s) were tainted"}
+	}
+	spec := r.world.pods[pod.Name].Spec
+	for label, value := range spec.NodeSelector {
+		if r.world.nodes[node].Labels[label] != value {
+			return &planner.Objection{Reason: "node(s) were not selected"}
+		}
+	}
+	if spec.Affinity == nil {
+		return nil
+	}
+	others := r.world.where(pod.Gang.Name)
+	for _, b := range slices.Concat(r.assumed, r.world.binds) {
+		if b.Pod.Gang == pod.Gang {
+			others = append(others, string(b.Node))
+		}
+	}
+	level := spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].TopologyKey
+	if slices.ContainsFunc(others, func(other string) bool { return r.world.domain(other, level) == r.world.domain(string(node), level) }) {
+		return &planner.Objection{Reason: "node(s) were too near a sibling"}
+	}
+	return nil
+}
+
+func (r *testRules) Assume(pod *workload.Pod, node types.NodeName) (func(), *planner.Objection) {
+	if objection := r.Check(pod, node); objection != nil {
+		return nil, objection
+	}
+	before := len(r.assumed)
+	r.assumed = append(r.assumed, Binding{Pod: pod, Node: node})
+	return func() {
+		if len(r.assumed) != before+1 {
+			r.world.t.Fatalf("%s is undone out of order", pod.Name)
+		}
+		r.assumed = r.assumed[:before]
+	}, nil
+}
+
+func (r *testRules) Content(*workload.Pod, types.NodeName) bool { return len(r.liked) == 0 }
+
+func (r *testRules) Score(pod *workload.Pod, nodes []types.NodeName) planner.Scores {
+	scores := planner.Scores{ByNode: map[types.NodeName]int64{}, Closeness: r.closeness}
+	for _, node := range nodes {
+		if r.Check(pod, node) == nil {
+			scores.ByNode[node] = r.liked[node]
+		}
+	}
+	return scores
+}
