@@ -13,7 +13,7 @@ import (
 // The names under which NVIDIA's device plugin and feature discovery publish GPUs.
 const (
 	ResourceGPU  v1.ResourceName = "nvidia.com/gpu"
-	LabelProduct                 = "nvidia.com/gpu.product"
+	LabelProduct string          = "nvidia.com/gpu.product"
 )
 
 // What a node has where its row does not say.

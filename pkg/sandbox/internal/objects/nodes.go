@@ -57,7 +57,7 @@ func known(key string) bool {
 // Resolve gives the label for a level named by its header or by the header's last part. Other text is a label already.
 func (ls Levels) Resolve(name string) string {
 	for _, l := range ls {
-		if strings.EqualFold(name, string(l.Column)) || name == l.Alias {
+		if strings.EqualFold(name, string(l.Column)) || l.Alias != "" && name == l.Alias {
 			return l.Label
 		}
 	}

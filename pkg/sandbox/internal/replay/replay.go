@@ -34,6 +34,7 @@ type player struct {
 	mu        sync.Mutex
 	record    *record
 	submitted int
+	lag       time.Duration
 	// over freezes the record, which the result then owns.
 	over bool
 }
@@ -66,7 +67,7 @@ func (p *Plan) Run(ctx context.Context, client kubernetes.Interface, pods cache.
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return &Result{record: pl.record, began: pl.began, took: kubelet.Now().Sub(pl.began)}, nil
+	return &Result{record: pl.record, began: pl.began, took: kubelet.Now().Sub(pl.began), lag: pl.lag}, nil
 }
 
 func (pl *player) observe(pod *v1.Pod, deleted bool) {
@@ -108,6 +109,7 @@ func (pl *player) submit(ctx context.Context) error {
 		}
 		pl.mu.Lock()
 		pl.submitted++
+		pl.lag = max(pl.lag, kubelet.Now().Sub(pl.plan.due(job.Job, pl.began)))
 		pl.record.busy(kubelet.Now())
 		pl.mu.Unlock()
 	}

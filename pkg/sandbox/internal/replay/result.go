@@ -18,7 +18,12 @@ type Result struct {
 	*record
 	began time.Time
 	took  time.Duration
+	// lag is the most that a submission was late.
+	lag time.Duration
 }
+
+// notableLag is more than one slow request explains.
+const notableLag = 2 * time.Second
 
 // check is a promise, and the ways in which the replay broke it.
 type check struct {
@@ -105,6 +110,9 @@ func (r *Result) printWaits(out io.Writer) {
 	}
 	fmt.Fprintf(out, "From submission to start: median %s, longest %s.\n", both(waits[len(waits)/2]), both(waits[len(waits)-1]))
 	fmt.Fprintln(out, "Those waits include the control plane's own delays, which --speed magnifies.")
+	if r.lag > notableLag {
+		fmt.Fprintf(out, "The API server took submissions up to %s late. A lower --speed lets it keep up.\n", r.lag.Round(time.Second))
+	}
 }
 
 func (r *Result) printSpread(out io.Writer) {

@@ -17,7 +17,7 @@ import (
 )
 
 // The two racks share a name, and are different racks.
-const testNodes = "name,gpus,spine,rack\nn1,2,s1,r\nn2,2,s2,r\n"
+const testNodes = "name,gpus,network.topology.nvidia.com/spine,rack\nn1,2,s1,r\nn2,2,s2,r\n"
 
 // history plays pod events into a result, at speed 1.
 type history struct {
@@ -38,8 +38,8 @@ func newHistory(t *testing.T, jobs string) *history {
 	return &history{Result: &Result{record: newRecord(NewPlan(fleet, workload.Jobs, 1)), began: time.Unix(1000, 0)}}
 }
 
-func (h *history) stamp(second time.Duration) string {
-	return h.began.Add(second * time.Second).Format(time.RFC3339Nano)
+func (h *history) stamp(second int) string {
+	return h.began.Add(time.Duration(second) * time.Second).Format(time.RFC3339Nano)
 }
 
 func (h *history) bind(job string, rank int, node string) *v1.Pod {
@@ -50,14 +50,14 @@ func (h *history) bind(job string, rank int, node string) *v1.Pod {
 	return pod
 }
 
-func (h *history) run(job string, rank int, node, gpus string, second time.Duration) *v1.Pod {
+func (h *history) run(job string, rank int, node, gpus string, second int) *v1.Pod {
 	pod := h.bind(job, rank, node)
 	pod.Annotations[kubelet.AnnotationGPUs], pod.Annotations[kubelet.AnnotationStartedAt] = gpus, h.stamp(second)
 	h.observe(pod, false, h.began)
 	return pod
 }
 
-func (h *history) finish(pod *v1.Pod, phase v1.PodPhase, second time.Duration) {
+func (h *history) finish(pod *v1.Pod, phase v1.PodPhase, second int) {
 	pod.Status.Phase, pod.Annotations[kubelet.AnnotationFinishedAt] = phase, h.stamp(second)
 	h.observe(pod, false, h.began)
 }
