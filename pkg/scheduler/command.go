@@ -31,7 +31,7 @@ func NewCommand() *cobra.Command {
 It is kube-scheduler with Muster's plugins, takes the same flags and configuration file,
 and runs beside the default scheduler under its own lease. Unless --config says otherwise
 it serves pods whose schedulerName is muster or muster-spread.`,
-		Version: version(),
+		Version: buildVersion(),
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return run(server.SetupSignalContext(), cmd, opts)
@@ -88,7 +88,7 @@ func run(ctx context.Context, cmd *cobra.Command, opts *options.Options) error {
 	return nil
 }
 
-func version() string {
+func buildVersion() string {
 	info, ok := debug.ReadBuildInfo()
 	if !ok {
 		return "unknown"

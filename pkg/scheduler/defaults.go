@@ -24,12 +24,7 @@ const (
 )
 
 // softRules carry a pod's own preferences. At ten times upstream's weights they outrank Topology's 1.
-var softRules = []configv1.Plugin{
-	{Name: names.TaintToleration, Weight: ptr.To[int32](30)},
-	{Name: names.NodeAffinity, Weight: ptr.To[int32](20)},
-	{Name: names.PodTopologySpread, Weight: ptr.To[int32](20)},
-	{Name: names.InterPodAffinity, Weight: ptr.To[int32](20)},
-}
+var softRules = map[string]int32{names.TaintToleration: 30, names.NodeAffinity: 20, names.PodTopologySpread: 20, names.InterPodAffinity: 20}
 
 // rivalScores work against packing, and would have every node scored for every pod.
 var rivalScores = []string{names.NodeResourcesFit, names.NodeResourcesBalancedAllocation, names.ImageLocality}
@@ -41,7 +36,6 @@ func installDefaults(kubeconfig string) {
 		if c, ok := object.(*configv1.KubeSchedulerConfiguration); ok {
 			c.ClientConnection.Kubeconfig = cmp.Or(kubeconfig, c.ClientConnection.Kubeconfig)
 			setDefaults(c)
-			upstream.SetObjectDefaults_KubeSchedulerConfiguration(c)
 		}
 	})
 }
@@ -64,8 +58,18 @@ func setDefaults(c *configv1.KubeSchedulerConfiguration) {
 	if len(c.Profiles) == 1 && c.Profiles[0].SchedulerName == nil {
 		c.Profiles[0].SchedulerName = ptr.To(keys.SchedulerName)
 	}
+	written := make([][]configv1.Plugin, len(c.Profiles))
 	for i := range c.Profiles {
 		setProfileDefaults(&c.Profiles[i])
+		written[i] = c.Profiles[i].Plugins.MultiPoint.Enabled
+	}
+	upstream.SetObjectDefaults_KubeSchedulerConfiguration(c)
+	for i, profile := range c.Profiles {
+		for j, plugin := range profile.Plugins.MultiPoint.Enabled {
+			if weight, soft := softRules[plugin.Name]; soft && !lists(written[i], plugin.Name) {
+				profile.Plugins.MultiPoint.Enabled[j].Weight = &weight
+			}
+		}
 	}
 }
 
@@ -78,19 +82,14 @@ func setProfileDefaults(profile *configv1.KubeSchedulerProfile) {
 	configured := func(plugin string) bool {
 		return slices.ContainsFunc(profile.PluginConfig, func(c configv1.PluginConfig) bool { return c.Name == plugin })
 	}
-	for _, plugin := range softRules {
-		if !mentions(all, plugin.Name) && !lists(all.Disabled, "*") {
-			all.Enabled = append(all.Enabled, plugin)
-		}
-	}
 	for _, plugin := range rivalScores {
 		if !mentions(all, plugin) && !mentions(score, plugin) && !configured(plugin) {
 			score.Disabled = append(score.Disabled, configv1.Plugin{Name: plugin})
 		}
 	}
-	for _, plugin := range []string{config.GangPlugin, config.TopologyPlugin} {
-		if !mentions(all, plugin) {
-			all.Enabled = append(all.Enabled, configv1.Plugin{Name: plugin})
+	for _, plugin := range []configv1.Plugin{{Name: config.GangPlugin}, {Name: config.TopologyPlugin, Weight: ptr.To[int32](1)}} {
+		if !mentions(all, plugin.Name) {
+			all.Enabled = append(all.Enabled, plugin)
 		}
 	}
 	for _, plugin := range []string{names.DefaultPreemption, names.DefaultBinder} {

@@ -1,5 +1,5 @@
-// Package sandbox_test runs the muster-sandbox binary as a user would.
-package sandbox_test
+// Package e2e runs the binaries as a user would, on a real API server.
+package e2e
 
 import (
 	"bufio"
@@ -20,7 +20,7 @@ import (
 )
 
 // hang is how long to wait before calling something stuck. It is no claim about speed.
-const hang = 3 * time.Minute
+const hang = time.Minute
 
 // sandbox is one run of the binary, with a temporary directory of its own.
 type sandbox struct {
@@ -29,16 +29,25 @@ type sandbox struct {
 	stderr  bytes.Buffer
 }
 
-func command(t *testing.T, args ...string) *sandbox {
+func binary(t *testing.T, name string) string {
 	t.Helper()
-	binary, err := filepath.Abs(filepath.Join(cmp.Or(os.Getenv("MUSTER_BIN"), "../../bin"), "muster-sandbox"))
+	path, err := filepath.Abs(filepath.Join(cmp.Or(os.Getenv("MUSTER_BIN"), "../bin"), name))
 	check(t, err)
-	if _, err := os.Stat(binary); err != nil {
+	if _, err := os.Stat(path); err != nil {
 		t.Fatalf("%v: run `make test`, or set MUSTER_BIN to the folder with the binaries", err)
 	}
+	return path
+}
+
+// command prepares muster-sandbox, on the kube-apiserver that MUSTER_APISERVER names, if any.
+func command(t *testing.T, args ...string) *sandbox {
+	t.Helper()
+	if server := os.Getenv("MUSTER_APISERVER"); server != "" {
+		args = append(args, "--apiserver", server)
+	}
 	s := &sandbox{scratch: t.TempDir()}
-	ctx, cancel := context.WithTimeout(context.Background(), hang)
-	s.Cmd = exec.CommandContext(ctx, binary, args...)
+	ctx, cancel := context.WithTimeout(context.Background(), 10*hang)
+	s.Cmd = exec.CommandContext(ctx, binary(t, "muster-sandbox"), args...)
 	s.Env, s.Stderr = append(os.Environ(), "TMPDIR="+s.scratch), &s.stderr
 	s.Cancel = func() error { return s.Process.Signal(os.Interrupt) }
 	t.Cleanup(func() {
@@ -99,6 +108,13 @@ func file(t *testing.T, name, text string) string {
 	path := filepath.Join(t.TempDir(), name)
 	check(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	check(t, err)
+	return string(text)
 }
 
 func eventually(t *testing.T, what string, holds func() bool) {

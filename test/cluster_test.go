@@ -1,0 +1,196 @@
+package e2e
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/restmapper"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+const (
+	spine = "network.topology.nvidia.com/spine"
+	leaf  = "network.topology.nvidia.com/leaf"
+)
+
+// controlPlane is a sandbox with no nodes and no Muster, which the subtests of one test use in turn.
+type controlPlane struct {
+	client  *kubernetes.Clientset
+	dynamic dynamic.Interface
+	mapper  meta.RESTMapper
+	// kubeconfig is that of the account in deploy/rbac.yaml.
+	kubeconfig string
+	tenants    atomic.Int32
+}
+
+func startControlPlane(t *testing.T, flags ...string) *controlPlane {
+	t.Helper()
+	client, admin := command(t, append([]string{"up", "--scheduler=none", "--nodes", file(t, "nodes.csv", "name\n")}, flags...)...).connect(t)
+	connection, err := clientcmd.BuildConfigFromFlags("", admin)
+	check(t, err)
+	connection.QPS = -1
+	groups, err := restmapper.GetAPIGroupResources(client.Discovery())
+	check(t, err)
+	p := &controlPlane{client: client, dynamic: dynamic.NewForConfigOrDie(connection), mapper: restmapper.NewDiscoveryRESTMapper(groups)}
+	(&cluster{controlPlane: p, t: t, namespace: metav1.NamespaceSystem}).apply(read(t, "../deploy/rbac.yaml"))
+
+	token, err := client.CoreV1().ServiceAccounts(metav1.NamespaceSystem).
+		CreateToken(t.Context(), "muster-scheduler", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	check(t, err)
+	config, err := clientcmd.LoadFromFile(admin)
+	check(t, err)
+	for name := range config.AuthInfos {
+		config.AuthInfos[name] = &clientcmdapi.AuthInfo{Token: token.Status.Token}
+	}
+	p.kubeconfig = file(t, "kubeconfig", "")
+	check(t, clientcmd.WriteToFile(*config, p.kubeconfig))
+	return p
+}
+
+// cluster is one subtest's use of a control plane. Its pods and nodes go when it ends.
+type cluster struct {
+	*controlPlane
+	t         *testing.T
+	namespace string
+}
+
+func (p *controlPlane) run(t *testing.T, name string, test func(*cluster)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) {
+		c := &cluster{controlPlane: p, t: t, namespace: fmt.Sprint("team-", p.tenants.Add(1))}
+		c.apply("{apiVersion: v1, kind: Namespace, metadata: {name: " + c.namespace + "}}")
+		c.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}")
+		defer c.clear()
+		test(c)
+	})
+}
+
+func (c *cluster) clear() {
+	ctx, all := c.t.Context(), metav1.ListOptions{}
+	if c.t.Failed() {
+		for _, pod := range c.pods("") {
+			c.t.Logf("%s is %s on %q: %s", pod.Name, pod.Status.Phase, pod.Spec.NodeName, why(&pod))
+		}
+	}
+	background := metav1.DeletePropagationBackground
+	check(c.t, c.client.BatchV1().Jobs(c.namespace).DeleteCollection(ctx, metav1.DeleteOptions{PropagationPolicy: &background}, all))
+	check(c.t, c.client.AppsV1().Deployments(c.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, all))
+	check(c.t, c.client.AppsV1().ReplicaSets(c.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, all))
+	eventually(c.t, "the pods are gone", func() bool {
+		check(c.t, c.client.CoreV1().Pods(c.namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), all))
+		return len(c.pods("")) == 0
+	})
+	check(c.t, c.client.CoreV1().Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, all))
+}
+
+// apply applies YAML documents, as `kubectl apply --server-side` would.
+func (c *cluster) apply(text string) {
+	c.t.Helper()
+	for documents := yaml.NewYAMLToJSONDecoder(strings.NewReader(text)); ; {
+		var object unstructured.Unstructured
+		err := documents.Decode(&object)
+		if errors.Is(err, io.EOF) {
+			return
+		}
+		check(c.t, err)
+		mapping, err := c.mapper.RESTMapping(object.GroupVersionKind().GroupKind(), object.GroupVersionKind().Version)
+		check(c.t, err)
+		var namespace string
+		if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
+			namespace = c.namespace
+		}
+		_, err = c.dynamic.Resource(mapping.Resource).Namespace(namespace).
+			Apply(c.t.Context(), object.GetName(), &object, metav1.ApplyOptions{FieldManager: "test", Force: true})
+		check(c.t, err)
+	}
+}
+
+// node adds a node with 8 GPUs and 64 CPUs. Labels come in pairs.
+func (c *cluster) node(name string, labels ...string) {
+	c.t.Helper()
+	room := corev1.ResourceList{"cpu": resource.MustParse("64"), "memory": resource.MustParse("1Ti"), "pods": resource.MustParse("110"), "nvidia.com/gpu": resource.MustParse("8")}
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
+		Status:     corev1.NodeStatus{Capacity: room, Allocatable: room, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+	}
+	for pair := range slices.Chunk(labels, 2) {
+		node.Labels[pair[0]] = pair[1]
+	}
+	node, err := c.client.CoreV1().Nodes().Create(c.t.Context(), node, metav1.CreateOptions{})
+	eventually(c.t, "the node has no taint", func() bool {
+		check(c.t, err)
+		ready := len(node.Spec.Taints) == 0
+		node, err = c.client.CoreV1().Nodes().Get(c.t.Context(), name, metav1.GetOptions{})
+		return ready
+	})
+}
+
+// fleet adds nodes n0, n1 and so on, two leaves to a spine.
+func (c *cluster) fleet(leaves, nodesEach int) {
+	c.t.Helper()
+	for i := range leaves * nodesEach {
+		c.node(fmt.Sprint("n", i), spine, strconv.Itoa(i/nodesEach/2), leaf, strconv.Itoa(i/nodesEach))
+	}
+}
+
+// taint replaces a node's taints with a JSON list.
+func (c *cluster) taint(node, taints string) {
+	c.t.Helper()
+	_, err := c.client.CoreV1().Nodes().Patch(c.t.Context(), node, types.MergePatchType, []byte(`{"spec":{"taints":`+taints+`}}`), metav1.PatchOptions{})
+	check(c.t, err)
+}
+
+// scheduler is a running muster-scheduler.
+type scheduler struct {
+	*exec.Cmd
+	log bytes.Buffer
+}
+
+// schedule starts muster-scheduler. A profile is YAML to add to that of `muster`, or empty for no --config.
+func (c *cluster) schedule(profile string, flags ...string) *scheduler {
+	c.t.Helper()
+	flags = append([]string{"--kubeconfig", c.kubeconfig, "--secure-port=0", "--leader-elect=false"}, flags...)
+	if profile != "" {
+		flags = append(flags, "--config", configFile(c.t, "profiles: [{schedulerName: muster, "+profile+"}]"))
+	}
+	s := &scheduler{Cmd: exec.Command(binary(c.t, "muster-scheduler"), flags...)}
+	s.Stderr = &s.log
+	check(c.t, s.Start())
+	c.t.Cleanup(func() {
+		if s.kill(); c.t.Failed() || strings.Contains(s.log.String(), "Unhandled") {
+			c.t.Errorf("the scheduler's log:\n%s", &s.log)
+		}
+	})
+	return s
+}
+
+func (s *scheduler) kill() {
+	if s.ProcessState == nil {
+		_ = s.Process.Kill()
+		_ = s.Wait() // It reports the signal.
+	}
+}
+
+func configFile(t *testing.T, body string) string {
+	t.Helper()
+	return file(t, "config.yaml", "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"+body+"\n")
+}

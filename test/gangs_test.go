@@ -1,0 +1,188 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func TestGangs(t *testing.T) {
+	plane := startControlPlane(t)
+
+	plane.run(t, "a gang waits whole, with one event for each change", func(c *cluster) {
+		messages := []string{"gang train needs 32 GPUs (4 × 8); 24 are free", "gang train needs 32 GPUs (4 × 8); 23 are free"}
+		c.fleet(1, 3)
+		c.submit(gang{name: "train", pods: 4, gpus: 8})
+		c.schedule("")
+		c.expectWaiting("train", "Unschedulable: "+messages[0])
+		c.submit(gang{name: "cpu", pods: 1}) // The gang is planned again, to the same end.
+		c.bound("cpu", 1)
+		c.succeed("cpu-0")
+		c.submit(gang{name: "small", pods: 1, gpus: 1})
+		c.expectWaiting("train", messages[1])
+		eventually(c.t, "the events are written", func() bool { return slices.Contains(c.events("train-3", "FailedScheduling"), messages[1]) })
+		if got := c.events("train-3", "FailedScheduling"); !slices.Equal(got, messages) {
+			c.t.Fatalf("the events are %q", got)
+		}
+		c.node("n3")
+		c.succeed("small-0")
+		c.bound("train", 4)
+	})
+
+	plane.run(t, "rivals do not take a piece each", func(c *cluster) {
+		c.fleet(1, 4)
+		c.schedule("")
+		for i := range 3 {
+			c.submit(gang{name: "a", first: i, pods: 1, size: "3", gpus: 8}, gang{name: "b", first: i, pods: 1, size: "3", gpus: 8})
+		}
+		c.bound("a", 3)
+		c.expectWaiting("b", "8 are free")
+		c.succeed("a-0", "a-1")
+		c.bound("b", 3)
+	})
+
+	plane.run(t, "a gated member does not count", func(c *cluster) {
+		c.fleet(1, 1)
+		c.schedule("")
+		c.submit(gang{name: "j", pods: 1, size: "2"}, gang{name: "j", first: 1, pods: 1, size: "2", spec: "schedulingGates: [{name: hold}]"})
+		c.expectWaiting("j", "WaitingForMembers: gang j has 1 of its 2 pods, not counting 1 with scheduling gates")
+		c.patch("j-1", `{"spec":{"schedulingGates":null}}`)
+		c.bound("j", 2)
+	})
+
+	plane.run(t, "a bad key holds its own gang until it is put right", func(c *cluster) {
+		c.fleet(1, 1)
+		c.schedule("")
+		c.submit(
+			gang{name: "word", pods: 1, size: "100%s"},
+			gang{name: "huge", pods: 1, size: "16385"},
+			gang{name: "split", pods: 1, size: "2"}, gang{name: "split", first: 1, pods: 1, size: "3"},
+			gang{name: "rack", pods: 1, keys: "muster.dev/topology-required: example.com/rack"},
+			gang{name: "fine", pods: 2},
+		)
+		c.bound("fine", 2)
+		c.expectWaiting("word", `InvalidGang: gang word is invalid: muster.dev/gang-size is "100%s" on pod word-0`)
+		c.expectWaiting("huge", `"16385" on pod huge-0: a gang may have at most 16384 pods`)
+		c.expectWaiting("split", `members disagree on muster.dev/gang-size: it is "3" on pod split-1 and "2" on another`)
+		c.expectWaiting("rack", `muster.dev/topology-required is "example.com/rack", and no node has that label`)
+		c.patch("word-0", `{"metadata":{"annotations":{"muster.dev/gang-size":"1"}}}`)
+		c.node("racked", "example.com/rack", "a")
+		c.bound("word", 1)
+		c.expectOn("rack", "racked")
+	})
+
+	plane.run(t, "a large gang", func(c *cluster) {
+		c.fleet(5, 8)
+		c.submit(gang{name: "large", pods: 256, gpus: 1})
+		c.schedule("")
+		c.expectSpan(slices.Compact(c.bound("large", 256)), leaf, 4)
+	})
+}
+
+func TestUpstreamFilters(t *testing.T) {
+	plane := startControlPlane(t)
+	term := func(app, key string) string {
+		return fmt.Sprintf("{requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: %s, labelSelector: {matchLabels: {%s}}}]}", key, app)
+	}
+
+	plane.run(t, "taints and selectors", func(c *cluster) {
+		c.fleet(2, 2)
+		c.taint("n3", `[{"key":"broken","effect":"NoSchedule"}]`)
+		c.schedule("")
+		c.submit(gang{name: "j", pods: 2, gpus: 8, spec: "nodeSelector: {" + leaf + ": '1'}"})
+		c.expectWaiting("j", "needs 16 GPUs (2 × 8); 8 are free; ruled out: 2 node(s) didn't match Pod's node affinity/selector, 1 node(s) had untolerated taint")
+		c.taint("n3", "null")
+		c.expectOn("j", "n2 n3")
+	})
+
+	plane.run(t, "host ports", func(c *cluster) {
+		c.fleet(2, 3)
+		c.submit(gang{name: "busy", pods: 1, gpus: 8, spec: "nodeName: n0"})
+		c.schedule("")
+		c.submit(gang{name: "j", pods: 3, gpus: 1, container: "ports: [{containerPort: 80, hostPort: 80}]"})
+		c.expectOn("j", "n3 n4 n5")
+	})
+
+	plane.run(t, "anti-affinity across leaves", func(c *cluster) {
+		c.fleet(2, 2)
+		c.schedule("")
+		c.submit(gang{name: "j", pods: 3, gpus: 1, spec: "affinity: {podAntiAffinity: " + term("app: j", leaf) + "}"})
+		c.expectWaiting("j", "more than 2 of these 3 pods together; ruled out: 4 node(s) didn't match pod anti-affinity rules")
+		c.node("late", leaf, "late")
+		c.expectSpan(c.bound("j", 3), leaf, 3)
+	})
+
+	plane.run(t, "affinity to a member that is placed later", func(c *cluster) {
+		c.fleet(2, 2)
+		c.submit(
+			gang{name: "j", pods: 2, size: "3", gpus: 8, spec: "affinity: {podAffinity: " + term("part: head", leaf) + "}"},
+			gang{name: "j", first: 2, pods: 1, size: "3", spec: "nodeSelector: {kubernetes.io/hostname: n3}"},
+		)
+		c.patch("j-2", `{"metadata":{"labels":{"part":"head"}}}`)
+		c.schedule("")
+		c.expectOn("j", "n2 n3 n3")
+	})
+
+	plane.run(t, "topology spread", func(c *cluster) {
+		c.fleet(3, 2)
+		c.schedule("")
+		c.submit(gang{name: "j", pods: 6, gpus: 1,
+			spec: "topologySpreadConstraints: [{maxSkew: 1, topologyKey: " + leaf + ", whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: j}}}]"})
+		c.expectSpan(c.bound("j", 6), leaf, 3)
+	})
+
+	plane.run(t, "local volumes", func(c *cluster) {
+		volume := func(node string) {
+			c.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {storageClassName: local, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
+  local: {path: /disk}, nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%[1]s]}]}]}}}}`, node))
+		}
+		c.fleet(1, 4)
+		c.apply("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: local}, provisioner: kubernetes.io/no-provisioner, volumeBindingMode: WaitForFirstConsumer}")
+		volume("n1")
+		c.schedule("")
+		c.submit(gang{name: "j", pods: 2, gpus: 1, spec: "volumes: [{name: disk, persistentVolumeClaim: {claimName: POD}}]"})
+		c.expectWaiting("j", `Blocked: gang j cannot start, because of pod j-0: persistentvolumeclaim "j-0" not found`)
+		for _, name := range []string{"j-0", "j-1"} {
+			c.apply("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: " + name + "}, spec: {storageClassName: local, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}")
+		}
+		c.expectWaiting("j", "more than 1 of these 2 pods together")
+		volume("n3")
+		c.expectOn("j", "n1 n3")
+	})
+
+	plane.run(t, "resource claims", func(c *cluster) {
+		device := func(node string) {
+			c.apply(fmt.Sprintf(`{apiVersion: resource.k8s.io/v1, kind: ResourceSlice, metadata: {name: %s},
+  spec: {driver: nic.example.com, nodeName: %[1]s, pool: {name: %[1]s, generation: 1, resourceSliceCount: 1}, devices: [{name: nic}]}}`, node))
+		}
+		c.fleet(1, 3)
+		c.apply("{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: nic}, spec: {}}")
+		c.apply("{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: nic}, spec: {spec: {devices: {requests: [{name: nic, exactly: {deviceClassName: nic}}]}}}}")
+		device("n1")
+		c.schedule("")
+		c.submit(gang{name: "j", pods: 2, gpus: 1, spec: "resourceClaims: [{name: nic, resourceClaimTemplateName: nic}]"})
+		c.expectWaiting("j", "more than 1 of these 2 pods together")
+		device("n2")
+		c.expectOn("j", "n1 n2")
+	})
+
+	plane.run(t, "preferred anti-affinity between members", func(c *cluster) {
+		c.fleet(2, 4)
+		c.schedule("")
+		c.submit(gang{name: "j", pods: 4, gpus: 1, spec: `affinity: {podAntiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [
+  {weight: 1, podAffinityTerm: {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: j}}}}]}}`})
+		nodes := c.bound("j", 4)
+		c.expectSpan(nodes, corev1.LabelHostname, 4)
+		c.expectSpan(nodes, leaf, 1)
+	})
+
+	plane.run(t, "a taint that only discourages", func(c *cluster) {
+		c.fleet(1, 2)
+		c.taint("n0", `[{"key":"soon","effect":"PreferNoSchedule"}]`)
+		c.schedule("")
+		c.submit(gang{name: "j", pods: 1, gpus: 1})
+		c.expectOn("j", "n1")
+	})
+}
