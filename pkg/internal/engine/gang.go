@@ -80,7 +80,7 @@ func (e *Engine) review(g *gang) {
 		e.review(g)
 		return
 	}
-	e.alarms.set(g, earliest(g.repair.next(), g.retryAt(e.now)))
+	e.alarms.set(g, earliest(g.nextDeadline(), g.retryAt(e.now)))
 	switch missing := g.shortfall(); {
 	case len(g.members) == 0 && len(g.succeeded) == 0 && !g.running:
 		delete(e.gangs, g.id)

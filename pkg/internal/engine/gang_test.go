@@ -122,7 +122,7 @@ func TestRefusals(t *testing.T) {
 			job("j", 2, 8).with(keys.TopologyRequired, leaf),
 		},
 		"Unschedulable: gang j needs 24 GPUs (6 × 4), each segment under one leaf; the nodes have room for 2 of the 3 segments; on 2 nodes there is too little cpu; ruled out: 1 node(s) were tainted": {
-			job("j", 6, 4).segments(2, leaf).cpus(40),
+			job("j", 6, 4).segments(2).cpus(40),
 		},
 		"Unschedulable: gang j needs 6 GPUs (6 × 1); the nodes have room for 5 such pods; on 5 nodes there is too little cpu; ruled out: 1 node(s) were tainted": {
 			job("j", 6, 1).cpus(33),

@@ -70,7 +70,7 @@ func (a alike) job(name string) jobSpec {
 		j = j.with(keys.TopologyPreferred, a.preferred)
 	}
 	if a.segment > 0 {
-		j = j.segments(a.segment, leaf)
+		j = j.segments(a.segment)
 	}
 	if a.onePerNode {
 		j = j.apart(corev1.LabelHostname)

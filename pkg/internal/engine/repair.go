@@ -28,7 +28,7 @@ type hold struct {
 	until  time.Time
 }
 
-func (r *repair) next() time.Time {
+func (r *repair) nextDeadline() time.Time {
 	var expiry time.Time
 	if len(r.holds) > 0 {
 		expiry = r.holds[0].until

@@ -80,10 +80,10 @@ func TestCrashMidBindResumesInTheSameDomainAheadOfOthers(t *testing.T) {
 
 func TestSegmentsOfUnnumberedPodsOutliveACrash(t *testing.T) {
 	w := newWorld(t).fleet(1, 3, 2)
-	w.submit(job("j", 4, 8).segments(2, leaf))
+	w.submit(job("j", 4, 8).segments(2))
 	w.expectOn("j", "n0 n1 n2 n3")
 	w.remove("j-0")
-	w.queue(job("j", 1, 8).from(9).size(4).segments(2, leaf))
+	w.queue(job("j", 1, 8).from(9).size(4).segments(2))
 	w.crash()
 	w.run(0)
 	w.expectOn("j", "n1 n2 n3 n0")

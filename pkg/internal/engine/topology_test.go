@@ -104,7 +104,7 @@ func TestMixedSegmentsStayWhole(t *testing.T) {
 	w.occupy(8, "n0")
 	shapes := []int{8, 4, 8, 4}
 	for i, gpus := range shapes {
-		w.queue(job("j", 1, gpus).from(i).size(len(shapes)).segments(2, leaf))
+		w.queue(job("j", 1, gpus).from(i).size(len(shapes)).segments(2))
 	}
 	w.run(0)
 	w.expectOn("j", "n2 n3 n4 n5")

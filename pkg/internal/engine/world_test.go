@@ -140,8 +140,8 @@ func (j jobSpec) role(name string, size int) jobSpec {
 	return j.with(keys.Role, name).with(keys.RoleSize, strconv.Itoa(size))
 }
 
-func (j jobSpec) segments(size int, level string) jobSpec {
-	return j.with(keys.SegmentSize, strconv.Itoa(size)).with(keys.SegmentTopology, level)
+func (j jobSpec) segments(size int) jobSpec {
+	return j.with(keys.SegmentSize, strconv.Itoa(size)).with(keys.SegmentTopology, leaf)
 }
 
 func (j jobSpec) cpus(count int) jobSpec {

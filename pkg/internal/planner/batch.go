@@ -82,7 +82,7 @@ const maxOrders = 6
 // room, and also last, in case it must be near one of them.
 func reorder(batches []*batch, attempt func(order []*batch) (failed *batch)) bool {
 	orders := [][]*batch{batches}
-	for i := 0; i < min(len(orders), maxOrders); i++ {
+	for i := 0; i < len(orders) && i < maxOrders; i++ {
 		failed := attempt(orders[i])
 		if failed == nil {
 			return true

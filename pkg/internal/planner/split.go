@@ -99,7 +99,8 @@ func (s *splitter) merge(have []option, child *cluster.Domain) []option {
 	}
 	best := have
 	for i, add := range additions {
-		with := append(s.scratch[2][:0], option{add.span, add.pods, child, add.pods, nil})
+		with := s.scratch[2][:0]
+		with = append(with, option{add.span, add.pods, child, add.pods, nil})
 		for j := 0; j < len(have) && have[j].pods < s.want && with[j].pods < s.want; j++ {
 			with = append(with, option{have[j].span.plus(add.span), have[j].pods + add.pods, child, add.pods, &have[j]})
 		}

@@ -34,6 +34,14 @@ func NewShared() *Shared {
 	return &Shared{Profiles: map[workload.Profile]engine.Profile{}, binds: semaphore.NewWeighted(bindsInFlight)}
 }
 
+// AwaitBinds returns once the binds that are queued now have been sent. Planning further ahead would
+// start no pod sooner, and each pod in the queue costs a goroutine and a copy.
+func (s *Shared) AwaitBinds(ctx context.Context) {
+	if s.binds.Acquire(ctx, 1) == nil {
+		s.binds.Release(1)
+	}
+}
+
 // Register adds the plugins to kube-scheduler's registry.
 func (s *Shared) Register(registry frameworkruntime.Registry) error {
 	return registry.Merge(frameworkruntime.Registry{
@@ -41,7 +49,7 @@ func (s *Shared) Register(registry frameworkruntime.Registry) error {
 			return &Gang{handle: handle, shared: s}, s.configure(handle, config.GangPlugin, args)
 		},
 		config.TopologyPlugin: func(_ context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-			return Topology{}, s.configure(handle, config.TopologyPlugin, args)
+			return &Topology{}, s.configure(handle, config.TopologyPlugin, args)
 		},
 	})
 }

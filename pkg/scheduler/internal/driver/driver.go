@@ -121,6 +121,7 @@ func (d *driver) nextOfRound() *corev1.Pod {
 		d.inbox.bindFailed(d.waiting[b.Pod.UID], "")
 	}
 	d.round = nil
+	d.shared.AwaitBinds(d.ctx)
 	return nil
 }
 
