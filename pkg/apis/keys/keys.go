@@ -27,6 +27,27 @@ const (
 	SegmentTopology   Key = Prefix + "segment-topology"
 )
 
+// The keys that say how a gang shares the cluster.
+const (
+	// Queue is also read from the labels of the pod's namespace.
+	Queue             Key = Prefix + "queue"
+	Runtime           Key = Prefix + "runtime"
+	Preemptible       Key = Prefix + "preemptible"
+	CheckpointTimeout Key = Prefix + "checkpoint-timeout"
+)
+
+// The keys of a checkpoint notice. Muster writes the first, and a pod answers with the second.
+const (
+	CheckpointBy   Key = Prefix + "checkpoint-by"
+	CheckpointDone Key = Prefix + "checkpoint-done"
+)
+
+// PauseEvictions stops all evictions while it is "true" on the namespace kube-system.
+const PauseEvictions Key = Prefix + "pause-evictions"
+
+// DefaultQueue exists without being declared.
+const DefaultQueue = "default"
+
 // MaxGangSize is the most pods that one gang may have.
 const MaxGangSize = 16384
 

@@ -16,10 +16,29 @@ const (
 	InvalidGang Reason = "InvalidGang"
 	// Blocked means that a member lacks something other than a node, such as a volume claim.
 	Blocked Reason = "Blocked"
+	// InvalidQueue means that the gang's queue is missing or faulty, or closed to its namespace.
+	InvalidQueue Reason = "InvalidQueue"
+	// QueueLimit means that starting would break a limit, a lending limit, or the quota for work that cannot be evicted.
+	QueueLimit Reason = "QueueLimit"
+	// WaitingForVictims means that the gang's room is held, and the pods in it have yet to leave.
+	WaitingForVictims Reason = "WaitingForVictims"
 	// SchedulerError means that a bind or a plugin failed. The gang is tried again.
 	SchedulerError Reason = corev1.PodReasonSchedulerError
 )
 
-// GangIncomplete is the reason of the DisruptionTarget condition on a pod that is deleted because
-// its gang could not be made whole.
-const GangIncomplete Reason = "GangIncomplete"
+// The reasons of the DisruptionTarget and Evicting conditions, and of the event, on a pod that Muster evicts.
+const (
+	// GangIncomplete means that the pod's gang could not be made whole.
+	GangIncomplete Reason = "GangIncomplete"
+	// Preempted means that the room goes to a gang of the same queue and a higher priority.
+	Preempted Reason = "Preempted"
+	// Reclaimed means that the room goes to a queue with a better right to it.
+	Reclaimed Reason = "Reclaimed"
+	// BackfillEnded means that the pod was on nodes held for another gang, which can now start.
+	BackfillEnded Reason = "BackfillEnded"
+	// Consolidated means that the pod is moved, to join fragments of free room.
+	Consolidated Reason = "Consolidated"
+)
+
+// Evicting is the condition of a pod that has been chosen for eviction. Its lastProbeTime is the deadline.
+const Evicting corev1.PodConditionType = "muster.dev/Evicting"
