@@ -1,0 +1,110 @@
+// Package share divides the cluster between queues: quota, limits, entitlement, and who may take from whom.
+package share
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/capacity"
+)
+
+// Resource is what a quota counts.
+type Resource v1alpha1.Resource
+
+// GPU counts GPUs of every product.
+const GPU Resource = "gpu"
+
+// Product is a GPU model, as the label ProductLabel names it.
+type Product string
+
+// ProductLabel is on nodes that NVIDIA's feature discovery has labelled.
+const ProductLabel = "nvidia.com/gpu.product"
+
+// Resource counts the GPUs of that product.
+func (p Product) Resource() Resource { return GPU + "/" + Resource(p) }
+
+// Product returns the product that the resource counts, if it counts one.
+func (r Resource) Product() (Product, bool) {
+	product, found := strings.CutPrefix(string(r), string(GPU)+"/")
+	return Product(product), found
+}
+
+// IsGPU reports whether the resource counts GPUs.
+func (r Resource) IsGPU() bool {
+	_, product := r.Product()
+	return product || r == GPU
+}
+
+func (r Resource) scale() resource.Scale {
+	if r.IsGPU() || r == Resource(corev1.ResourceCPU) {
+		return resource.Milli
+	}
+	return 0
+}
+
+// Quantity writes an amount as a Queue would.
+func (r Resource) Quantity(amount int64) string {
+	if r.IsGPU() {
+		return strconv.FormatFloat(float64(amount)/wholeGPU, 'f', -1, 64)
+	}
+	return capacity.Quantity(corev1.ResourceName(r), amount)
+}
+
+// Describe writes an amount with its unit, such as "8 H100 GPUs".
+func (r Resource) Describe(amount int64) string {
+	if !r.IsGPU() {
+		return capacity.Describe(corev1.ResourceName(r), amount)
+	}
+	text := r.Quantity(amount)
+	if product, found := r.Product(); found {
+		text += " " + string(product)
+	}
+	if amount == wholeGPU {
+		return text + " GPU"
+	}
+	return text + " GPUs"
+}
+
+// Amounts holds GPUs and CPU in thousandths, and everything else in its base unit.
+type Amounts map[Resource]int64
+
+const (
+	wholeGPU = 1000
+	// migSlices is the number of compute slices in a whole GPU.
+	migSlices = 7
+)
+
+var migProfile = regexp.MustCompile(`^nvidia\.com/mig-([1-7])g\.`)
+
+// Cost is what a queue is charged for the resources on a node of that product, which may be empty.
+func Cost(resources capacity.Resources, product Product) Amounts {
+	cost := make(Amounts, len(resources)+1)
+	for name, amount := range resources {
+		if capacity.IsGPU(name) {
+			cost[GPU] += amount * wholeGPU
+		} else if mig := migProfile.FindStringSubmatch(string(name)); mig != nil {
+			// Rounding down lets seven of the smallest slices fit a quota of one GPU.
+			cost[GPU] += amount * (int64(mig[1][0]-'0') * wholeGPU / migSlices)
+		} else {
+			cost[Resource(name)] = amount
+		}
+	}
+	if product != "" && cost[GPU] > 0 {
+		cost[product.Resource()] = cost[GPU]
+	}
+	return cost
+}
+
+// Add adds other to a that many times. A negative count subtracts.
+func (a Amounts) Add(other Amounts, times int) {
+	for name, amount := range other {
+		if a[name] += amount * int64(times); a[name] == 0 {
+			delete(a, name)
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package share
+
+import "fmt"
+
+// Ask is what a gang would add to a queue.
+type Ask struct {
+	Queue *Queue
+	Cost  Amounts
+	// Pinned is set for work that cannot be evicted.
+	Pinned bool
+}
+
+// Excess is a bound that an Ask would break.
+type Excess struct {
+	// Queue has the bound. Only room given up at or below it would help. It is nil where none would.
+	Queue    *Queue
+	Resource Resource
+	// Amount is by how much the bound would be broken.
+	Amount int64
+	// Detail follows the gang's name.
+	Detail string
+}
+
+// Horizon says whether pods that are leaving still count.
+type Horizon bool
+
+// The horizons.
+const (
+	Now   Horizon = false
+	Later Horizon = true
+)
+
+// Exceeds returns every bound that the ask would break.
+func (t *Tree) Exceeds(ask Ask, horizon Horizon) (excesses []Excess) {
+	t.Root()
+	for i, r := range t.resources {
+		cost := ask.Cost[r]
+		if cost == 0 {
+			continue
+		}
+		add := func(q *Queue, amount int64, format string, args ...any) {
+			excesses = append(excesses, Excess{q, r, amount, "needs " + r.Describe(cost) + fmt.Sprintf(format, args...)})
+		}
+		if s := &ask.Queue.standings[i]; ask.Pinned && (i == 0 || s.named) && s.ledgers[Pinned]+cost > s.quota {
+			add(nil, s.ledgers[Pinned]+cost-s.quota, " and is not preemptible, so it must fit the quota of %s, which is %s; such work has %s of it",
+				ask.Queue.Title(), r.Quantity(s.quota), r.Quantity(s.ledgers[Pinned]))
+		}
+		// own is the part of what is kept that is kept for this very queue.
+		var own int64
+		for q := ask.Queue; q != nil; q = q.Up {
+			s := &q.standings[i]
+			taken := s.ledgers[Used] + s.ledgers[Promised]
+			load, kept := taken+s.ledgers[Reserved], s.kept-own
+			if horizon == Later {
+				load -= s.ledgers[Leaving]
+			}
+			switch {
+			case q.Up == nil:
+				// If the cluster is full anyway, the planner has the better explanation.
+				if load -= s.ledgers[Reserved]; kept > 0 && cost > own && load+kept+cost > s.quota {
+					add(q, load+kept+cost-s.quota, "; lendingLimit keeps %s ready for other queues", r.Describe(kept))
+				}
+			case load+cost > s.limit:
+				add(q, load+kept+cost-s.limit, "; %s has a limit of %s, and %s in use or held", q.Title(), r.Quantity(s.limit), r.Quantity(load))
+			case load+kept+cost > s.limit:
+				add(q, load+kept+cost-s.limit, "; within the limit of %s, lendingLimit keeps %s ready for other queues", q.Title(), r.Describe(kept))
+			}
+			own += max(0, s.withheld-taken-s.kept)
+		}
+	}
+	return excesses
+}
+
+// Ever reports whether the ask would be within bounds if nothing else ran.
+func (t *Tree) Ever(ask Ask) bool {
+	for i, r := range t.resources {
+		if s := &ask.Queue.standings[i]; ask.Pinned && (i == 0 || s.named) && ask.Cost[r] > s.quota {
+			return false
+		}
+		for q := ask.Queue; q != nil; q = q.Up {
+			if ask.Cost[r] > q.standings[i].limit {
+				return false
+			}
+		}
+	}
+	return true
+}

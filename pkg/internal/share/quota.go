@@ -1,0 +1,126 @@
+package share
+
+import (
+	"fmt"
+	"math"
+	"math/bits"
+)
+
+const unlimited = math.MaxInt64
+
+// standing is a queue's figures in one resource, with those of the queues below it.
+type standing struct {
+	// These follow from the specs and the cluster's size. Withheld quota is not lent.
+	quota, limit, withheld int64
+	// named is set where the queue or one above it has a quota of this very resource.
+	named bool
+
+	ledgers [ledgers]int64
+	// kept is quota below this queue that is withheld and unused.
+	kept                int64
+	demand, entitlement int64
+}
+
+// fair is the use by which queues are compared: as it will be when all that is under way is done.
+func (s *standing) fair() int64 { return s.ledgers[Used] - s.ledgers[Leaving] + s.ledgers[Promised] }
+
+// allot works out every queue's quota and limits in one resource.
+func (t *Tree) allot(i int) {
+	t.root.standings[i] = standing{quota: t.capacity[t.resources[i]], limit: unlimited}
+	t.divide(t.root, i)
+}
+
+// base is what the percentages of a queue's children are of: the nearest stated quota, or the cluster.
+func (t *Tree) base(q *Queue, r Resource) int64 {
+	if q.Up == nil {
+		return t.capacity[r]
+	}
+	if b, stated := q.quota[r]; stated {
+		return min(b.of(t.base(q.Up, r)), t.capacity[r])
+	}
+	return t.base(q.Up, r)
+}
+
+// asked is the quota that a queue's spec asks for. If it states none, that is what its products, or
+// else its children, add up to.
+func (t *Tree) asked(q *Queue, r Resource) (amount int64, named bool) {
+	for stated, b := range q.quota {
+		if stated == r {
+			return b.of(t.base(q.Up, r)), true
+		}
+		if r == GPU && stated.IsGPU() {
+			amount, named = amount+b.of(t.base(q.Up, stated)), true
+		}
+	}
+	if named {
+		return amount, true
+	}
+	for _, child := range q.Children {
+		part, found := t.asked(child, r)
+		amount, named = amount+part, named || found
+	}
+	return min(amount, t.base(q.Up, r)), named
+}
+
+// divide fits the children's quotas into their parent's. Those that ask for more than the parent
+// has come last, so that one wrong figure does not shrink its siblings.
+func (t *Tree) divide(parent *Queue, i int) {
+	r, above := t.resources[i], &parent.standings[i]
+	asks, anyNamed := make([]int64, len(parent.Children)), false
+	for c, child := range parent.Children {
+		var named bool
+		asks[c], named = t.asked(child, r)
+		_, stated := child.quota[r]
+		child.standings[i] = standing{limit: unlimited, named: stated || above.named}
+		anyNamed = anyNamed || named
+	}
+	var sums [2]int64
+	excessive := make([]int, len(asks))
+	for c, child := range parent.Children {
+		if _, product := r.Product(); product && !anyNamed && child != parent.Own {
+			// With no word on this product, a quota of GPUs serves for it, as far as it goes round.
+			asks[c] = min(child.standings[0].quota, above.quota)
+		} else if asks[c] > t.base(parent, r) {
+			excessive[c] = 1
+			if child.Fault == nil {
+				child.Fault = &Fault{Reason: "QuotaTooLarge", Message: fmt.Sprintf("its quota is %s and %s has %s, so it gets what the other quotas leave",
+					r.Describe(asks[c]), parent.Title(), r.Quantity(t.base(parent, r)))}
+			}
+		}
+		sums[excessive[c]] += asks[c]
+	}
+	room, left := [2]int64{above.quota, max(0, above.quota-sums[0])}, above.quota
+	for c, child := range parent.Children {
+		s, kind := &child.standings[i], excessive[c]
+		switch s.quota = asks[c]; {
+		case child == parent.Own:
+			s.quota = left
+		case sums[kind] > room[kind]:
+			s.quota = scale(asks[c], room[kind], sums[kind])
+		}
+		if b, found := child.limit[r]; found {
+			s.limit = b.of(t.base(parent, r))
+			s.quota = min(s.quota, s.limit)
+		}
+		if b, found := child.lending[r]; found {
+			s.withheld = max(0, s.quota-b.of(s.quota))
+		}
+		left -= s.quota
+		t.divide(child, i)
+	}
+}
+
+// scale returns amount × part ÷ whole, rounded down, where part is at most whole.
+func scale(amount, part, whole int64) int64 {
+	high, low := bits.Mul64(uint64(amount), uint64(part))
+	result, _ := bits.Div64(high, low, uint64(whole))
+	return int64(result)
+}
+
+// Title is how a message refers to the queue.
+func (q *Queue) Title() string {
+	if q.depth == 0 {
+		return "the cluster"
+	}
+	return "queue " + string(q.Name)
+}

@@ -1,0 +1,169 @@
+package share
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Claim weighs one ask against the queues that it might take room from. It is valid until the tree changes.
+type Claim struct {
+	tree *Tree
+	ask  Ask
+	// contested are the resources by which the ask is judged, the most particular first.
+	contested []int
+	rights    map[*Queue]*Right
+	// taken lists the cost of each victim so far, at every level that it counts toward.
+	taken map[level]*haul
+}
+
+type level struct {
+	queue    *Queue
+	resource int
+}
+
+type haul struct {
+	total int64
+	each  []int64
+}
+
+// Right is a claim's ground for taking from one queue.
+type Right struct {
+	// ByQuota is set where the claimant stays within its quota. Otherwise it stays within its entitlement.
+	ByQuota bool
+
+	resource int
+	// mine and theirs are the children of the two queues' common ancestor.
+	leaf, mine, theirs *Queue
+}
+
+// Claim starts weighing an ask.
+func (t *Tree) Claim(ask Ask) *Claim {
+	t.Root()
+	c := &Claim{tree: t, ask: ask}
+	for i, r := range t.resources {
+		if ask.Cost[r] > 0 && (r.IsGPU() || ask.Queue.standings[i].named) {
+			c.contested = append(c.contested, i)
+		}
+	}
+	if len(c.contested) > 1 && t.resources[c.contested[0]] == GPU {
+		if product := slices.IndexFunc(c.contested[1:], func(i int) bool { return t.resources[i].IsGPU() }); product >= 0 {
+			c.contested[0], c.contested[product+1] = c.contested[product+1], c.contested[0]
+		}
+	}
+	return c
+}
+
+func (c *Claim) within(q *Queue, bound func(*standing) int64) bool {
+	return len(c.contested) > 0 && q.Fault == nil && !slices.ContainsFunc(c.contested, func(i int) bool {
+		return q.standings[i].fair()+c.ask.Cost[c.tree.resources[i]] > bound(&q.standings[i])
+	})
+}
+
+func quota(s *standing) int64 { return s.quota }
+func share(s *standing) int64 { return max(s.quota, s.entitlement) }
+
+// Owed reports whether the ask is within the quota of its queue, or of one above it that owes it a share.
+func (c *Claim) Owed() bool {
+	for q := c.ask.Queue; q.Up != nil && c.within(q, share); q = q.Up {
+		if c.within(q, quota) {
+			return true
+		}
+	}
+	return false
+}
+
+// Hopeless reports that the ask has no right against any other queue.
+func (c *Claim) Hopeless() bool { return !c.within(c.ask.Queue, share) }
+
+// Against returns the claim's right to take from another leaf, or nil. The tests hold at every level
+// below the two queues' common ancestor.
+func (c *Claim) Against(leaf *Queue) *Right {
+	right, known := c.rights[leaf]
+	if !known {
+		if c.rights == nil {
+			c.rights, c.taken = map[*Queue]*Right{}, map[level]*haul{}
+		}
+		right = c.weigh(leaf)
+		c.rights[leaf] = right
+	}
+	return right
+}
+
+func (c *Claim) weigh(leaf *Queue) *Right {
+	mine := c.ask.Queue
+	for ; c.within(mine, share); mine = mine.Up {
+		if !mine.Up.Contains(leaf) {
+			continue
+		}
+		for _, i := range c.contested {
+			right := &Right{ByQuota: c.within(mine, quota), resource: i, leaf: leaf, mine: mine, theirs: leaf.above(mine.depth)}
+			if right.theirs != mine && c.allows(right, 1) {
+				return right
+			}
+		}
+		break
+	}
+	return nil
+}
+
+// allows reports whether one more victim of that cost may go. A claimant within its quota takes while
+// the other queue is above its own, so the last victim, which is the largest, may take that below it.
+func (c *Claim) allows(right *Right, cost int64) bool {
+	for q := right.leaf; q != right.theirs.Up; q = q.Up {
+		s, h := &q.standings[right.resource], c.taken[level{q, right.resource}]
+		if h == nil {
+			h = &haul{}
+		}
+		switch left := s.fair() - h.total; {
+		case !right.ByQuota && left-cost < s.entitlement:
+			return false
+		case right.ByQuota && left <= s.quota && (len(h.each) == 0 || left-cost+slices.Max(h.each) <= s.quota):
+			return false
+		}
+	}
+	return true
+}
+
+// Take counts a victim against its queue, and reports false, counting nothing, if the right does not go so far.
+func (c *Claim) Take(right *Right, victim Amounts) bool {
+	r := c.tree.resources[right.resource]
+	// A quota of CPU elsewhere does not undo a guarantee of GPUs.
+	shielded := !r.IsGPU() && victim[GPU] > 0 && !right.leaf.standings[right.resource].named
+	if victim[r] == 0 || shielded || !c.allows(right, victim[r]) {
+		return false
+	}
+	for q := right.leaf; q != right.theirs.Up; q = q.Up {
+		at := level{q, right.resource}
+		if c.taken[at] == nil {
+			c.taken[at] = &haul{}
+		}
+		h := c.taken[at]
+		h.total, h.each = h.total+victim[r], append(h.each, victim[r])
+	}
+	return true
+}
+
+// Return undoes a Take.
+func (c *Claim) Return(right *Right, victim Amounts) {
+	cost := victim[c.tree.resources[right.resource]]
+	for q := right.leaf; q != right.theirs.Up; q = q.Up {
+		h := c.taken[level{q, right.resource}]
+		last := len(h.each) - 1
+		at := last
+		for h.each[at] != cost {
+			at--
+		}
+		h.total, h.each[at], h.each = h.total-cost, h.each[last], h.each[:last]
+	}
+}
+
+// Explain says why the right holds, for the victim's event.
+func (c *Claim) Explain(right *Right) string {
+	r, mine, theirs := c.tree.resources[right.resource], &right.mine.standings[right.resource], &right.theirs.standings[right.resource]
+	word, bound := "entitlement", share
+	if right.ByQuota {
+		word, bound = "quota", quota
+	}
+	return fmt.Sprintf("%s stays within its %s of %s, and %s uses %s where its %[2]s is %[6]s",
+		right.mine.Title(), word, r.Describe(bound(mine)), right.theirs.Title(), r.Quantity(theirs.fair()), r.Quantity(bound(theirs)))
+}

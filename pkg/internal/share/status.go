@@ -1,0 +1,68 @@
+package share
+
+import (
+	"math"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+)
+
+// Statuses returns the status of every declared queue. waiting counts the gangs that wait under a name.
+func (t *Tree) Statuses(waiting func(Name) int) map[Name]v1alpha1.QueueStatus {
+	t.Root()
+	statuses := make(map[Name]v1alpha1.QueueStatus, len(t.specs))
+	for name := range t.specs {
+		statuses[name] = t.status(t.queues[name], waiting)
+	}
+	return statuses
+}
+
+func (t *Tree) status(q *Queue, waiting func(Name) int) v1alpha1.QueueStatus {
+	valid := metav1.Condition{Type: v1alpha1.QueueValid, Status: metav1.ConditionTrue, Reason: "Valid"}
+	if q.Fault != nil {
+		valid.Status, valid.Reason, valid.Message = metav1.ConditionFalse, q.Fault.Reason, q.Fault.Message
+	}
+	type figures = map[v1alpha1.Resource]v1alpha1.Amount
+	status := v1alpha1.QueueStatus{
+		Quota: figures{}, Entitlement: figures{}, Used: figures{}, Borrowed: figures{}, Waiting: figures{},
+		WaitingGangs: q.sum(waiting), Conditions: []metav1.Condition{valid},
+	}
+	own := t.account(q.Name)
+	if own.recent > 0 || len(own.ledgers[Used]) > 0 {
+		status.RecentUse = &v1alpha1.RecentUse{GPUs: math.Round(own.recent*1e6) / 1e6, Time: metav1.NewTime(own.at).Rfc3339Copy()}
+	}
+	for i, r := range t.resources {
+		s := standing{limit: unlimited}
+		if s.ledgers[Used] = own.ledgers[Used][r]; q.Up != nil {
+			s = q.standings[i]
+		}
+		if i > 0 && !s.named && s.limit == unlimited {
+			continue
+		}
+		set := func(in figures, amount int64) { in[v1alpha1.Resource(r)] = v1alpha1.Amount(r.Quantity(amount)) }
+		set(status.Quota, s.quota)
+		set(status.Entitlement, s.entitlement)
+		set(status.Used, s.ledgers[Used])
+		set(status.Borrowed, max(0, s.ledgers[Used]-s.quota))
+		set(status.Waiting, s.ledgers[Waiting])
+		if q.Fault != nil {
+			continue
+		}
+		if asked, _ := t.asked(q, r); asked > s.quota && s.quota < s.limit {
+			status.Conditions[0].Reason = "QuotaScaledDown"
+			status.Conditions[0].Message = "its quota of " + r.Describe(asked) + " and those of its siblings do not all fit " + q.Up.Title()
+		}
+	}
+	return status
+}
+
+func (q *Queue) sum(count func(Name) int) (total int) {
+	if len(q.Children) == 0 {
+		return count(q.Name)
+	}
+	for _, child := range q.Children {
+		total += child.sum(count)
+	}
+	return total
+}

@@ -1,0 +1,261 @@
+package share
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster-scheduler/muster/pkg/apis/keys"
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+)
+
+// Ledger is one kind of entry in a queue's account.
+type Ledger int
+
+const (
+	// Used is what the queue's pods take up on nodes.
+	Used Ledger = iota
+	// Leaving is the part of Used that is on its way out, and Pinned the part that cannot be evicted.
+	Leaving
+	Pinned
+	// Promised is room held for pods that are about to start.
+	Promised
+	// Reserved is room held for a gang that has waited long. It counts toward limits only.
+	Reserved
+	// Waiting is what waiting gangs ask for.
+	Waiting
+	ledgers
+)
+
+// account is kept by name, whether or not such a queue exists.
+type account struct {
+	ledgers [ledgers]Amounts
+	// recent is the decayed mean of used GPUs as of at.
+	recent float64
+	at     time.Time
+}
+
+// Queue is a queue in the tree. It and its figures are valid until the tree's queues or capacity change.
+type Queue struct {
+	Spec
+	Fault    *Fault
+	Children []*Queue
+	// Up is the parent in the tree. It is nil for the root and for a closed queue.
+	Up *Queue
+	// Own stands for the pods of a queue that also has children. It is a leaf of the same name.
+	Own *Queue
+
+	depth     int
+	standings []standing
+	recent    float64
+}
+
+// Tree holds the queues and their accounts.
+type Tree struct {
+	halfLife time.Duration
+	specs    map[Name]Spec
+	accounts map[Name]*account
+	capacity Amounts
+	now      time.Time
+
+	root   *Queue
+	queues map[Name]*Queue
+	// resources index every queue's standings. GPU is first.
+	resources      []Resource
+	built, settled bool
+}
+
+// NewTree returns a tree that has only the default queue. Past use fades by half in each halfLife.
+func NewTree(halfLife time.Duration) *Tree {
+	return &Tree{halfLife: halfLife, specs: map[Name]Spec{}, accounts: map[Name]*account{}, capacity: Amounts{}}
+}
+
+// SetTime must be called before any change that happens later than the last.
+func (t *Tree) SetTime(now time.Time) { t.now = now }
+
+// Set adds or replaces a queue. Its stored history is taken up unless the tree has one of its own.
+func (t *Tree) Set(spec Spec) {
+	if _, known := t.specs[spec.Name]; !known && spec.history != nil {
+		a := t.account(spec.Name)
+		a.recent, a.at = spec.history.GPUs, spec.history.Time.Time
+	}
+	t.specs[spec.Name], t.built = spec, false
+}
+
+// Remove drops a queue. What is charged to it stands.
+func (t *Tree) Remove(name Name) {
+	delete(t.specs, name)
+	t.built = false
+}
+
+// AddCapacity adds to what there is to share. A negative count subtracts.
+func (t *Tree) AddCapacity(amounts Amounts, times int) {
+	t.capacity.Add(amounts, times)
+	t.built = false
+}
+
+// Post adds an entry to a queue's account. A negative count takes it back.
+func (t *Tree) Post(name Name, ledger Ledger, amounts Amounts, times int) {
+	if len(amounts) == 0 {
+		return
+	}
+	a := t.account(name)
+	if ledger == Used {
+		a.recent, a.at = t.recent(a), t.now
+	}
+	a.ledgers[ledger].Add(amounts, times)
+	t.settled = false
+}
+
+func (t *Tree) account(name Name) *account {
+	a := t.accounts[name]
+	if a == nil {
+		a = &account{at: t.now}
+		for i := range a.ledgers {
+			a.ledgers[i] = Amounts{}
+		}
+		t.accounts[name] = a
+	}
+	return a
+}
+
+// recent brings the mean up to now. Use has been constant since it was last stored.
+func (t *Tree) recent(a *account) float64 {
+	kept := math.Exp2(-max(0, t.now.Sub(a.at).Seconds()) / t.halfLife.Seconds())
+	return a.recent*kept + float64(a.ledgers[Used][GPU])/wholeGPU*(1-kept)
+}
+
+// Root returns the cluster as a queue, with every figure up to date.
+func (t *Tree) Root() *Queue {
+	if !t.built {
+		t.build()
+		t.built, t.settled = true, false
+	}
+	if !t.settled {
+		t.settle()
+		t.settled = true
+	}
+	return t.root
+}
+
+// Leaf returns the queue that stands for the pods of that name, or nil if there is none or it is closed.
+// Its figures are as of the last call of Root.
+func (t *Tree) Leaf(name Name) *Queue {
+	if !t.built {
+		t.Root()
+	}
+	q := t.queues[name]
+	if q == nil || q.Up == nil {
+		return nil
+	}
+	return cmp.Or(q.Own, q)
+}
+
+// Admit returns why a namespace with those labels cannot submit to a queue, or nil.
+func (t *Tree) Admit(name Name, namespace string, namespaceLabels labels.Set) error {
+	q := t.Leaf(name)
+	switch declared := t.queues[name]; {
+	case declared == nil:
+		return fmt.Errorf("queue %s does not exist", name)
+	case q == nil:
+		return fmt.Errorf("queue %s is faulty: %s", name, declared.Fault.Message)
+	}
+	for ; q != nil; q = q.Up {
+		if q.namespaces != nil && !q.namespaces.Matches(namespaceLabels) {
+			return fmt.Errorf("the namespaceSelector of queue %s does not admit namespace %s", q.Name, namespace)
+		}
+	}
+	return nil
+}
+
+func (t *Tree) build() {
+	t.root, t.queues = &Queue{}, map[Name]*Queue{}
+	t.queues[keys.DefaultQueue] = &Queue{Spec: Read(&v1alpha1.Queue{})}
+	t.queues[keys.DefaultQueue].Name = keys.DefaultQueue
+	named := map[Resource]bool{}
+	oldestFirst := slices.SortedFunc(maps.Values(t.specs), func(a, b Spec) int { return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.Name, b.Name)) })
+	for i, spec := range oldestFirst {
+		q := &Queue{Spec: spec, Fault: spec.fault}
+		if t.queues[spec.Name] = q; i >= MaxQueues {
+			q.Fault = &Fault{"TooManyQueues", fmt.Sprintf("there are more than %d queues, and this is among the newest", MaxQueues), true}
+			continue
+		}
+		for _, bounds := range []map[Resource]bound{spec.quota, spec.limit, spec.lending} {
+			for r := range bounds {
+				named[r] = true
+			}
+		}
+	}
+	for r := range t.capacity {
+		named[r] = named[r] || r.IsGPU()
+	}
+	maps.DeleteFunc(named, func(r Resource, keep bool) bool { return !keep || r == GPU })
+	t.resources = append([]Resource{GPU}, slices.Sorted(maps.Keys(named))...)
+
+	names := slices.Sorted(maps.Keys(t.queues))
+	faults := make([]*Fault, len(names))
+	for i, name := range names {
+		faults[i] = t.trace(t.queues[name])
+	}
+	for i, name := range names {
+		if q := t.queues[name]; faults[i] != nil {
+			q.Fault = faults[i]
+		} else {
+			q.Up = cmp.Or(t.queues[q.Parent], t.root)
+			q.Up.Children = append(q.Up.Children, q)
+		}
+	}
+	t.root.prepare(len(t.resources))
+	for i := range t.resources {
+		t.allot(i)
+	}
+}
+
+// trace follows a queue's parents, and returns what keeps it from the root.
+func (t *Tree) trace(q *Queue) *Fault {
+	path := []Name{q.Name}
+	for at := q; ; at = t.queues[at.Parent] {
+		switch closed := at.Fault != nil && at.Fault.Closed; {
+		case closed && at == q:
+			return at.Fault
+		case closed:
+			return &Fault{"FaultyParent", fmt.Sprintf("queue %s, above it, is faulty", at.Name), true}
+		case at.Parent == "":
+			return nil
+		case t.queues[at.Parent] == nil:
+			return &Fault{"MissingParent", fmt.Sprintf("queue %s, the parent of %s, does not exist", at.Parent, at.Name), true}
+		case slices.Contains(path, at.Parent):
+			return &Fault{"ParentCycle", fmt.Sprintf("its parents go round in a cycle: %v", append(path, at.Parent)), true}
+		case len(path) == MaxDepth:
+			return &Fault{"TooDeep", fmt.Sprintf("it is more than %d queues deep", MaxDepth), true}
+		}
+		path = append(path, at.Parent)
+	}
+}
+
+func (q *Queue) prepare(resources int) {
+	if q.Up != nil && len(q.Children) > 0 {
+		q.Own = &Queue{Up: q, Spec: Spec{Name: q.Name, weight: 1, ReclaimWithin: q.ReclaimWithin, MinRuntime: q.MinRuntime, ReserveAfter: q.ReserveAfter}}
+		q.Children = append(q.Children, q.Own)
+	}
+	q.standings = make([]standing, resources)
+	for _, child := range q.Children {
+		child.depth = q.depth + 1
+		child.prepare(resources)
+	}
+}
+
+// Contains reports whether other is q or lies below it.
+func (q *Queue) Contains(other *Queue) bool { return other.above(q.depth) == q }
+
+func (q *Queue) above(depth int) *Queue {
+	for q.depth > depth {
+		q = q.Up
+	}
+	return q
+}
