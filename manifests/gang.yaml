@@ -2,15 +2,18 @@
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: train
+  name: hello
 spec:
   completionMode: Indexed
   completions: 4
   parallelism: 4
+  # A drain or an eviction then costs the Job no retry, and its pods are recreated at once.
+  podFailurePolicy:
+    rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]
   template:
     metadata:
       annotations:
-        muster.dev/gang: train
+        muster.dev/gang: hello
         muster.dev/gang-size: "4"
     spec:
       schedulerName: muster

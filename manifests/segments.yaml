@@ -7,6 +7,9 @@ spec:
   completionMode: Indexed
   completions: 6
   parallelism: 6
+  # A drain or an eviction then costs the Job no retry, and its pods are recreated at once.
+  podFailurePolicy:
+    rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]
   template:
     metadata:
       annotations:

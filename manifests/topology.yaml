@@ -8,6 +8,9 @@ spec:
   completionMode: Indexed
   completions: 4
   parallelism: 4
+  # A drain or an eviction then costs the Job no retry, and its pods are recreated at once.
+  podFailurePolicy:
+    rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]
   template:
     metadata:
       annotations:

@@ -92,7 +92,7 @@ func TestUpstreamFilters(t *testing.T) {
 		c.taint("n3", `[{"key":"broken","effect":"NoSchedule"}]`)
 		c.schedule("")
 		c.submit(gang{name: "j", pods: 2, gpus: 8, spec: "nodeSelector: {" + leaf + ": '1'}"})
-		c.expectWaiting("j", "needs 16 GPUs (2 × 8); 8 are free; ruled out: 2 node(s) didn't match Pod's node affinity/selector, 1 node(s) had untolerated taint")
+		c.expectWaiting("j", "needs 16 GPUs (2 × 8); 8 are free where it may run; ruled out: 2 node(s) didn't match Pod's node affinity/selector, 1 node(s) had untolerated taint")
 		c.taint("n3", "null")
 		c.expectOn("j", "n2 n3")
 	})
@@ -166,6 +166,17 @@ func TestUpstreamFilters(t *testing.T) {
 		c.expectWaiting("j", "more than 1 of these 2 pods together")
 		device("n2")
 		c.expectOn("j", "n1 n2")
+	})
+
+	plane.run(t, "a claim allocated for a bind that failed does not tie the pod to that node", func(c *cluster) {
+		c.fleet(1, 3) // The devices of the test before are still on n1 and n2.
+		c.apply("{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: nic}, spec: {spec: {devices: {requests: [{name: nic, exactly: {deviceClassName: nic}}]}}}}")
+		c.denyBinds("object.target.name == 'n1'")
+		c.schedule("")
+		c.submit(gang{name: "j", pods: 1, spec: "resourceClaims: [{name: nic, resourceClaimTemplateName: nic}]"})
+		c.expectWaiting("j", "not there")
+		c.taint("n1", `[{"key":"broken","effect":"NoSchedule"}]`)
+		c.expectOn("j", "n2")
 	})
 
 	plane.run(t, "preferred anti-affinity between members", func(c *cluster) {

@@ -90,7 +90,7 @@ func TestProfiles(t *testing.T) {
 func TestManifests(t *testing.T) {
 	plane := startControlPlane(t)
 	checks := map[string]func(*cluster){
-		"gang.yaml":     func(c *cluster) { c.expectSpan(c.bound("train", 4), corev1.LabelHostname, 1) },
+		"gang.yaml":     func(c *cluster) { c.expectSpan(c.bound("hello", 4), corev1.LabelHostname, 1) },
 		"topology.yaml": func(c *cluster) { c.expectSpan(c.bound("one-leaf", 4), leaf, 1) },
 		"elastic.yaml":  func(c *cluster) { c.expectSpan(c.bound("elastic", 8), leaf, 1) },
 		"serving.yaml":  func(c *cluster) { c.expectSpan(c.bound("serve", 4), leaf, 4) },

@@ -39,9 +39,6 @@ func New() *Cluster {
 	return &Cluster{nodes: map[types.NodeName]*Node{}, labelled: map[fabric.Key]int{}, views: map[view]*Tree{}}
 }
 
-// Size counts the nodes.
-func (c *Cluster) Size() int { return c.size }
-
 // HasLabel reports whether any node is in a domain of that key.
 func (c *Cluster) HasLabel(key fabric.Key) bool { return c.labelled[key] > 0 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 // maxTrees bounds the work of one charge, however many different keys tenants name.
-const maxTrees = 8
+const maxTrees = 48
 
 // Tree arranges every node by one list of levels. The root has depth 0, the widest level depth 1,
 // and each node is a domain of its own below the narrowest.

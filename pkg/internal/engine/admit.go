@@ -14,12 +14,13 @@ import (
 
 const (
 	// maxSubstitutions bounds how often one turn sets aside the pods that found no node, to try others in their place.
-	maxSubstitutions = 4
+	maxSubstitutions = 8
 	// pausePerQuestion keeps a gang that is costly to refuse from taking up the scheduler. It is many
-	// times what a question to the rules takes.
-	pausePerQuestion = 100 * time.Microsecond
-	// freeQuestions cost too little to pause for.
-	freeQuestions = 100
+	// times what a question to the rules takes. Others may pass a paused gang, so freeQuestions is high.
+	pausePerQuestion = 50 * time.Microsecond
+	freeQuestions    = 10_000
+	// recheckEvery covers what no event tells of, such as an extender that changes its mind.
+	recheckEvery = time.Minute
 )
 
 // admit gives a gang its turn, and reports whether any of it was placed.
@@ -82,9 +83,12 @@ func (e *Engine) findRoom(g *gang) ([]planner.Assignment, *planner.Refusal) {
 	}
 	total, refusal, candidates := *first, first, slices.Clone(g.candidates)
 	for range maxSubstitutions {
-		culprit := refusal.Pod
+		culprit, numbered := e.pods[refusal.Pod.UID], g.segments()
 		candidates = slices.DeleteFunc(candidates, func(p *pod) bool {
-			return p.UID == culprit.UID || refusal.Cause == planner.NoRoom && p.Traits == culprit.Traits
+			if numbered != nil {
+				return numbered[p] == numbered[culprit]
+			}
+			return p == culprit || p.Traits == culprit.Traits && p.Traits.Coupling == workload.Independent
 		})
 		other := e.ask(g, candidates)
 		if other == nil {
@@ -102,7 +106,7 @@ func (e *Engine) plan(g *gang, d *demand) ([]planner.Assignment, *planner.Refusa
 	shareable := d.signature != "" && len(g.holds) == 0
 	if known := e.refusals[d.signature]; shareable && known != nil {
 		refusal := *known
-		refusal.Pod = d.Pods[0].Pod
+		refusal.Pod, refusal.Effort = d.Pods[0].Pod, 0
 		return nil, &refusal
 	}
 	request := d.Request
@@ -121,7 +125,7 @@ func (e *Engine) plan(g *gang, d *demand) ([]planner.Assignment, *planner.Refusa
 		}
 	}
 	assignments, refusal := planner.Place(e.cluster, e.rules, request)
-	if shareable && refusal != nil && refusal.Cause == planner.NoRoom && refusal.Effort == 0 {
+	if shareable && refusal != nil && refusal.General {
 		e.refusals[d.signature] = refusal
 	}
 	return assignments, refusal
@@ -148,7 +152,9 @@ func (e *Engine) turnAway(g *gang, refusal *planner.Refusal) {
 	case refusal.Effort > freeQuestions:
 		g.notBefore = e.now.Add(min(time.Duration(refusal.Effort)*pausePerQuestion, lastRetry))
 	}
-	e.line.park(g)
+	if e.line.park(g); !refusal.General {
+		e.line.resumeBy(e.now.Add(recheckEvery))
+	}
 }
 
 func (e *Engine) place(g *gang, assignments []planner.Assignment) {
@@ -158,9 +164,11 @@ func (e *Engine) place(g *gang, assignments []planner.Assignment) {
 	if g.stride *= 2; g.stride >= len(g.candidates) {
 		g.stride = 0
 	}
+	g.progress = e.now
 	action := Place{Gang: g.id, Bindings: make([]Binding, len(assignments))}
 	for i, a := range assignments {
 		p, marks := e.pods[a.Pod.UID], workload.Marks{Rank: workload.NoRank}
+		marks.Terms = &workload.Terms{GangName: p.GangName, Role: p.Role, Spec: g.spec}
 		if g.id.Lone == "" {
 			marks.Run = g.run
 		}

@@ -43,11 +43,11 @@ func (g *gang) segments() segments {
 		if p.Rank != workload.NoRank || !p.holdsNode() {
 			p.rank = p.Rank
 		}
-		taken.Insert(rank{series{p.Settings.Role, p.Owner}, p.rank})
+		taken.Insert(rank{series{p.Role, p.Owner}, p.rank})
 	}
 	numbered, numbers, free := segments{}, map[rank]planner.Segment{}, map[series]workload.Rank{}
 	for _, p := range members {
-		s := series{p.Settings.Role, p.Owner}
+		s := series{p.Role, p.Owner}
 		for ; p.rank == workload.NoRank; free[s]++ {
 			if !taken.Has(rank{s, free[s]}) {
 				p.rank = free[s]
@@ -93,7 +93,7 @@ func (e *Engine) ask(g *gang, candidates []*pod) *demand {
 func (c *census) minimum(candidates []*pod) sets.Set[*pod] {
 	chosen, present := sets.New[*pod](), maps.Clone(c.present)
 	for _, p := range candidates {
-		if role := p.Settings.Role; present[role] < c.spec.RoleSizes[role] {
+		if role := p.Role; present[role] < c.spec.RoleSizes[role] {
 			chosen.Insert(p)
 			present[role]++
 		}

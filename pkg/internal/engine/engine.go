@@ -41,7 +41,9 @@ type Engine struct {
 	touched []*gang
 	line    line
 	alarms  alarms
-	// refusals are those that room alone decided, since room last changed.
+	// recheckAt is when refused gangs are tried again though nothing is known to have changed.
+	recheckAt time.Time
+	// refusals are the general ones since room or rules last changed.
 	refusals map[signature]*planner.Refusal
 
 	now     time.Time
@@ -81,13 +83,17 @@ func (e *Engine) Step(now time.Time, events ...Event) (actions []Action, wake ti
 	}
 	clear(e.touched)
 	e.touched = e.touched[:0]
+	if !e.recheckAt.IsZero() && !e.recheckAt.After(now) {
+		e.recheckAt = time.Time{}
+		e.roomGrew()
+	}
 	e.line.resume(now)
 	for g := e.line.next(); g != nil; g = e.line.next() {
 		if e.admit(g) {
 			return e.actions, now
 		}
 	}
-	return e.actions, earliest(e.alarms.next(), e.line.resumeAt)
+	return e.actions, earliest(e.alarms.next(), e.line.resumeAt, e.recheckAt)
 }
 
 func (e *Engine) apply(event Event) {
@@ -112,7 +118,7 @@ func (e *Engine) apply(event Event) {
 	case RulesChanged:
 		e.roomGrew()
 		// The rules' own caches may hear of the change after we do.
-		e.line.resumeBy(e.now.Add(refreshAfter))
+		e.recheckAt = earliest(e.recheckAt, e.now.Add(refreshAfter))
 	}
 }
 

@@ -35,6 +35,9 @@ type gang struct {
 	// said is the last refusal, to the pods that wait now.
 	said string
 
+	// settledAt is when no more members are expected.
+	settledAt time.Time
+
 	// These follow from attempts that failed or were costly.
 	notBefore time.Time
 	backoff   time.Duration
@@ -67,28 +70,26 @@ func (e *Engine) review(g *gang) {
 	live := g.count()
 	g.present = e.countSuccesses(g, live)
 	for _, p := range g.holders {
-		g.present[p.Settings.Role]++
+		g.present[p.Role]++
 	}
-	spec, fault := workload.Agree(podsOf(live))
-	if fault == nil {
-		g.spec = spec
-	} else if len(g.holders) > 0 {
-		// A faulty newcomer must neither break a running gang nor shield a broken one.
-		g.spec, _ = workload.Agree(podsOf(g.holders))
-	}
+	fault := g.agree(live)
 	if e.tend(g) {
 		e.review(g)
 		return
 	}
-	e.alarms.set(g, earliest(g.nextDeadline(), g.retryAt(e.now)))
-	switch missing := g.shortfall(); {
-	case len(g.members) == 0 && len(g.succeeded) == 0 && !g.running:
+	if len(g.members) == 0 && len(g.succeeded) == 0 && !g.running {
+		e.alarms.set(g, time.Time{})
 		delete(e.gangs, g.id)
+		return
+	}
+	e.alarms.set(g, earliest(g.nextDeadline(), e.ahead(g.notBefore), e.ahead(g.settledAt)))
+	switch missing := g.shortfall(); {
 	case len(g.candidates) == 0:
 	case fault != nil:
 		e.refuse(g, reasons.InvalidGang, fmt.Sprintf("%s is invalid: %v", g.id, fault))
 	case g.absentees() != "":
 		e.refuse(g, reasons.WaitingForMembers, fmt.Sprintf("%s %s", g.id, g.absentees()))
+	case g.settledAt.After(e.now):
 	case g.notBefore.After(e.now):
 		if g.setback != "" {
 			e.refuse(g, reasons.SchedulerError, g.setback)
@@ -98,6 +99,16 @@ func (e *Engine) review(g *gang) {
 	default:
 		e.line.add(g, missing)
 	}
+}
+
+// agree works out the gang's spec. What its holders agreed on stands for the whole run, so a faulty
+// newcomer neither breaks a running gang nor shields a broken one.
+func (g *gang) agree(live []*pod) (fault error) {
+	g.agreed, _ = workload.Agree(g.agreed, podsOf(g.holders))
+	if g.spec, fault = workload.Agree(g.agreed, podsOf(live)); fault != nil {
+		return fault
+	}
+	return g.spec.Check()
 }
 
 // count sorts the members into the census, and returns those that are not leaving.
@@ -129,9 +140,10 @@ func (g *gang) count() (live []*pod) {
 	return live
 }
 
-func (g *gang) retryAt(now time.Time) time.Time {
-	if g.notBefore.After(now) {
-		return g.notBefore
+// ahead returns the time if it is still to come, or else zero.
+func (e *Engine) ahead(t time.Time) time.Time {
+	if t.After(e.now) {
+		return t
 	}
 	return time.Time{}
 }
@@ -149,7 +161,7 @@ func (c *census) shortfall() int {
 func (c *census) absentees() string {
 	exist := maps.Clone(c.present)
 	for _, p := range c.candidates {
-		exist[p.Settings.Role]++
+		exist[p.Role]++
 	}
 	var gates string
 	if c.gated > 0 {

@@ -87,6 +87,18 @@ func TestElasticGangStartsWhereItCanGrow(t *testing.T) {
 	w.expectOn("j", "n4 n5 n6 n7")
 }
 
+func TestRequiredDomainIsChosenOnceAJobsPodsHaveArrived(t *testing.T) {
+	w := newWorld(t).fleet(1, 2, 4)
+	w.occupy(8, "n0", "n1")
+	j := job("j", 4, 8).size(2).with(keys.TopologyRequired, leaf).ownedBy("job")
+	for i := range j.pods {
+		w.create(j.pod(i))
+		w.run(arrivalsSettle / 2)
+	}
+	w.run(arrivalsSettle)
+	w.expectOn("j", "n4 n5 n6 n7")
+}
+
 func TestSurplusTakesAllTheRoomThereIs(t *testing.T) {
 	w := newWorld(t).fleet(1, 2, 4)
 	w.submit(job("j", 100, 1).size(3))
@@ -100,7 +112,8 @@ func TestMembersThatRepelEachOther(t *testing.T) {
 	w.rules.tainted["n4"], w.rules.tainted["n5"] = true, true
 	w.submit(job("hosts", 2, 1).apart(corev1.LabelHostname), job("leaves", 3, 1).apart(leaf))
 	w.expectOn("hosts", "n0 n1")
-	w.expectWhy("leaves", "Unschedulable: gang leaves needs 3 GPUs (3 × 1); no way was found to fit more than 2 of these 3 pods together; "+
+	w.expectWhy("leaves", "Unschedulable: gang leaves needs 3 GPUs (3 × 1); no way was found to fit more than 2 of these 3 pods together: "+
+		"no node with room suits pod leaves-2; "+
 		"ruled out: 4 node(s) were too near a sibling, 2 node(s) were tainted")
 
 	delete(w.rules.tainted, "n5")
@@ -114,7 +127,7 @@ func TestMembersThatRepelEachOther(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	gated := func(p *corev1.Pod) { p.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "hold"}} }
 	for want, jobs := range map[string][]jobSpec{
-		"Unschedulable: gang j needs 32 GPUs (4 × 8); 28 are free; ruled out: 1 node(s) were tainted": {job("j", 4, 8)},
+		"Unschedulable: gang j needs 32 GPUs (4 × 8); 28 are free where it may run; ruled out: 1 node(s) were tainted": {job("j", 4, 8)},
 		"Unschedulable: gang j needs 24 GPUs (3 × 8); the nodes have room for 2 such pods; ruled out: 1 node(s) were tainted": {
 			job("j", 3, 8),
 		},
@@ -176,4 +189,35 @@ func TestFixingAKeyStartsTheGang(t *testing.T) {
 	w.announce(w.pods["j-1"])
 	w.run(0)
 	w.expectOn("j", "n0 n0")
+}
+
+func TestOneStuckPodDoesNotStandForItsLike(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 4)
+	w.occupy(8, "n0")
+	w.submit(job("j", 4, 8).size(2).edit(func(p *corev1.Pod) { p.Spec.Volumes = []corev1.Volume{{Name: "n" + p.Name[2:]}} }))
+	w.expectOn("j", "n1 n2 n3")
+}
+
+func TestMissingClaimIsTheObstacleOnAFullClusterToo(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 1)
+	w.occupy(8, "n0")
+	w.rules.veto = &planner.Objection{Kind: planner.NoNode, Reason: "no such claim"}
+	w.submit(job("j", 1, 8).edit(func(p *corev1.Pod) { p.Spec.Volumes = []corev1.Volume{{Name: "n0"}} }))
+	w.expectWhy("j", "Blocked: gang j cannot start, because of pod j-0: no such claim")
+
+	w.remove("on-n0")
+	w.run(0)
+	w.rules.veto = nil // No event tells of this.
+	w.run(recheckEvery)
+	w.expectOn("j", "n0")
+}
+
+func TestGangThatRulesOutManyNodesKeepsItsTurn(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 300)
+	w.node("rare", 8, "model", "rare")
+	w.occupy(8, "rare")
+	w.submit(job("high", 1, 8).on("model", "rare").priority(9))
+	w.remove("on-rare")
+	w.submit(job("low", 1, 8).on("model", "rare"))
+	w.expectOn("high", "rare")
 }

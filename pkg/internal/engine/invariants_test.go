@@ -148,7 +148,7 @@ func TestInvariantsHoldThroughAnyHistory(t *testing.T) {
 
 		w.engine, w.onPlace = old, nil
 		w.remove(slices.Collect(maps.Keys(w.pods))...)
-		w.run(keepRoomFor)
+		w.run(replacementWait)
 		checkEmpty(t, old)
 	})
 }

@@ -83,8 +83,9 @@ func (e *Engine) confirm(p *pod, news *workload.Pod) {
 		return
 	}
 	if expected {
-		// A review costs in proportion to the gang, and only the last bind can change its outcome.
-		if p.gang.unconfirmed--; p.gang.unconfirmed > 0 {
+		// A review costs in proportion to the gang. Until the last bind, the alarm for a stall will do.
+		p.gang.progress = e.now
+		if p.gang.unconfirmed--; p.gang.unconfirmed > 0 && !p.gang.stalledAt.IsZero() {
 			return
 		}
 	} else {
@@ -94,10 +95,17 @@ func (e *Engine) confirm(p *pod, news *workload.Pod) {
 	e.touch(p.gang)
 }
 
+// arrivalsSettle outlasts the gaps between a controller's batches of pods. A required domain is chosen
+// once, so it should not be chosen for the first few pods of an elastic gang.
+const arrivalsSettle = 250 * time.Millisecond
+
 func (e *Engine) join(p *pod) {
 	if p.Profile != "" {
 		p.gang = e.gang(p.Gang)
 		p.gang.members = append(p.gang.members, p)
+		if p.Owner.UID != "" && p.Node == "" && p.Topology.Required != "" && !p.gang.running {
+			p.gang.settledAt = e.now.Add(arrivalsSettle)
+		}
 		e.touch(p.gang)
 	}
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -9,7 +10,11 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
+
+// replacementWait outlasts the longest back-off of a Job.
+const replacementWait = 10 * time.Minute
 
 // repair is the state of a gang that has started and is below its minimum.
 type repair struct {
@@ -17,12 +22,15 @@ type repair struct {
 	holds []hold
 	// releaseAt is when the gang is given up, unless it is whole by then.
 	releaseAt time.Time
+	// progress is when a bind was last ordered or seen, and stalledAt when those left are given up.
+	progress, stalledAt time.Time
 	// endAt is when a run that has lost its last member stops waiting for a replacement.
 	endAt time.Time
 }
 
 // hold is room that is booked with no pod in it.
 type hold struct {
+	of     types.UID
 	node   types.NodeName
 	amount capacity.Resources
 	until  time.Time
@@ -33,25 +41,26 @@ func (r *repair) nextDeadline() time.Time {
 	if len(r.holds) > 0 {
 		expiry = r.holds[0].until
 	}
-	return earliest(expiry, r.releaseAt, r.endAt)
+	return earliest(expiry, r.releaseAt, r.stalledAt, r.endAt)
 }
 
 // keepRoom holds the room that a member is about to give up. The review that follows in the same
 // Step drops the hold unless the gang turns out to need it.
 func (e *Engine) keepRoom(p *pod) {
-	if p.gang != nil && p.node != "" && p.gang.id.Lone == "" {
-		p.gang.holds = append(p.gang.holds, hold{p.node, p.Requests, e.now.Add(e.profiles[p.Profile].KeepRoomFor)})
+	if p.gang != nil && p.node != "" && p.gang.id.Lone == "" && e.succeeded[p.UID] == nil {
+		p.gang.holds = append(p.gang.holds, hold{p.UID, p.node, p.Requests, e.now.Add(e.profiles[p.Profile].KeepRoomFor)})
 		e.cluster.Charge(p.node, p.Requests)
 	}
 }
 
-// dropHolds gives up the gang's oldest holds.
-func (e *Engine) dropHolds(g *gang, count int) {
-	for _, h := range g.holds[:count] {
-		e.cluster.Refund(h.node, h.amount)
-		e.roomGrew()
-	}
-	g.holds = g.holds[count:]
+func (e *Engine) dropHolds(g *gang, drop func(hold) bool) {
+	g.holds = slices.DeleteFunc(g.holds, func(h hold) bool {
+		if drop(h) {
+			e.cluster.Refund(h.node, h.amount)
+			e.roomGrew()
+		}
+		return drop(h)
+	})
 }
 
 // tend keeps a gang from staying partly bound. It reports whether the census must be taken again.
@@ -59,12 +68,12 @@ func (e *Engine) tend(g *gang) (changed bool) {
 	profile, missing := e.profiles[g.spec.Profile], g.shortfall()
 	broken := missing > 0 && len(g.holders) > 0
 
-	expired := len(g.holds)
-	if i := slices.IndexFunc(g.holds, func(h hold) bool { return h.until.After(e.now) }); broken && i >= 0 {
-		expired = max(i, len(g.holds)-missing)
-	}
-	e.dropHolds(g, expired)
+	e.dropHolds(g, func(h hold) bool { return !broken || !h.until.After(e.now) })
 	e.recordDeleted(g)
+	if e.stalled(g, profile) {
+		e.release(g, profile)
+		return true
+	}
 
 	switch {
 	case len(g.holders) == 0:
@@ -92,6 +101,28 @@ func (e *Engine) tend(g *gang) (changed bool) {
 	return true
 }
 
+// stalled reports whether the gang is partly bound by binds that hang, as on a volume that does not come.
+// The time runs from the last progress, since a large gang's binds may rightly take longer.
+func (e *Engine) stalled(g *gang, profile Profile) bool {
+	if g.stalledAt = g.progress.Add(profile.RepairTimeout); g.unconfirmed > 0 && g.stalledAt.After(e.now) {
+		return false
+	}
+	g.stalledAt = time.Time{}
+	if g.unconfirmed == 0 || g.unconfirmed == len(g.holders) {
+		return false
+	}
+	confirmed := census{spec: g.spec, present: maps.Clone(g.present)}
+	for _, p := range g.holders {
+		if p.state == binding {
+			confirmed.present[p.Role]--
+		}
+	}
+	if confirmed.shortfall() > 0 {
+		g.present = confirmed.present
+	}
+	return g.shortfall() > 0
+}
+
 // settleRun ends the run of a gang that has no member on a node, unless the run has successes and
 // the remaining members exist or may yet be recreated. It reports whether it did.
 func (e *Engine) settleRun(g *gang, profile Profile) (ended bool) {
@@ -102,9 +133,16 @@ func (e *Engine) settleRun(g *gang, profile Profile) (ended bool) {
 	case finished > 0 && slices.ContainsFunc(g.members, stays):
 		g.endAt = time.Time{}
 		return false
-	case finished > g.deleted.Total() && g.shortfall() > 0 && len(g.candidates)+g.gated == 0:
+	case finished > 0 && g.shortfall() > 0 && len(g.candidates)+g.gated == 0:
+		// New bare pods cannot be told from replacements, so their run is soon over.
+		wait := replacementWait
+		if g.owners.Has(workload.Owner{}) {
+			if wait = profile.KeepRoomFor; finished == g.deleted.Total() {
+				break
+			}
+		}
 		if g.endAt.IsZero() {
-			g.endAt = e.now.Add(profile.KeepRoomFor)
+			g.endAt = e.now.Add(wait)
 		}
 		if g.endAt.After(e.now) {
 			return false

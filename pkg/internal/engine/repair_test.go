@@ -184,3 +184,89 @@ func TestResizedPodIsChargedAtItsNewSize(t *testing.T) {
 	w.run(0)
 	w.expectOn("b", "n0")
 }
+
+func TestGangDeletedWhileBackingOffLeavesItsSuccessorAlone(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 2)
+	w.refuseBind = func(Binding) bool { return true }
+	w.submit(job("j", 2, 8))
+	w.remove("j-0", "j-1")
+	w.run(0)
+	w.refuseBind = nil
+	w.submit(job("j", 2, 8))
+	w.run(time.Minute)
+	w.succeed("j-0")
+	w.run(time.Hour)
+	w.expectOn("j", "n1")
+}
+
+func TestSpecOutlivesTheMemberThatSetIt(t *testing.T) {
+	for name, jobs := range map[string][]jobSpec{
+		"size": {job("j", 1, 8).size(3), job("j", 2, 8).from(1).without(keys.GangSize)},
+		"role": {job("j", 1, 8).size(2).role("head", 1), job("j", 2, 8).from(1).role("worker", 1)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t).fleet(1, 1, 3)
+			w.submit(jobs...)
+			w.remove("j-0")
+			w.crash()
+			w.run(repairTimeout)
+			w.expectEvicted("j-1 j-2")
+		})
+	}
+}
+
+func TestASuccessDoesNotCostALostMemberItsRoom(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 2)
+	w.submit(job("j", 2, 8).size(3), job("j", 1, 0).from(2).size(3), job("rival", 1, 8))
+	w.remove("j-0")
+	w.run(time.Second)
+	w.succeed("j-2")
+	w.run(time.Second)
+	w.expectOn("rival", "")
+}
+
+func TestDeletedSuccessesCountForAJobsLateReplacement(t *testing.T) {
+	w, j := newWorld(t).fleet(1, 1, 3), job("j", 3, 8).ownedBy("one")
+	w.submit(j)
+	w.succeed("j-0", "j-1")
+	w.run(0)
+	w.remove("j-0", "j-1", "j-2")
+	w.run(6 * time.Minute)
+	w.create(j.pod(2))
+	w.run(0)
+	w.expectOn("j", "n0")
+}
+
+func TestJobThatWaitsBehindOneOfTheSameNameStartsWhole(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 2)
+	w.submit(job("j", 2, 8).ownedBy("first"))
+	w.submit(job("j", 2, 8).from(2).ownedBy("second"))
+	w.succeed("j-0", "j-1")
+	w.occupy(8, "n0")
+	w.run(0)
+	w.expectOn("j", "")
+}
+
+func TestBindThatHangsReleasesTheGang(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 2)
+	w.queue(job("j", 2, 8))
+	w.step()
+	w.bind()
+	w.binds = nil
+	w.run(repairTimeout - time.Second)
+	w.expectEvicted("")
+	w.run(time.Second)
+	w.expectEvicted("j-0 j-1")
+}
+
+func TestSpareSegmentStandsInForOneThatCannotReturn(t *testing.T) {
+	w := newWorld(t).fleet(1, 3, 2)
+	w.occupy(8, "n4", "n5")
+	j := job("j", 6, 8).size(4).segments(2).ownedBy("one")
+	w.submit(j)
+	w.remove("j-1", "on-n4", "on-n5")
+	w.rules.tainted["n1"] = true
+	w.create(j.pod(1))
+	w.run(time.Hour)
+	w.expectOn("j", "n0 n2 n3 n4 n5")
+}

@@ -9,7 +9,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
-// testRules knows taints, node selectors, anti-affinity within a gang, and one score for each node.
+// testRules knows taints, node selectors, volumes named after their node, anti-affinity within a gang, and one score for each node.
 type testRules struct {
 	world     *world
 	tainted   map[types.NodeName]bool
@@ -25,13 +25,16 @@ func (r *testRules) Check(pod *workload.Pod, node types.NodeName) *planner.Objec
 		return r.veto
 	}
 	if r.tainted[node] {
-		return &planner.Objection{Reason: "node(s) were tainted"}
+		return &planner.Objection{Reason: "node(s) were tainted", General: true}
 	}
 	spec := r.world.pods[pod.Name].Spec
 	for label, value := range spec.NodeSelector {
 		if r.world.nodes[node].Labels[label] != value {
 			return &planner.Objection{Reason: "node(s) were not selected"}
 		}
+	}
+	if len(spec.Volumes) > 0 && spec.Volumes[0].Name != string(node) {
+		return &planner.Objection{Reason: "node(s) lacked the volume"}
 	}
 	if spec.Affinity == nil {
 		return nil

@@ -17,7 +17,8 @@ type successes struct {
 	// running is set from the first Place until no member is left to finish. The run names that time.
 	running bool
 	run     workload.Run
-	// owners are the controllers that have had members during the run. Bare pods count as one.
+	agreed  workload.Spec
+	// owners are the controllers that have had members on nodes during the run. Bare pods count as one.
 	owners sets.Set[workload.Owner]
 
 	succeeded map[types.UID]*workload.Pod
@@ -53,6 +54,7 @@ func (e *Engine) addSuccess(p *workload.Pod) {
 		g.succeeded = map[types.UID]*workload.Pod{}
 	}
 	g.succeeded[p.UID], e.succeeded[p.UID] = p, g
+	e.dropHolds(g, func(h hold) bool { return h.of == p.UID })
 	e.touch(g)
 }
 
@@ -66,7 +68,7 @@ func (e *Engine) deleteSuccess(uid types.UID) {
 	delete(e.succeeded, uid)
 	e.touch(g)
 	// Past the gang's size a higher count changes nothing, and would cost a write each time.
-	if role := p.Settings.Role; g.running && p.Marks.Run == g.run && g.deleted[role] < max(g.spec.Size, g.spec.RoleSizes[role]) {
+	if role := p.Role; g.running && p.Marks.Run == g.run && g.deleted[role] < max(g.spec.Size, g.spec.RoleSizes[role]) {
 		g.adopt(workload.Marks{Run: g.run, Finished: workload.Headcount{role: g.deleted[role] + 1}})
 		g.carrier = nil
 	}
@@ -80,8 +82,11 @@ func (e *Engine) countSuccesses(g *gang, live []*pod) workload.Headcount {
 	for _, p := range live {
 		owners.Insert(p.Owner)
 	}
-	if len(g.holders) > 0 {
-		g.owners = owners.Union(g.owners)
+	if g.owners == nil {
+		g.owners = sets.New[workload.Owner]()
+	}
+	for _, p := range g.holders {
+		g.owners.Insert(p.Owner)
 	}
 	owners.Delete(workload.Owner{})
 	for uid, p := range g.succeeded {
@@ -89,7 +94,7 @@ func (e *Engine) countSuccesses(g *gang, live []*pod) workload.Headcount {
 			continue // It counts as a holder until its PodGone comes.
 		}
 		if g.running && p.Marks.Run == g.run || owners.Has(p.Owner) {
-			count[p.Settings.Role]++
+			count[p.Role]++
 		}
 	}
 	return count

@@ -139,3 +139,13 @@ func TestSpread(t *testing.T) {
 		w.expectOn("b", "n4 n4")
 	})
 }
+
+func TestRequiredKeyMayCutAcrossSegmentDomains(t *testing.T) {
+	w := newWorld(t)
+	for i := range 4 {
+		w.node(fmt.Sprint("n", i), 8, clique, "a", leaf, fmt.Sprint(i/2))
+	}
+	w.node("cpu", 0, leaf, "0")
+	w.submit(job("j", 4, 8).with(keys.TopologyRequired, clique).segments(2))
+	w.expectOn("j", "n0 n1 n2 n3")
+}

@@ -14,7 +14,9 @@ const (
 
 // Constraints are the keys that one gang names. Any may be empty.
 type Constraints struct {
-	Required, Segment, Preferred Key
+	Required  Key `json:"required,omitempty"`
+	Segment   Key `json:"segment,omitempty"`
+	Preferred Key `json:"preferred,omitempty"`
 }
 
 // Levels orders the keys by which a gang sees the nodes, widest first. They are the configured keys,
@@ -32,8 +34,9 @@ func Levels(nodes []Labels, configured []Key, gang Constraints) []Key {
 		}
 		at := naturalPlace(holders, levels, key)
 		// A key that cut across a hard constraint's domains would refuse placements that keep it.
+		// The required key does no harm there, since the gang stays within one value of it.
 		for _, hard := range []Key{gang.Required, gang.Segment} {
-			if i := slices.Index(levels, hard); i >= at && splits(carrying(nodes, hard), levels[:i+1], key) {
+			if i := slices.Index(levels, hard); key != gang.Required && i >= at && splits(carrying(nodes, hard), levels[:i+1], key) {
 				at = i + 1
 			}
 		}

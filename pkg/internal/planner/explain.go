@@ -21,9 +21,10 @@ type Refusal struct {
 	Pod *workload.Pod
 	// Detail follows the gang's name: "needs 32 GPUs (4 × 8); 24 are free".
 	Detail string
-	// Effort counts the questions that the rules were asked before the refusal was certain. If it is 0,
-	// room alone decided, and would for any request like this one.
+	// Effort counts the questions that were put to the rules.
 	Effort int
+	// General is set if any request for as many pods of the same classes would be refused too.
+	General bool
 }
 
 // Cause is the kind of a refusal.
@@ -42,11 +43,22 @@ const (
 const maxListed = 3
 
 func (p *plan) explain() *Refusal {
-	r := &Refusal{Effort: p.effort}
-	classes := groupBy(p.everyPod(), p.class)
+	classes, spots := groupBy(p.everyPod(), p.class), p.tree.Root().Spots
 	for _, pods := range classes {
-		p.survey(pods[0]).perNode = 0 // A guess is no ground for a message.
+		pod := p.Pods[pods[0]].Pod
+		if pod.Traits.Coupling == workload.Independent {
+			p.survey(pods[0]).perNode = 0 // A guess is no ground for a message.
+			continue
+		}
+		// One coupled pod's answers say nothing of its siblings'. One question finds what no node would cure.
+		p.surveys[p.class(pods[0])] = &survey{}
+		if len(spots) > 0 {
+			if objection := p.rules.Check(pod, spots[0].Node.Name); objection != nil {
+				p.note(rejection{seat: seat{pods[0], spots[0]}, Objection: *objection})
+			}
+		}
 	}
+	r := &Refusal{Effort: p.effort, General: p.coupling == workload.Independent && !p.personal}
 	if p.fatal != nil {
 		r.Pod, r.Cause = p.Pods[p.fatal.pod].Pod, Blocked
 		if p.fatal.Kind == Failure {
@@ -75,7 +87,11 @@ func (p *plan) obstacle(classes [][]int) (pod int, detail string) {
 		for _, name := range total.Names() {
 			if free := p.free(name, classes); free < total[name] {
 				pod = slices.MaxFunc(classes, func(a, b []int) int { return cmp.Compare(p.request(a[0], name), p.request(b[0], name)) })[0]
-				return pod, fmt.Sprintf("needs %s; %s%s", p.amount(name, everyone), areFree(name, free), p.ruledOut(pod))
+				others := p.ruledOut(pod, p.tree.Root())
+				if others != "" {
+					others = " where it may run" + others
+				}
+				return pod, fmt.Sprintf("needs %s; %s%s", p.amount(name, everyone), areFree(name, free), others)
 			}
 		}
 	}
@@ -86,7 +102,11 @@ func (p *plan) obstacle(classes [][]int) (pod int, detail string) {
 		}
 	}
 	if end := p.deadEnd; end != nil {
-		return end.pod, fmt.Sprintf("%s; no way was found to fit more than %d of these %d pods together%s", needs, end.seated, len(p.Pods), list(end.reasons))
+		needs += "; "
+		if end.seated > 0 {
+			needs += fmt.Sprintf("no way was found to fit more than %d of these %d pods together: ", end.seated, len(p.Pods))
+		}
+		return end.pod, fmt.Sprintf("%sno node with room suits pod %s%s", needs, p.Pods[end.pod].Pod.Name, list(end.reasons))
 	}
 	return 0, needs + "; there is room for each kind of pod, but not for all together"
 }
@@ -146,7 +166,11 @@ func (p *plan) shortfall(b *batch, mixed bool) (text string, found bool) {
 	default:
 		text = fmt.Sprintf("the best %s has room for %s", noun, room)
 	}
-	return text + p.lacking(pod, best) + p.ruledOut(pod), true
+	open := p.tree.Root()
+	if p.near(best) {
+		open = best
+	}
+	return text + p.lacking(pod, best) + p.ruledOut(pod, open), true
 }
 
 // lacking names what keeps a pod off nodes that have enough of its main resource.
@@ -236,10 +260,12 @@ func (p *plan) constraints() (text string) {
 	return text
 }
 
-func (p *plan) ruledOut(pod int) string {
+func (p *plan) ruledOut(pod int, scope *cluster.Domain) string {
 	reasons := map[string]int{}
-	for _, reason := range p.surveys[p.class(pod)].barred {
-		reasons[reason]++
+	for spot, reason := range p.surveys[p.class(pod)].barred {
+		if scope.Contains(spot) {
+			reasons[reason]++
+		}
 	}
 	return list(reasons)
 }

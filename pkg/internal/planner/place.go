@@ -90,7 +90,7 @@ func (p *plan) withSpare() layout {
 	request.Pods, request.Spare = slices.Concat(p.Pods, p.Spare), nil
 	all := newPlan(p.cluster, p.rules, request)
 	seats := all.negotiate()
-	if seats == nil {
+	if p.effort += all.effort; seats == nil {
 		return nil
 	}
 	seats = slices.DeleteFunc(all.prefer(seats), func(s seat) bool { return s.pod >= len(p.Pods) })

@@ -46,6 +46,8 @@ type plan struct {
 	deadEnd *deadEnd
 	// effort counts the questions put to the rules.
 	effort int
+	// personal is set once the rules have objected to something that is the pod's own, such as its labels.
+	personal bool
 }
 
 // step is a tentative seat, with what it takes to undo it.

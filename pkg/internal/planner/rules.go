@@ -23,6 +23,8 @@ type Rules interface {
 type Objection struct {
 	Kind   ObjectionKind
 	Reason string
+	// General is set where the objection holds for every pod of the class.
+	General bool
 }
 
 // ObjectionKind says how far an objection reaches.

@@ -23,7 +23,11 @@ type rejection struct {
 	company int
 }
 
+// maxFragments bounds the nodes that are asked about only to make a count of free GPUs exact.
+const maxFragments = 32
+
 func (p *plan) note(r rejection) {
+	p.personal = p.personal || !r.General
 	if p.fatal == nil && (r.Kind == NoNode || r.Kind == Failure) {
 		p.fatal = &r
 	}
@@ -57,7 +61,7 @@ func (p *plan) learn(r rejection) bool {
 	return false
 }
 
-// survey asks about every node that has room for the pod or a GPU to spare, once for each class.
+// survey asks about every node that has room for the pod, and some with a GPU to spare, once for each class.
 // No seat may be taken meanwhile.
 func (p *plan) survey(pod int) *survey {
 	if known := p.surveys[p.class(pod)]; known != nil {
@@ -65,11 +69,14 @@ func (p *plan) survey(pod int) *survey {
 	}
 	s := &survey{barred: map[*cluster.Domain]string{}}
 	gauge, subject := p.gauge(pod), p.Pods[pod].Pod
-	wantsGPUs := subject.Requests.GPUs() > 0
+	fragments := min(subject.Requests.GPUs(), 1) * maxFragments
 	for _, spot := range p.tree.Root().Spots {
 		slots := gauge.Slots(spot)
-		if p.fatal != nil || slots == 0 && (!wantsGPUs || spot.FreeGPUs == 0) {
+		if p.fatal != nil || slots == 0 && (fragments == 0 || spot.FreeGPUs == 0) {
 			continue
+		}
+		if slots == 0 {
+			fragments--
 		}
 		p.effort++
 		if objection := p.rules.Check(subject, spot.Node.Name); objection != nil && (objection.Kind != Full || slots > 0) {

@@ -98,7 +98,7 @@ func decode[Args config.GangArgs | config.TopologyArgs](text []byte) (args Args,
 		}
 		unknown, err := strictjson.UnmarshalStrict(one, &args)
 		if err != nil {
-			return args, field.Invalid(field.NewPath(name), fields[name], err.Error())
+			return args, field.Invalid(field.NewPath(name), fields[name], err.Error()+" (a duration is written as 90s or 2m, and a list as [a, b])")
 		}
 		if len(unknown) > 0 {
 			return args, errors.Join(unknown...)

@@ -19,6 +19,9 @@ const (
 	permitTimeoutPerPod = 20 * time.Millisecond
 )
 
+// bindTimeout frees the place of a bind that hangs, as on a webhook, for other tenants' binds.
+const bindTimeout = 15 * time.Second
+
 const pinKey fwk.StateKey = config.GangPlugin + "/pin"
 
 // Gang pins each pod to the node that the engine chose, and lets no member bind until all are reserved.
@@ -109,6 +112,8 @@ func (g *Gang) Bind(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, 
 		return fwk.AsStatus(err)
 	}
 	defer g.shared.binds.Release(1)
+	ctx, cancel := context.WithTimeout(ctx, bindTimeout)
+	defer cancel()
 	return fwk.AsStatus(g.handle.ClientSet().CoreV1().Pods(pod.Namespace).Bind(ctx, &corev1.Binding{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Annotations: pinOf(state).Marks.Annotations()},
 		Target:     corev1.ObjectReference{Kind: "Node", Name: node},

@@ -4,6 +4,7 @@ package plugins
 
 import (
 	"context"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -37,6 +38,8 @@ func NewShared() *Shared {
 // AwaitBinds returns once the binds that are queued now have been sent. Planning further ahead would
 // start no pod sooner, and each pod in the queue costs a goroutine and a copy.
 func (s *Shared) AwaitBinds(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second) // Binds that hang must not stop all decisions.
+	defer cancel()
 	if s.binds.Acquire(ctx, 1) == nil {
 		s.binds.Release(1)
 	}

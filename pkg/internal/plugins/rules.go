@@ -89,7 +89,8 @@ func objection(status *fwk.Status, kind planner.ObjectionKind) *planner.Objectio
 	case status.Plugin() == names.NodeResourcesFit:
 		kind = planner.Full
 	}
-	return &planner.Objection{Kind: kind, Reason: status.Message()}
+	general := []string{names.NodeResourcesFit, names.NodeAffinity, names.TaintToleration, names.NodeUnschedulable}
+	return &planner.Objection{Kind: kind, Reason: status.Message(), General: status.IsRejected() && slices.Contains(general, status.Plugin())}
 }
 
 // Check runs PreFilter, Filter and the extenders' filters.

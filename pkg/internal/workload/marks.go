@@ -10,6 +10,7 @@ import (
 // The annotations that Muster writes. Later releases must go on reading them.
 const (
 	runMark      = "placement.muster.dev/run"
+	termsMark    = "placement.muster.dev/terms"
 	rankMark     = "placement.muster.dev/rank"
 	finishedMark = "placement.muster.dev/finished"
 )
@@ -31,7 +32,8 @@ func (h Headcount) Total() int {
 
 // Marks are what a new scheduler process needs to know of a bound pod, and could not work out.
 type Marks struct {
-	Run Run
+	Run   Run
+	Terms *Terms
 	// Rank is the one given to a pod that had none, so that its segment is known.
 	Rank Rank
 	// Finished counts the members that succeeded and whose pods have since been deleted.
@@ -44,11 +46,15 @@ func (m Marks) Annotations() map[string]string {
 	if m.Run != "" {
 		annotations[runMark] = string(m.Run)
 	}
+	if m.Terms != nil {
+		text, _ := json.Marshal(m.Terms) // Strings and numbers always encode.
+		annotations[termsMark] = string(text)
+	}
 	if m.Rank != NoRank {
 		annotations[rankMark] = strconv.Itoa(int(m.Rank))
 	}
 	if len(m.Finished) > 0 {
-		text, _ := json.Marshal(m.Finished) // A map of strings to integers always encodes.
+		text, _ := json.Marshal(m.Finished)
 		annotations[finishedMark] = string(text)
 	}
 	return annotations
@@ -58,6 +64,9 @@ func readMarks(pod *corev1.Pod) Marks {
 	marks := Marks{Run: Run(pod.Annotations[runMark]), Rank: readRank(pod, rankMark)}
 	if text, found := pod.Annotations[finishedMark]; found && json.Unmarshal([]byte(text), &marks.Finished) != nil {
 		marks.Finished = nil
+	}
+	if text, found := pod.Annotations[termsMark]; found && json.Unmarshal([]byte(text), &marks.Terms) != nil {
+		marks.Terms = nil
 	}
 	return marks
 }

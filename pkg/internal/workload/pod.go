@@ -68,10 +68,9 @@ type Pod struct {
 	// Leaving is set once the pod is being deleted. It takes up room until it is gone.
 	Leaving bool
 
-	// Profile is empty for another scheduler's pod, and so is everything below.
-	Profile  Profile
-	Gang     GangID
-	Settings Settings
+	// Terms, with the Profile in them, are empty for another scheduler's pod, and so is everything below.
+	Terms
+	Gang GangID
 	// Fault is the first malformed key.
 	Fault    error
 	Owner    Owner
@@ -106,11 +105,9 @@ func Occupant(pod *corev1.Pod) *Pod {
 // Member reads a pod that names one of Muster's profiles.
 func Member(pod *corev1.Pod) *Pod {
 	p := Occupant(pod)
-	p.Profile = Profile(pod.Spec.SchedulerName)
 	p.Priority = ptr.Deref(pod.Spec.Priority, 0)
 	p.Created = pod.CreationTimestamp.Time
 	p.Gated = len(pod.Spec.SchedulingGates) > 0
-	p.Gang, p.Settings, p.Fault = readKeys(pod)
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		p.Owner = Owner{owner.Name, owner.UID}
 	}
@@ -120,6 +117,15 @@ func Member(pod *corev1.Pod) *Pod {
 		p.Traits = readTraits(&pod.Spec, p.Shape)
 	} else {
 		p.Marks = readMarks(pod)
+	}
+	if p.Marks.Terms != nil {
+		p.Terms = *p.Marks.Terms
+	} else {
+		p.Terms, p.Fault = readKeys(pod)
+	}
+	p.Profile = Profile(pod.Spec.SchedulerName)
+	if p.Gang = (GangID{Namespace: pod.Namespace, Name: p.GangName}); p.GangName == "" {
+		p.Gang.Name, p.Gang.Lone = pod.Name, pod.UID
 	}
 	return p
 }
@@ -137,7 +143,7 @@ func readRank(pod *corev1.Pod, from ...keys.Key) Rank {
 
 // CompareRanks orders the members of a gang so that neighbours in the job are neighbours in the list.
 func CompareRanks(a, b *Pod) int {
-	if order := cmp.Compare(a.Settings.Role, b.Settings.Role); order != 0 {
+	if order := cmp.Compare(a.Role, b.Role); order != 0 {
 		return order
 	}
 	if a.Owner != b.Owner {

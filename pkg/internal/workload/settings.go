@@ -3,6 +3,7 @@ package workload
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -14,44 +15,50 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
 )
 
-// Settings are the keys on one pod. A zero field was not set.
-type Settings struct {
-	Size        int
-	Role        Role
-	RoleSize    int
-	SegmentSize int
-	Topology    fabric.Constraints
+// Terms are a pod's place in its gang. Those of a pod that Muster has bound come from its marks, with
+// the whole gang's spec, so neither an edit nor the loss of the members that set a key changes them.
+type Terms struct {
+	// GangName is empty for a pod that is a gang by itself.
+	GangName string `json:"gang,omitempty"`
+	Role     Role   `json:"role,omitempty"`
+	Spec
 }
 
-func readKeys(pod *corev1.Pod) (GangID, Settings, error) {
+func readKeys(pod *corev1.Pod) (Terms, error) {
 	r := keyReader{pod: pod}
-	gang := GangID{Namespace: pod.Namespace, Name: r.name(keys.Gang)}
-	settings := Settings{
-		Size:        r.count(keys.GangSize),
-		Role:        Role(r.name(keys.Role)),
-		RoleSize:    r.count(keys.RoleSize),
-		SegmentSize: r.count(keys.SegmentSize),
-		Topology: fabric.Constraints{
-			Required:  r.level(keys.TopologyRequired),
-			Segment:   r.level(keys.SegmentTopology),
-			Preferred: r.level(keys.TopologyPreferred),
+	terms := Terms{
+		GangName: r.name(keys.Gang),
+		Role:     Role(r.name(keys.Role)),
+		Spec: Spec{
+			Size:        r.count(keys.GangSize),
+			SegmentSize: r.count(keys.SegmentSize),
+			Topology: fabric.Constraints{
+				Required:  r.level(keys.TopologyRequired),
+				Segment:   r.level(keys.SegmentTopology),
+				Preferred: r.level(keys.TopologyPreferred),
+			},
 		},
 	}
-	if settings.RoleSize > 0 && settings.Role == "" {
-		r.reject(keys.RoleSize, "it needs "+string(keys.Role)+" beside it")
+	if pod.Spec.NodeName == "" {
+		r.rejectUnknown()
 	}
-	if gang.Name == "" {
-		gang.Name, gang.Lone = pod.Name, pod.UID
+	roleSize := r.count(keys.RoleSize)
+	if roleSize > 0 {
+		if terms.RoleSizes = map[Role]int{terms.Role: roleSize}; terms.Role == "" {
+			r.reject(keys.RoleSize, "it needs "+string(keys.Role)+" beside it")
+		}
+	}
+	if terms.GangName == "" {
 		// Starting such a pod alone would be the very thing that its owner asked us to prevent.
-		if settings.Size > 1 {
+		if terms.Size > 1 {
 			r.reject(keys.GangSize, "it needs "+string(keys.Gang)+" beside it, to name the gang")
 		}
-		if settings.RoleSize > 1 {
+		if roleSize > 1 {
 			r.reject(keys.RoleSize, "it needs "+string(keys.Gang)+" beside it, to name the gang")
 		}
-		settings.Size = 1
+		terms.Size = 1
 	}
-	return gang, settings, r.fault
+	return terms, r.fault
 }
 
 // keyReader returns the zero value for a key that is missing or malformed, and keeps the first fault.
@@ -69,6 +76,27 @@ func (r *keyReader) reject(key keys.Key, why string) {
 	if r.fault == nil {
 		text, _ := key.Lookup(r.pod)
 		r.fault = fmt.Errorf("%s is %.100q on pod %s: %s", key, text, r.pod.Name, why)
+	}
+}
+
+// known has every key that a pod may carry, less the prefix.
+var known = []string{
+	"gang", "gang-size", "role", "role-size", "topology-required", "topology-preferred", "segment-size", "segment-topology",
+	"queue", "runtime", "preemptible", "checkpoint-timeout", "checkpoint-by", "checkpoint-done", "gpu-links",
+}
+
+// rejectUnknown catches a misspelt key, which would otherwise drop a guarantee in silence.
+func (r *keyReader) rejectUnknown() {
+	var unknown []string
+	for _, entries := range []map[string]string{r.pod.Annotations, r.pod.Labels} {
+		for key := range entries {
+			if name, ours := strings.CutPrefix(key, keys.Prefix); ours && !slices.Contains(known, name) {
+				unknown = append(unknown, key)
+			}
+		}
+	}
+	if len(unknown) > 0 {
+		r.reject(keys.Key(slices.Min(unknown)), "there is no such key")
 	}
 }
 

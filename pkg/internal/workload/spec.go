@@ -3,6 +3,7 @@ package workload
 import (
 	"cmp"
 	"fmt"
+	"maps"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -13,53 +14,55 @@ import (
 // MaxClasses bounds the time that one gang can take to plan.
 const MaxClasses = 128
 
-// Spec is what the members of a gang agree on.
+// Spec is what one pod asks for its gang, or what the members agree on. A zero field is not set.
+// Its JSON is stored on pods.
 type Spec struct {
-	Profile     Profile
-	Size        int
-	RoleSizes   map[Role]int
-	SegmentSize int
-	Topology    fabric.Constraints
+	Profile     Profile            `json:"-"`
+	Size        int                `json:"size,omitempty"`
+	RoleSizes   map[Role]int       `json:"roleSizes,omitempty"`
+	SegmentSize int                `json:"segmentSize,omitempty"`
+	Topology    fabric.Constraints `json:"topology,omitzero"`
 }
 
-// Agree merges the members' settings. A member that leaves a key out follows those that set it.
-// The error names the key and the value at fault.
-func Agree(members []*Pod) (Spec, error) {
+// Agree merges the members' settings into what was agreed before. A member that leaves a key out
+// follows those that set it. The error names the key and the value at fault.
+func Agree(before Spec, members []*Pod) (Spec, error) {
 	if len(members) > keys.MaxGangSize {
-		return Spec{}, fmt.Errorf("more than %d pods carry %s=%q, and a gang may have no more", keys.MaxGangSize, keys.Gang, members[0].Gang.Name)
+		return before, fmt.Errorf("more than %d pods carry %s=%q, and a gang may have no more", keys.MaxGangSize, keys.Gang, members[0].Gang.Name)
 	}
-	var spec Spec
-	classes := sets.New[Class]()
+	spec, classes := before, sets.New[Class]()
+	spec.RoleSizes = maps.Clone(before.RoleSizes)
 	for _, pod := range members {
 		if pod.Node == "" && classes.Insert(pod.Traits.Class).Len() > MaxClasses {
-			return Spec{}, fmt.Errorf("its pods have more than %d different sets of requests and node rules, and a gang may have no more", MaxClasses)
+			return before, fmt.Errorf("its pods have more than %d different sets of requests and node rules, and a gang may have no more", MaxClasses)
 		}
-		set := pod.Settings
-		roleSize := spec.RoleSizes[set.Role]
-		err := cmp.Or(
-			pod.Fault,
-			merge(pod, "schedulerName", &spec.Profile, pod.Profile),
-			merge(pod, keys.GangSize, &spec.Size, set.Size),
-			merge(pod, keys.RoleSize, &roleSize, set.RoleSize),
-			merge(pod, keys.SegmentSize, &spec.SegmentSize, set.SegmentSize),
-			merge(pod, keys.TopologyRequired, &spec.Topology.Required, set.Topology.Required),
-			merge(pod, keys.TopologyPreferred, &spec.Topology.Preferred, set.Topology.Preferred),
-			merge(pod, keys.SegmentTopology, &spec.Topology.Segment, set.Topology.Segment),
-		)
-		if err != nil {
-			return Spec{}, err
+		if err := cmp.Or(pod.Fault, spec.merge(pod)); err != nil {
+			return before, err
 		}
-		if roleSize > 0 {
-			if spec.RoleSizes == nil {
-				spec.RoleSizes = map[Role]int{}
-			}
-			spec.RoleSizes[set.Role] = roleSize
-		}
-	}
-	if err := spec.complete(); err != nil {
-		return Spec{}, err
 	}
 	return spec, nil
+}
+
+func (s *Spec) merge(pod *Pod) error {
+	set := &pod.Spec
+	for role, size := range set.RoleSizes {
+		agreed := s.RoleSizes[role]
+		if err := merge(pod, keys.RoleSize, &agreed, size); err != nil {
+			return err
+		}
+		if s.RoleSizes == nil {
+			s.RoleSizes = map[Role]int{}
+		}
+		s.RoleSizes[role] = agreed
+	}
+	return cmp.Or(
+		merge(pod, "schedulerName", &s.Profile, pod.Profile),
+		merge(pod, keys.GangSize, &s.Size, set.Size),
+		merge(pod, keys.SegmentSize, &s.SegmentSize, set.SegmentSize),
+		merge(pod, keys.TopologyRequired, &s.Topology.Required, set.Topology.Required),
+		merge(pod, keys.TopologyPreferred, &s.Topology.Preferred, set.Topology.Preferred),
+		merge(pod, keys.SegmentTopology, &s.Topology.Segment, set.Topology.Segment),
+	)
 }
 
 func merge[T int | Profile | fabric.Key](pod *Pod, key keys.Key, agreed *T, value T) error {
@@ -74,7 +77,8 @@ func merge[T int | Profile | fabric.Key](pod *Pod, key keys.Key, agreed *T, valu
 	return nil
 }
 
-func (s Spec) complete() error {
+// Check says what the members have left out between them.
+func (s *Spec) Check() error {
 	switch {
 	case s.Size == 0:
 		return fmt.Errorf("%s is set, but no member has %s", keys.Gang, keys.GangSize)

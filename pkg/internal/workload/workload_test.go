@@ -33,7 +33,11 @@ func agree(settings ...string) (Spec, error) {
 	for _, s := range settings {
 		members = append(members, Member(podWith(s)))
 	}
-	return Agree(members)
+	spec, err := Agree(Spec{}, members)
+	if err == nil {
+		err = spec.Check()
+	}
+	return spec, err
 }
 
 func TestFaultsNameTheKeyAndValue(t *testing.T) {
@@ -44,6 +48,7 @@ func TestFaultsNameTheKeyAndValue(t *testing.T) {
 		"gang=a,gang-size=":                                   `muster.dev/gang-size is "" on pod p: it must be a whole number from 1 to 16384`,
 		"gang=a,gang-size=16385":                              `muster.dev/gang-size is "16385" on pod p: a gang may have at most 16384 pods`,
 		"gang=a,gang-size=99999999999999999999":               `muster.dev/gang-size is "99999999999999999999" on pod p: a gang may have at most 16384 pods`,
+		"topology-require=rack":                               `muster.dev/topology-require is "rack" on pod p: there is no such key`,
 		"gang-size=4":                                         `muster.dev/gang-size is "4" on pod p: it needs muster.dev/gang beside it, to name the gang`,
 		"gang=,gang-size=1":                                   `muster.dev/gang is "" on pod p: it must be a name of 1 to 253 characters on one line`,
 		"gang=a\nb,gang-size=1":                               `muster.dev/gang is "a\nb" on pod p: it must be a name of 1 to 253 characters on one line`,
@@ -70,10 +75,10 @@ func TestMembersFollowThoseThatSetAKey(t *testing.T) {
 
 func TestLimitsOnMembers(t *testing.T) {
 	member := Member(podWith("gang=a,gang-size=1"))
-	if _, err := Agree(slices.Repeat([]*Pod{member}, keys.MaxGangSize)); err != nil {
+	if _, err := Agree(Spec{}, slices.Repeat([]*Pod{member}, keys.MaxGangSize)); err != nil {
 		t.Error(err)
 	}
-	if _, err := Agree(slices.Repeat([]*Pod{member}, keys.MaxGangSize+1)); err == nil || !strings.Contains(err.Error(), "16384") {
+	if _, err := Agree(Spec{}, slices.Repeat([]*Pod{member}, keys.MaxGangSize+1)); err == nil || !strings.Contains(err.Error(), "16384") {
 		t.Errorf("too many pods: %v", err)
 	}
 	var unlike []*Pod
@@ -82,7 +87,7 @@ func TestLimitsOnMembers(t *testing.T) {
 		pod.Spec.NodeSelector = map[string]string{"n": fmt.Sprint(i)}
 		unlike = append(unlike, Member(pod))
 	}
-	if _, err := Agree(unlike); err == nil || !strings.Contains(err.Error(), "128") {
+	if _, err := Agree(Spec{}, unlike); err == nil || !strings.Contains(err.Error(), "128") {
 		t.Errorf("too many classes: %v", err)
 	}
 }
@@ -90,8 +95,8 @@ func TestLimitsOnMembers(t *testing.T) {
 func TestAnnotationWinsOverLabel(t *testing.T) {
 	pod := podWith("gang-size=3")
 	pod.Labels = map[string]string{string(keys.Gang): "a", string(keys.GangSize): "2"}
-	if got := Member(pod); got.Gang.Name != "a" || got.Settings.Size != 3 {
-		t.Errorf("got %+v of size %d", got.Gang, got.Settings.Size)
+	if got := Member(pod); got.Gang.Name != "a" || got.Size != 3 {
+		t.Errorf("got %+v of size %d", got.Gang, got.Size)
 	}
 }
 
@@ -115,10 +120,13 @@ func TestRequestsCountAsTheKubeletDoes(t *testing.T) {
 func TestStoredMarks(t *testing.T) {
 	stored := map[string]string{
 		"placement.muster.dev/run":      "first",
+		"placement.muster.dev/terms":    `{"gang":"a","role":"worker","size":4,"roleSizes":{"worker":3},"segmentSize":2,"topology":{"required":"r","segment":"s","preferred":"p"}}`,
 		"placement.muster.dev/rank":     "3",
 		"placement.muster.dev/finished": `{"":1,"worker":2}`,
 	}
-	want := Marks{Run: "first", Rank: 3, Finished: Headcount{"": 1, "worker": 2}}
+	want := Marks{Run: "first", Rank: 3, Finished: Headcount{"": 1, "worker": 2}, Terms: &Terms{"a", "worker", Spec{
+		Size: 4, RoleSizes: map[Role]int{"worker": 3}, SegmentSize: 2, Topology: fabric.Constraints{Required: "r", Segment: "s", Preferred: "p"},
+	}}}
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: stored}, Spec: corev1.PodSpec{NodeName: "n"}}
 	if diff := cmp.Diff(want, Member(pod).Marks) + cmp.Diff(stored, want.Annotations()); diff != "" {
 		t.Error(diff)

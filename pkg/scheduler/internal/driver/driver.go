@@ -23,6 +23,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
+	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/plugins"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/writer"
@@ -143,6 +144,11 @@ func (d *driver) step(logger klog.Logger) error {
 		case engine.Refuse:
 			logger.V(3).Info("Waiting", "gang", klog.KRef(action.Gang.Namespace, action.Gang.Name), "why", action.Message)
 			d.writer.Refuse(action)
+			if action.Reason == reasons.Unschedulable {
+				for _, pod := range action.Pods {
+					d.rules.Unstick(pod)
+				}
+			}
 		case engine.Evict:
 			logger.Info("Evicting", "gang", klog.KRef(action.Gang.Namespace, action.Gang.Name), "why", action.Message)
 			d.writer.Evict(action)
