@@ -92,6 +92,32 @@ beyond --first,999,1,1,,,
 	}
 }
 
+const queueHead = "---\napiVersion: muster.dev/v1alpha1\nkind: Queue\n"
+
+// The borrower never answers its notice of hours, so only a compressed reclaimWithin lets the owner in before the test
+// gives up.
+func TestAReplayedBorrowerYieldsAndStartsAgain(t *testing.T) {
+	queues := file(t, "queues.yaml", queueHead+"metadata: {name: owners}\nspec: {quota: {gpu: 16}}\n")
+	jobs := file(t, "jobs.csv", "name,queue,submit,duration,gpus,checkpoint-timeout\nborrower,Guests,0,,16,8000000\nowner,owners,2000,100,8,\n")
+	out := filepath.Join(t.TempDir(), "placements.csv")
+	output := command(t, "replay", "--nodes", file(t, "nodes.csv", "name\na\nb\n"), "--jobs", jobs, "--queues", queues, "--speed", "400", "--placements", out).finish(t, 0)
+	contains(t, output, "Evicted: 1 gang (1 Reclaimed), 2 pods in all.", "--queues does not declare them: Guests.")
+	var order []string
+	for _, p := range readPlacements(t, out) {
+		order = append(order, p.job)
+	}
+	if want := []string{"borrower", "borrower", "owner", "borrower", "borrower"}; !slices.Equal(order, want) {
+		t.Errorf("the runs are of %q, want %q", order, want)
+	}
+}
+
+func TestAQueueThatTheCRDRefusesIsNamed(t *testing.T) {
+	queues := file(t, "queues.yaml", queueHead+"metadata: {name: a}\n"+queueHead+"metadata: {name: b}\nspec: {quota: {gpu: 9}, limit: {gpu: 8}}\n")
+	jobs := file(t, "jobs.csv", "name,submit,duration,gpus\na,0,1,1\n")
+	output := command(t, "replay", "--nodes", file(t, "nodes.csv", replayNodes), "--jobs", jobs, "--queues", queues, "--scheduler", "none").finish(t, 1)
+	contains(t, output, "queues.yaml, document 2: ", "quota must not exceed limit")
+}
+
 func TestAJobThatNeverFitsIsNamed(t *testing.T) {
 	jobs := file(t, "jobs.csv", "name,submit,duration,gpus\nhuge,0,1,64\nsmall,0,1,1\n")
 	earlier := file(t, "placements.csv", "earlier results")
@@ -106,6 +132,7 @@ func TestBadInputIsRefusedBeforeAnythingStarts(t *testing.T) {
 	nodes, jobs := file(t, "nodes.csv", replayNodes), file(t, "jobs.csv", "name,submit,duration,gpus\na,0,1,1\n")
 	for want, args := range map[string][]string{
 		`bad.csv, line 3, column "duration": "soon" is not a number`: {"--jobs", file(t, "bad.csv", "name,submit,duration,gpus\na,0,1,1\nb,0,soon,1\n")},
+		"bad.yaml, document 1: is not of kind Queue":                 {"--jobs", jobs, "--queues", file(t, "bad.yaml", "kind: Pod\n")},
 		"--placements: open":          {"--jobs", jobs, "--placements", filepath.Join(t.TempDir(), "missing", "out.csv")},
 		"is an input of this replay":  {"--jobs", jobs, "--placements", jobs},
 		"--speed must be between":     {"--jobs", jobs, "--speed", "0"},

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
@@ -104,10 +105,17 @@ func TestKubelets(t *testing.T) {
 		return pod
 	}
 
-	if pod := run("scheduled", "", nil, v1.PodRunning); pod.Annotations["sandbox.muster.dev/gpus"] != "0|1|2" || !pod.Status.ContainerStatuses[0].Ready {
+	if pod := run("scheduled", "", map[string]string{"sandbox.muster.dev/checkpoint-takes": "10ms"}, v1.PodRunning); pod.Annotations["sandbox.muster.dev/gpus"] != "0|1|2" || !pod.Status.ContainerStatuses[0].Ready {
 		t.Errorf("the running pod has annotations %v and status %v", pod.Annotations, pod.Status)
 	}
 	contains(t, run("overfills", "late", nil, v1.PodFailed).Status.Message, "Pod was rejected", "Requested: 3, Available: 1")
+	_, err = pods.Patch(t.Context(), "scheduled", types.MergePatchType, []byte(`{"metadata":{"annotations":{"muster.dev/checkpoint-by":"2030-01-02T03:04:05Z"}}}`), metav1.PatchOptions{})
+	check(t, err)
+	eventually(t, "the notice is answered", func() bool {
+		pod, err := pods.Get(t.Context(), "scheduled", metav1.GetOptions{})
+		check(t, err)
+		return pod.Annotations["muster.dev/checkpoint-done"] != "" && pod.Status.Phase == v1.PodRunning
+	})
 	check(t, pods.Delete(t.Context(), "scheduled", metav1.DeleteOptions{}))
 	eventually(t, "the deleted pod is gone", func() bool {
 		_, err := pods.Get(t.Context(), "scheduled", metav1.GetOptions{})
@@ -119,5 +127,6 @@ func TestKubelets(t *testing.T) {
 func TestDemo(t *testing.T) {
 	s := command(t, "demo")
 	s.Env = append(s.Env, "DEMO_EXIT=1")
-	contains(t, s.finish(t, 0), "gang train needs 32 GPUs", "train starts whole, under spine-", strings.Repeat(" [ train ]", 4), strings.Repeat(" [ ·     ]", 4))
+	contains(t, s.finish(t, 0), "gang train needs 32 GPUs", "train starts whole, under spine-", strings.Repeat(" [ train ]", 4), strings.Repeat(" [ ·     ]", 4),
+		"vision 40%, speech 30%, language 30%", "of vision, is given notice", "BORROWED", strings.Repeat(" [ tts   ]", 4), "starts again")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controllers"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controlplane"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/demo"
 )
@@ -16,6 +17,7 @@ const invitation = `
 The cluster stays up until Ctrl-C. In another terminal:
 
 %s
+kubectl get queues
 kubectl get pods -o wide
 kubectl apply -f manifests/gang.yaml
 kubectl delete job train
@@ -28,7 +30,7 @@ func newDemoCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Watch a gang wait, say why, and start whole under one leaf switch",
+		Short: "Watch a gang start whole under one leaf switch, and a team get its lent GPUs back",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			fleet, err := flags.fleet()
@@ -44,10 +46,11 @@ func newDemoCommand() *cobra.Command {
 				return err
 			}
 			out, told := cmd.OutOrStdout(), false
+			controllers.ShortenBackOff()
 			cmd.PrintErrln(starting)
 			err = controlplane.Run(interruptible(cmd.Context()), options, func(ctx context.Context, cluster *controlplane.Cluster) error {
 				fmt.Fprintln(out, describe(cluster, fleet))
-				if err := story.Tell(ctx, cluster.Client, out); err != nil || exit || os.Getenv("DEMO_EXIT") == "1" {
+				if err := story.Tell(ctx, cluster, out); err != nil || exit || os.Getenv("DEMO_EXIT") == "1" {
 					return err
 				}
 				told = true

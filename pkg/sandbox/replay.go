@@ -27,6 +27,7 @@ const (
 type replayFlags struct {
 	clusterFlags
 	jobs       string
+	queues     string
 	first      uint
 	speed      float64
 	placements string
@@ -46,6 +47,7 @@ func newReplayCommand() *cobra.Command {
 	f.addTo(flags)
 	flags.Lookup("nodes").Usage = nodesUsage
 	flags.StringVar(&f.jobs, "jobs", "", "`FILE` with a jobs table")
+	flags.StringVar(&f.queues, "queues", "", "`FILE` with Queue objects in YAML, whose durations are compressed with the trace")
 	flags.UintVar(&f.first, "first", 0, "replay only the `N` jobs submitted first")
 	flags.Float64Var(&f.speed, "speed", 0, "`SECONDS` of the trace to a real second (default: chosen from the trace)")
 	flags.StringVar(&f.placements, "placements", "", "write where and when each pod ran to `FILE`")
@@ -78,7 +80,7 @@ func (f *replayFlags) run(cmd *cobra.Command) error {
 	var result *replay.Result
 	if err := controlplane.Run(interruptible(cmd.Context()), options, func(ctx context.Context, cluster *controlplane.Cluster) (err error) {
 		cmd.PrintErrf("%s To watch:\n%s\n", describe(cluster, fleet), exportLine(cluster))
-		result, err = plan.Run(ctx, cluster.Client, cluster.Informers.Core().V1().Pods().Informer(), cmd.ErrOrStderr())
+		result, err = plan.Run(ctx, cluster, cmd.ErrOrStderr())
 		return err
 	}); err != nil {
 		return err
@@ -122,7 +124,16 @@ func (f *replayFlags) read(cmd *cobra.Command) (*trace.Fleet, *replay.Plan, erro
 	if f.first > 0 {
 		jobs = jobs[:min(f.first, uint(len(jobs)))]
 	}
-	return fleet, replay.NewPlan(fleet, jobs, objects.Speed(f.speed)), nil
+	var queues []trace.Queue
+	if f.queues != "" {
+		if queues, err = trace.LoadQueues(f.queues); err != nil {
+			return nil, nil, err
+		}
+		if len(queues) == 0 {
+			return nil, nil, fmt.Errorf("%s has no queues", f.queues)
+		}
+	}
+	return fleet, replay.NewPlan(fleet, jobs, queues, objects.Speed(f.speed)), nil
 }
 
 // checkPlacements finds out now that the file can be written, and leaves it as it was.
@@ -140,7 +151,7 @@ func (f *replayFlags) checkPlacements() error {
 	} else if err != nil {
 		return err
 	}
-	for _, path := range []string{f.nodes, f.jobs} {
+	for _, path := range []string{f.nodes, f.jobs, f.queues} {
 		if input, err := os.Stat(path); err == nil && os.SameFile(input, existing) {
 			return fmt.Errorf("%s is an input of this replay", f.placements)
 		}

@@ -64,7 +64,6 @@ const (
 )
 
 const (
-	keyQueue keys.Key = keys.Prefix + "queue"
 	// maxPriority is the highest that Kubernetes lets a user's PriorityClass have.
 	maxPriority = 1_000_000_000
 	// A spreadsheet that loses a column's format writes the dates from 2000 to 2100 as numbers in this range.
@@ -74,11 +73,11 @@ const (
 // The pod keys that a column may name, by the type of their values.
 var (
 	textKeys = []keys.Key{
-		keyQueue, keys.Gang, keys.Role, keys.TopologyRequired, keys.TopologyPreferred, keys.SegmentTopology, keys.Prefix + "gpu-links",
+		keys.Queue, keys.Gang, keys.Role, keys.TopologyRequired, keys.TopologyPreferred, keys.SegmentTopology, keys.Prefix + "gpu-links",
 	}
 	sizeKeys = []keys.Key{keys.GangSize, keys.RoleSize, keys.SegmentSize}
-	flagKeys = []keys.Key{keys.Prefix + "preemptible"}
-	timeKeys = []keys.Key{keys.Prefix + "runtime", keys.Prefix + "checkpoint-timeout"}
+	flagKeys = []keys.Key{keys.Preemptible}
+	timeKeys = []keys.Key{keys.Runtime, keys.CheckpointTimeout}
 )
 
 var jobSchema = func() schema {
@@ -242,7 +241,7 @@ func readSettings(r *row) (settings map[keys.Key]string, times map[keys.Key]Seco
 		settings[key] = value
 	}
 	if r.table.has(fieldGPUTime) {
-		set(keyQueue, r.text(fieldCluster))
+		set(keys.Queue, r.text(fieldCluster))
 	}
 	for _, key := range textKeys {
 		set(key, r.text(field(key)))

@@ -77,7 +77,7 @@ func TestKeyColumns(t *testing.T) {
 	}
 	want := &Workload{Ignored: []string{"owner"}, Jobs: []Job{{
 		Name: "a", Duration: 1, Pods: 1, GPUs: GPU, Priority: -3,
-		Settings: map[keys.Key]string{keyQueue: "vision", keys.TopologyRequired: "rack", keys.SegmentSize: "2", "muster.dev/preemptible": "false"},
+		Settings: map[keys.Key]string{keys.Queue: "vision", keys.TopologyRequired: "rack", keys.SegmentSize: "2", "muster.dev/preemptible": "false"},
 		Times:    map[keys.Key]Seconds{"muster.dev/runtime": 90},
 	}}}
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -1,4 +1,4 @@
-// Package trace reads the tables that describe a fleet and a workload, and writes the table of placements.
+// Package trace reads the files that describe a fleet, a workload and its queues, and writes the table of placements.
 // docs/files.md gives the formats.
 package trace
 

@@ -54,7 +54,9 @@ type set struct {
 
 // ShortenBackOff has Jobs replace lost pods at once, where ten real seconds would be days of a trace. It precedes Start.
 func ShortenBackOff() {
-	job.DefaultJobPodFailureBackOff, job.MaxJobPodFailureBackOff = 10*time.Millisecond, time.Second
+	job.DefaultJobPodFailureBackOff, job.MaxJobPodFailureBackOff = 10*time.Millisecond, 100*time.Millisecond
+	// No back-off is shorter than this period.
+	job.SyncJobBatchPeriod = 100 * time.Millisecond
 }
 
 // Start runs the controllers until the context ends. It starts the informers, and returns once they have synced.

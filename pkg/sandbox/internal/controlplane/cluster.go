@@ -15,6 +15,7 @@ import (
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -52,6 +53,7 @@ type Cluster struct {
 	// Version is the API server's, such as v1.37.2.
 	Version string
 	Client  kubernetes.Interface
+	Dynamic dynamic.Interface
 	// Informers has synced pods and nodes.
 	Informers informers.SharedInformerFactory
 
@@ -90,7 +92,7 @@ func Run(ctx context.Context, options Options, use func(context.Context, *Cluste
 
 	c := &Cluster{options: options, children: children}
 	for _, step := range []func(context.Context) error{
-		c.startEtcd, c.startAPIServer, c.createNodes, c.startSchedulers, c.startControllers, c.awaitSchedulers,
+		c.startEtcd, c.startAPIServer, c.installCRDs, c.createNodes, c.startSchedulers, c.startControllers, c.awaitSchedulers,
 	} {
 		if err := step(ctx); err != nil {
 			return err

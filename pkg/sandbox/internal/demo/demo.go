@@ -1,5 +1,5 @@
-// Package demo shows a gang waiting for a whole leaf and then starting on one. It only submits Jobs and lets some end:
-// every placement and message that it prints is read back from the API server.
+// Package demo shows a gang waiting for a whole leaf, and a team getting back the GPUs that it lent. It only creates
+// Queues and Jobs and ends some: every placement, figure and message that it prints is read back from the API server.
 package demo
 
 import (
@@ -7,45 +7,47 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controlplane"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/objects"
 )
 
 const (
 	podGPUs = 8
-	// Each early gang takes three of a leaf's four nodes, so four leave the late one enough GPUs but no leaf.
-	earlyPods, latePods = 3, 4
-	late                = "train"
-	// leavers is two, so that one leaf is still free for the user after the late gang has taken another.
-	leavers = 2
-	// leaveAfter gives the reader a moment with the late gang waiting.
+	// leaveAfter gives the reader a moment with a gang waiting.
 	leaveAfter = 5 * time.Second
 
 	stepTimeout = 40 * time.Second
 	pollPeriod  = 100 * time.Millisecond
 )
 
-var early = []string{"asr", "bert", "clip", "dino"}
-
 // Story is the demo, for one fleet.
 type Story struct {
-	levels objects.Levels
-	nodes  []*v1.Node
-	client kubernetes.Interface
-	out    io.Writer
+	levels  objects.Levels
+	nodes   []*v1.Node
+	cluster *controlplane.Cluster
+	out     io.Writer
+	// yielder is the borrower's job that the scheduler chose to evict.
+	yielder string
+
+	mu sync.Mutex
+	// gone is kept from a watch, since a pod goes too soon after its answer for a poll to see it.
+	gone map[string][]*v1.Pod
 }
 
 // New takes the fleet's narrowest level as its leaves.
@@ -53,85 +55,50 @@ func New(fleet *trace.Fleet) (*Story, error) {
 	if len(fleet.Levels) == 0 {
 		return nil, errors.New("the demo needs a nodes table with a fabric level, such as four leaves of four 8-GPU nodes")
 	}
-	return &Story{levels: objects.LevelsOf(fleet), nodes: objects.Nodes(fleet)}, nil
+	return &Story{levels: objects.LevelsOf(fleet), nodes: objects.Nodes(fleet), gone: map[string][]*v1.Pod{}}, nil
 }
 
 // Tell fails if the cluster does not bear the story out.
-func (s *Story) Tell(ctx context.Context, client kubernetes.Interface, out io.Writer) error {
-	s.client, s.out = client, out
-	for _, act := range []func(context.Context) error{s.fillLeaves, s.keepWaiting, s.startWhole} {
-		if err := act(ctx); err != nil {
+func (s *Story) Tell(ctx context.Context, cluster *controlplane.Cluster, out io.Writer) error {
+	s.cluster, s.out = cluster, out
+	pods := cluster.Informers.Core().V1().Pods().Informer()
+	watch, err := pods.AddEventHandler(kubelet.PodHandler(func(*v1.Pod) {}, s.remember))
+	if err != nil {
+		return err
+	}
+	for _, step := range []func(context.Context) error{
+		s.fillLeaves, s.keepWaiting, s.startWhole,
+		s.formTeams, s.borrow, s.giveNotice, s.yield, s.resume,
+	} {
+		if err := step(ctx); err != nil {
 			return fmt.Errorf("the demo did not go as it should: %w", err)
 		}
 	}
-	return nil
+	return pods.RemoveEventHandler(watch)
 }
 
-func (s *Story) fillLeaves(ctx context.Context) error {
-	fmt.Fprintf(s.out, "\n1. %d jobs arrive. Each is a gang of %d pods with %d GPUs apiece, and must stay under one leaf switch.\n\n", len(early), earlyPods, podGPUs)
-	for _, name := range early {
-		if err := s.submit(ctx, name, earlyPods); err != nil {
-			return err
-		}
-	}
-	now, err := s.await(ctx, "the first jobs to start", func(now *scene) bool {
-		return !slices.ContainsFunc(early, func(name string) bool { return len(now.inPhase(name, v1.PodRunning)) < earlyPods })
-	})
-	if err != nil {
-		return err
-	}
-	return now.draw(s.out)
+func (s *Story) remember(pod *v1.Pod) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	job := pod.Labels[batchv1.JobNameLabel]
+	s.gone[job] = append(s.gone[job], pod)
 }
 
-func (s *Story) keepWaiting(ctx context.Context) error {
-	fmt.Fprintf(s.out, "\n2. %s arrives, and needs %d such pods under one leaf.\n", late, latePods)
-	if err := s.submit(ctx, late, latePods); err != nil {
-		return err
-	}
-	now, err := s.await(ctx, "the scheduler to say why "+late+" waits", func(now *scene) bool {
-		// While its pods are still being created, the gang waits for them and not yet for room.
-		return now.bound(late) > 0 || len(now.jobs[late]) == latePods && strings.Contains(now.whyWaiting(late), "GPU")
-	})
-	if err != nil {
-		return err
-	}
-	if bound := now.bound(late); bound > 0 {
-		return fmt.Errorf("%s should have waited, but %d of its pods were bound", late, bound)
-	}
-	fmt.Fprintf(s.out, "   %d GPUs are free, but it waits, holding none of them. Its pods say why:\n\n     %s\n", now.freeGPUs(), now.whyWaiting(late))
-	return nil
-}
-
-func (s *Story) startWhole(ctx context.Context) error {
-	if err := s.letFinish(ctx, early[:leavers]); err != nil {
-		return err
-	}
-	now, err := s.await(ctx, late+" to start", func(now *scene) bool {
-		return len(now.inPhase(late, v1.PodRunning)) == latePods &&
-			!slices.ContainsFunc(early[:leavers], func(name string) bool { return len(now.inPhase(name, v1.PodSucceeded)) < earlyPods })
-	})
-	if err != nil {
-		return err
-	}
-	leaves := now.leavesOf(late)
-	if len(leaves) != 1 {
-		return fmt.Errorf("%s should be under one leaf, but is under %s", late, strings.Join(leaves, " and "))
-	}
-	fmt.Fprintf(s.out, "\n3. %s finish. %s starts whole, under %s.\n\n", strings.Join(early[:leavers], " and "), late, leaves[0])
-	return now.draw(s.out)
-}
-
-func (s *Story) submit(ctx context.Context, name string, pods int) error {
-	job := objects.Job(&trace.Job{
+// job is a gang of whole nodes that must stay under one leaf.
+func (s *Story) job(name string, pods int) *batchv1.Job {
+	return objects.Job(&trace.Job{
 		Name: trace.JobName(name), Duration: trace.Forever, Pods: pods, GPUs: podGPUs * trace.GPU,
 		Settings: map[keys.Key]string{keys.TopologyRequired: s.levels[len(s.levels)-1].Label},
 	}, &objects.Gang{Name: name, Pods: pods, Size: pods}, s.levels, 1)
-	_, err := s.client.BatchV1().Jobs(job.Namespace).Create(ctx, job, metav1.CreateOptions{})
+}
+
+func (s *Story) submit(ctx context.Context, job *batchv1.Job) error {
+	_, err := s.cluster.Client.BatchV1().Jobs(job.Namespace).Create(ctx, job, metav1.CreateOptions{})
 	return err
 }
 
 // letFinish gives running jobs an end only now, so that however slow the machine, none ends before its cue.
-func (s *Story) letFinish(ctx context.Context, jobs []string) error {
+func (s *Story) letFinish(ctx context.Context, jobs ...string) error {
 	now, err := s.look(ctx)
 	if err != nil {
 		return err
@@ -139,7 +106,7 @@ func (s *Story) letFinish(ctx context.Context, jobs []string) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, kubelet.AnnotationRunFor, leaveAfter)
 	for _, name := range jobs {
 		for _, pod := range now.jobs[name] {
-			if _, err := s.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+			if _, err := s.cluster.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 				return err
 			}
 		}
@@ -148,15 +115,34 @@ func (s *Story) letFinish(ctx context.Context, jobs []string) error {
 }
 
 func (s *Story) look(ctx context.Context) (*scene, error) {
-	pods, err := s.client.CoreV1().Pods(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{})
+	core, all := s.cluster.Client.CoreV1(), metav1.ListOptions{}
+	pods, err := core.Pods(metav1.NamespaceDefault).List(ctx, all)
 	if err != nil {
 		return nil, err
 	}
-	now := &scene{levels: s.levels, nodes: s.nodes, jobs: map[string][]*v1.Pod{}}
+	events, err := core.Events(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.kind=Pod"})
+	if err != nil {
+		return nil, err
+	}
+	queues, err := s.cluster.Dynamic.Resource(v1alpha1.Queues).List(ctx, all)
+	if err != nil {
+		return nil, err
+	}
+	now := &scene{levels: s.levels, nodes: s.nodes, jobs: map[string][]*v1.Pod{}, queues: map[string]v1alpha1.QueueStatus{}, events: events.Items}
 	for i := range pods.Items {
 		job := pods.Items[i].Labels[batchv1.JobNameLabel]
 		now.jobs[job] = append(now.jobs[job], &pods.Items[i])
 	}
+	for _, item := range queues.Items {
+		var queue v1alpha1.Queue
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &queue); err != nil {
+			return nil, err
+		}
+		now.queues[queue.Name] = queue.Status
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now.gone = maps.Clone(s.gone)
 	return now, nil
 }
 
@@ -174,7 +160,7 @@ func (s *Story) await(ctx context.Context, what string, reached func(*scene) boo
 		return last, err
 	}
 	err = fmt.Errorf("waited %s for %s", stepTimeout, what)
-	for _, name := range append(slices.Clone(early), late) {
+	for _, name := range slices.Sorted(maps.Keys(last.jobs)) {
 		if why := last.whyWaiting(name); why != "" {
 			err = fmt.Errorf("%w\n  %s: %s", err, name, why)
 		}

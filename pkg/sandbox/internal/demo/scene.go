@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/trace"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/objects"
@@ -23,11 +24,34 @@ type scene struct {
 	levels objects.Levels
 	nodes  []*v1.Node
 	// jobs holds each Job's pods.
-	jobs map[string][]*v1.Pod
+	jobs   map[string][]*v1.Pod
+	queues map[string]v1alpha1.QueueStatus
+	events []v1.Event
+	// gone holds the last state of each Job's deleted pods.
+	gone map[string][]*v1.Pod
 }
 
 func (s *scene) inPhase(job string, phase v1.PodPhase) []*v1.Pod {
 	return slices.DeleteFunc(slices.Clone(s.jobs[job]), func(pod *v1.Pod) bool { return pod.Status.Phase != phase })
+}
+
+// all reports whether each of the jobs has that many pods in a phase.
+func (s *scene) all(phase v1.PodPhase, pods int, jobs ...string) bool {
+	return !slices.ContainsFunc(jobs, func(job string) bool { return len(s.inPhase(job, phase)) != pods })
+}
+
+// event finds an event about a pod, live or gone, and gives its text and the pod's job.
+func (s *scene) event(reason string) (job, text string) {
+	for _, event := range s.events {
+		for _, jobs := range []map[string][]*v1.Pod{s.jobs, s.gone} {
+			for job, pods := range jobs {
+				if event.Reason == reason && slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.UID == event.InvolvedObject.UID }) {
+					return job, event.Message
+				}
+			}
+		}
+	}
+	return "", ""
 }
 
 func (s *scene) bound(job string) (pods int) {

@@ -20,8 +20,10 @@ type resident struct {
 	pod      *v1.Pod
 	gpus     trace.GPUIndexes
 	admitted time.Time
-	// working is when its run-for clock started. It is zero until its gang is whole.
-	working time.Time
+	// shift is nil until its gang is whole.
+	shift *shift
+	// noticed is when the checkpoint notice came that it has yet to answer.
+	noticed time.Time
 }
 
 // refusal is why a node turned a pod away.

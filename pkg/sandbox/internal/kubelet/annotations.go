@@ -12,6 +12,9 @@ const prefix = "sandbox.muster.dev/"
 // AnnotationRunFor is a Go duration after which a pod succeeds. Without it a pod runs for ever.
 const AnnotationRunFor = prefix + "run-for"
 
+// AnnotationCheckpointTakes is a Go duration after which a pod answers a checkpoint notice. Without it a pod does not.
+const AnnotationCheckpointTakes = prefix + "checkpoint-takes"
+
 // The annotations that the kubelets write, in the same update as the status. A pod's own times count whole seconds,
 // which in a replay can be hours.
 const (

@@ -3,7 +3,6 @@ package kubelet
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -129,6 +128,9 @@ func (k *kubelets) record(ctx context.Context, pod *v1.Pod) {
 	case pod.DeletionTimestamp == nil && !k.ledger.decided(pod):
 		k.admit(ctx, pod)
 	}
+	if r := k.ledger.resident(pod); r != nil {
+		r.heed(pod, Now())
+	}
 	if pod.Status.Phase == v1.PodRunning {
 		for _, member := range k.ledger.arrive(pod) {
 			k.queue.Add(cache.MetaObjectToName(member))
@@ -198,25 +200,15 @@ func (k *kubelets) next(pod *v1.Pod) (*v1.Pod, time.Duration) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	r, why := k.ledger.resident(pod), k.ledger.refusals[pod.UID]
-	runFor, finite := pod.Annotations[AnnotationRunFor]
 	switch {
 	case why != nil:
 		return refused(pod, why), 0
+	case r != nil && pod.Status.Phase == v1.PodRunning:
+		return r.work(pod, Now())
 	case pod.DeletionTimestamp != nil:
 		return finished(pod, exitTerminated, ""), 0
-	case r == nil:
-		return nil, 0
-	case pod.Status.Phase != v1.PodRunning:
+	case r != nil:
 		return running(pod, r), 0
-	case !finite || r.working.IsZero():
-		return nil, 0
 	}
-	duration, err := time.ParseDuration(runFor)
-	if err != nil {
-		return finished(pod, exitFailure, fmt.Sprintf("%s: %q is not a duration such as 90s", AnnotationRunFor, runFor)), 0
-	}
-	if left := duration - Now().Sub(r.working); left > 0 {
-		return nil, left
-	}
-	return finished(pod, exitSuccess, ""), 0
+	return nil, 0
 }

@@ -61,12 +61,12 @@ func (l *ledger) admit(ctx context.Context, node *v1.Node, pod *v1.Pod) (admitte
 // arrive notes that a resident is running, and returns those whose clocks that starts.
 func (l *ledger) arrive(pod *v1.Pod) []*v1.Pod {
 	r := l.resident(pod)
-	if r == nil || !r.working.IsZero() {
+	if r == nil || r.shift != nil {
 		return nil
 	}
 	name, _ := keys.Gang.Lookup(pod)
 	if name == "" {
-		r.working = Now()
+		r.shift = &shift{began: Now()}
 		return []*v1.Pod{pod}
 	}
 	id, joined := l.gangOf[pod.UID]
@@ -85,9 +85,9 @@ func (l *ledger) arrive(pod *v1.Pod) []*v1.Pod {
 	if size, err := strconv.Atoi(text); err == nil && g.arrived.Len() < size {
 		return nil
 	}
-	now, started := Now(), make([]*v1.Pod, 0, len(g.waiting))
+	together, started := &shift{began: Now()}, make([]*v1.Pod, 0, len(g.waiting))
 	for _, member := range g.waiting {
-		member.working = now
+		member.shift = together
 		started = append(started, member.pod)
 	}
 	clear(g.waiting)

@@ -71,8 +71,12 @@ func Job(job *trace.Job, gang *Gang, levels Levels, speed Speed) *batchv1.Job {
 			CompletionMode: new(batchv1.IndexedCompletion),
 			Completions:    new(int32(job.Pods)),
 			Parallelism:    new(int32(job.Pods)),
-			// An evicted job starts again, however often.
+			// A job starts again however often it loses its pods, and an eviction is not counted as its failure.
 			BackoffLimit: new(int32(math.MaxInt32)),
+			PodFailurePolicy: &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
+				Action:          batchv1.PodFailurePolicyActionIgnore,
+				OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: v1.DisruptionTarget, Status: v1.ConditionTrue}},
+			}}},
 			Template: v1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Annotations: podAnnotations(job, gang, levels, speed)},
 				Spec:       spec,
@@ -105,6 +109,9 @@ func podAnnotations(job *trace.Job, gang *Gang, levels Levels, speed Speed) map[
 		if level, found := job.Settings[key]; found {
 			annotations[string(key)] = levels.Resolve(level)
 		}
+	}
+	if queue, found := job.Settings[keys.Queue]; found {
+		annotations[string(keys.Queue)] = QueueName(queue)
 	}
 	for key, span := range job.Times {
 		annotations[string(key)] = speed.Real(span).String()

@@ -1,4 +1,4 @@
-// Package objects turns a trace's nodes and jobs into Kubernetes objects.
+// Package objects turns a trace's nodes, jobs and queues into Kubernetes objects.
 package objects
 
 import (
@@ -34,6 +34,14 @@ func JobName(name trace.JobName) string {
 		return string(name)
 	}
 	return substitute(string(name))
+}
+
+// QueueName is the name of a queue's object.
+func QueueName(name string) string {
+	if len(validation.IsDNS1123Subdomain(name)) == 0 {
+		return name
+	}
+	return substitute(name)
 }
 
 func labelValue(text string) string {

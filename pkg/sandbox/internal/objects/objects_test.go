@@ -3,10 +3,13 @@ package objects
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/trace"
 )
 
@@ -25,6 +28,21 @@ func TestNamesAreValidAndDistinct(t *testing.T) {
 	}
 	if seen["a-b"] != "a-b" {
 		t.Error("a valid name was changed")
+	}
+}
+
+func TestQueueDurationsAreCompressed(t *testing.T) {
+	queue, err := Queue("a", v1alpha1.QueueSpec{
+		Quota:      map[v1alpha1.Resource]v1alpha1.Amount{"gpu": "8", "cpu": "40%"},
+		MinRuntime: &metav1.Duration{Duration: time.Second}, ReserveAfter: &metav1.Duration{},
+	}, 10_000)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(map[string]any{
+		"quota": map[string]any{"gpu": int64(8), "cpu": "40%"}, "minRuntime": "1ms", "reserveAfter": "0s", "reclaimWithin": "60ms",
+	}, queue.Object["spec"]); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 

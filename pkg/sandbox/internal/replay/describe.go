@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/trace"
 )
 
@@ -49,8 +50,25 @@ func (p *Plan) Describe(out io.Writer) error {
 	}
 	printList(table, "", rows)
 	printList(table, "", obstacles)
+	if len(p.queues) > 0 {
+		fmt.Fprintln(table, "\nQUEUE\tPARENT\tQUOTA\tLIMIT")
+		rows = rows[:0]
+		for _, queue := range p.queues {
+			rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s", queue.Name, queue.Spec.Parent, joinAmounts(queue.Spec.Quota), joinAmounts(queue.Spec.Limit)))
+		}
+		printList(table, "", rows)
+	}
+	p.printUndeclared(table)
 	p.printShares(table)
 	return table.Flush()
+}
+
+func joinAmounts(amounts map[v1alpha1.Resource]v1alpha1.Amount) string {
+	var pairs []string
+	for _, resource := range slices.Sorted(maps.Keys(amounts)) {
+		pairs = append(pairs, fmt.Sprintf("%s=%s", resource, amounts[resource]))
+	}
+	return strings.Join(pairs, " ")
 }
 
 func settingsOf(job *trace.Job) string {

@@ -28,6 +28,7 @@ type Plan struct {
 	nodes  []*v1.Node
 	levels objects.Levels
 	jobs   []plannedJob
+	queues []trace.Queue
 }
 
 type plannedJob struct {
@@ -38,8 +39,8 @@ type plannedJob struct {
 }
 
 // NewPlan takes jobs in order of submission. A speed of zero is chosen from the trace.
-func NewPlan(fleet *trace.Fleet, jobs []trace.Job, speed objects.Speed) *Plan {
-	p := &Plan{Speed: speed, fleet: fleet, nodes: objects.Nodes(fleet), levels: objects.LevelsOf(fleet)}
+func NewPlan(fleet *trace.Fleet, jobs []trace.Job, queues []trace.Queue, speed objects.Speed) *Plan {
+	p := &Plan{Speed: speed, fleet: fleet, nodes: objects.Nodes(fleet), levels: objects.LevelsOf(fleet), queues: queues}
 	for i, gang := range objects.Gangs(jobs) {
 		p.jobs = append(p.jobs, plannedJob{Job: &jobs[i], gang: gang})
 	}

@@ -12,8 +12,8 @@ import (
 
 const linePeriod = 10 * time.Second
 
-// tally counts the jobs that are to be submitted.
-type tally struct{ total, done, running, waiting int }
+// tally counts the jobs that are to be submitted, and the pods that were evicted.
+type tally struct{ total, done, running, waiting, evictedPods int }
 
 // progress is a bar on a terminal. In a log, where redrawing makes a mess, it is a line now and then.
 type progress struct {
@@ -39,6 +39,9 @@ func newProgress(out io.Writer, total int) *progress {
 // show ignores write errors: a replay is worth finishing with no display.
 func (p *progress) show(t tally) {
 	state := fmt.Sprintf("%d running, %d waiting", t.running, t.waiting)
+	if t.evictedPods > 0 {
+		state += fmt.Sprintf(", %s evicted", count(t.evictedPods, "pod"))
+	}
 	if p.bar != nil {
 		p.bar.Describe(state)
 		_ = p.bar.Set(t.done)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
+	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/internal/trace"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/objects"
@@ -27,10 +28,12 @@ type record struct {
 	pods   map[types.UID]*podRecord
 	gangs  map[*objects.Gang]*gangRecord
 
+	evictions
 	doubleBookings, refusals []string
 	gpusInUse, peakGPUs      int
-	// busyUntil is the latest time at which anything happened, or a running pod is due to end.
-	busyUntil time.Time
+	// busyUntil is the latest time at which anything happened, or is due to.
+	busyUntil  time.Time
+	minRuntime time.Duration
 }
 
 type nodeRecord struct {
@@ -45,6 +48,11 @@ type gangRecord struct {
 	placed int
 	// longest is the greatest real duration among its jobs that end.
 	longest time.Duration
+	bound   sets.Set[*podRecord]
+	// fallen is the member whose eviction took the gang below its minimum, until a new one is bound. survivors are the
+	// others that were bound then.
+	fallen    *podRecord
+	survivors []*podRecord
 }
 
 type jobRecord struct {
@@ -64,6 +72,9 @@ type podRecord struct {
 	gpus trace.GPUIndexes
 	// start and end are zero until the pod starts, and ends.
 	start, end time.Time
+	evicted    bool
+	// evictedFor is the reason of its DisruptionTarget condition.
+	evictedFor string
 }
 
 func newRecord(plan *Plan) *record {
@@ -73,6 +84,9 @@ func newRecord(plan *Plan) *record {
 		nodes:  map[string]*nodeRecord{},
 		pods:   map[types.UID]*podRecord{},
 		gangs:  map[*objects.Gang]*gangRecord{},
+
+		evictions:  evictions{evictedGangs: map[string]int{}, losses: map[jobRank]int{}},
+		minRuntime: plan.longestMinRuntime(),
 	}
 	for i, node := range plan.nodes {
 		r.nodes[node.Name] = &nodeRecord{Node: &plan.fleet.Nodes[i], object: node, holders: map[int]*podRecord{}}
@@ -82,7 +96,7 @@ func newRecord(plan *Plan) *record {
 		r.jobs = append(r.jobs, job)
 		r.byName[objects.JobName(job.Name)] = job
 		if r.gangs[job.gang] == nil {
-			r.gangs[job.gang] = &gangRecord{}
+			r.gangs[job.gang] = &gangRecord{bound: sets.New[*podRecord]()}
 		}
 		if gang := r.gangs[job.gang]; job.Duration != trace.Forever {
 			gang.longest = max(gang.longest, plan.Speed.Real(job.Duration))
@@ -131,6 +145,10 @@ func (r *record) observe(pod *v1.Pod, deleted bool, now time.Time) {
 	if start, found := stampOf(pod, kubelet.AnnotationStartedAt); found && p.start.IsZero() && p.node != nil {
 		r.start(p, pod, start)
 	}
+	if deadline, found := stampOf(pod, string(keys.CheckpointBy)); found {
+		r.busy(deadline)
+	}
+	p.evictedFor, p.evicted = kubelet.Eviction(pod)
 	if deleted || podutil.IsPodTerminal(pod) {
 		end, found := stampOf(pod, kubelet.AnnotationFinishedAt)
 		if !found {
@@ -148,7 +166,10 @@ func stampOf(pod *v1.Pod, annotation string) (time.Time, bool) {
 
 func (r *record) bind(p *podRecord, node *nodeRecord) {
 	p.node = node
-	r.gangs[p.job.gang].placed++
+	gang := r.gangs[p.job.gang]
+	r.regroup(gang)
+	gang.placed++
+	gang.bound.Insert(p)
 	node.booked += p.job.GPUs.Devices()
 	r.gpusInUse += p.job.GPUs.Devices()
 	r.peakGPUs = max(r.peakGPUs, r.gpusInUse)
@@ -162,6 +183,11 @@ func (r *record) start(p *podRecord, pod *v1.Pod, at time.Time) {
 	p.job.runs = append(p.job.runs, p)
 	p.job.running++
 	r.busy(at.Add(r.gangs[p.job.gang].longest))
+	// A job that never ends may still be evicted once these have run out.
+	r.busy(at.Add(r.minRuntime))
+	if declared, found := p.job.Times[keys.Runtime]; found && p.job.Duration == trace.Forever {
+		r.busy(at.Add(r.plan.Speed.Real(declared)))
+	}
 	var err error
 	if p.gpus, err = trace.ParseGPUIndexes(pod.Annotations[kubelet.AnnotationGPUs]); err != nil || len(p.gpus) != p.job.GPUs.Devices() {
 		r.doubleBookings = append(r.doubleBookings, fmt.Sprintf("%s asked for %s and got %q", p.name, count(p.job.GPUs.Devices(), "GPU"), pod.Annotations[kubelet.AnnotationGPUs]))
@@ -176,9 +202,12 @@ func (r *record) start(p *podRecord, pod *v1.Pod, at time.Time) {
 
 func (r *record) end(p *podRecord, pod *v1.Pod, at time.Time) {
 	p.end = at
+	gang := r.gangs[p.job.gang]
 	if p.node == nil {
+		r.lose(p, gang)
 		return
 	}
+	gang.bound.Delete(p)
 	p.node.booked -= p.job.GPUs.Devices()
 	r.gpusInUse -= p.job.GPUs.Devices()
 	for _, index := range p.gpus {
@@ -189,8 +218,10 @@ func (r *record) end(p *podRecord, pod *v1.Pod, at time.Time) {
 	}
 	if pod.Status.Phase == v1.PodSucceeded {
 		p.job.succeeded.Insert(p.rank)
+		r.demandChanged()
 	} else {
-		r.gangs[p.job.gang].placed--
+		gang.placed--
+		r.lose(p, gang)
 	}
 	if kubelet.Refused(pod) {
 		r.refusals = append(r.refusals, fmt.Sprintf("%s on %s: %s: %s", p.name, p.node.Name, pod.Status.Reason, pod.Status.Message))

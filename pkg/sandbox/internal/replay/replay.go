@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
 
+	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controlplane"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/objects"
 )
@@ -39,13 +39,17 @@ type player struct {
 	over bool
 }
 
-// Run plays the plan until every job has run, nothing more can, or a node is overfilled. It draws progress on out.
-func (p *Plan) Run(ctx context.Context, client kubernetes.Interface, pods cache.SharedInformer, out io.Writer) (*Result, error) {
-	pl := &player{plan: p, client: client, record: newRecord(p)}
+// Run plays the plan until every job has run, nothing more can, a node is overfilled, or evictions do not stop. It draws
+// progress on out.
+func (p *Plan) Run(ctx context.Context, cluster *controlplane.Cluster, out io.Writer) (*Result, error) {
+	pl := &player{plan: p, client: cluster.Client, record: newRecord(p)}
+	if err := p.createQueues(ctx, cluster.Dynamic); err != nil {
+		return nil, err
+	}
 	if err := pl.createPriorityClasses(ctx); err != nil {
 		return nil, err
 	}
-	if _, err := pods.AddEventHandler(kubelet.PodHandler(
+	if _, err := cluster.Informers.Core().V1().Pods().Informer().AddEventHandler(kubelet.PodHandler(
 		func(pod *v1.Pod) { pl.observe(pod, false) },
 		func(pod *v1.Pod) { pl.observe(pod, true) },
 	)); err != nil {
@@ -109,6 +113,7 @@ func (pl *player) submit(ctx context.Context) error {
 		}
 		pl.mu.Lock()
 		pl.submitted++
+		pl.record.demandChanged()
 		pl.lag = max(pl.lag, kubelet.Now().Sub(pl.plan.due(job.Job, pl.began)))
 		pl.record.busy(kubelet.Now())
 		pl.mu.Unlock()
@@ -142,8 +147,9 @@ func (pl *player) tally() (t tally, over bool) {
 		t.total++
 	}
 	t.waiting = max(0, pl.submitted-t.done-t.running)
+	t.evictedPods = pl.record.evictedPods
 	stalled := pl.submitted == t.total && kubelet.Now().Sub(pl.record.busyUntil) > patience
 	// A refused pod is replaced and refused again, for ever.
-	pl.over = t.done == t.total || stalled || len(pl.record.refusals) > 0
+	pl.over = t.done == t.total || stalled || len(pl.record.refusals) > 0 || len(pl.record.storms) > 0
 	return t, pl.over
 }

@@ -37,6 +37,8 @@ func (r *Result) checks() []check {
 		{"no GPU was booked twice", r.doubleBookings},
 		{"no kubelet refused a pod", r.refusals},
 		{"no gang was left partly bound", r.partlyBound()},
+		{"no gang was partly evicted", r.partlyEvicted()},
+		{"no job was evicted over and over", r.storms},
 	}
 }
 
@@ -89,8 +91,10 @@ func (r *Result) Print(out io.Writer) {
 		printList(out, "            ", c.violations)
 	}
 	fmt.Fprintf(out, "\nAt the peak %d of %s were in use.\n", r.peakGPUs, count(plan.fleet.GPUs(), "GPU"))
+	r.printEvictions(out)
 	r.printWaits(out)
 	r.printSpread(out)
+	plan.printUndeclared(out)
 	plan.printShares(out)
 }
 

@@ -35,7 +35,7 @@ func newHistory(t *testing.T, jobs string) *history {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &history{Result: &Result{record: newRecord(NewPlan(fleet, workload.Jobs, 1)), began: time.Unix(1000, 0)}}
+	return &history{Result: &Result{record: newRecord(NewPlan(fleet, workload.Jobs, nil, 1)), began: time.Unix(1000, 0)}}
 }
 
 func (h *history) stamp(second int) string {
@@ -60,6 +60,11 @@ func (h *history) run(job string, rank int, node, gpus string, second int) *v1.P
 func (h *history) finish(pod *v1.Pod, phase v1.PodPhase, second int) {
 	pod.Status.Phase, pod.Annotations[kubelet.AnnotationFinishedAt] = phase, h.stamp(second)
 	h.observe(pod, false, h.began)
+}
+
+func (h *history) evict(pod *v1.Pod, second int) {
+	pod.Status.Conditions = []v1.PodCondition{{Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: "Reclaimed"}}
+	h.finish(pod, v1.PodFailed, second)
 }
 
 func TestChecks(t *testing.T) {
@@ -90,6 +95,28 @@ func TestChecks(t *testing.T) {
 			"a was left waiting: no scheduler said why",
 			"the gang of a has 1 of its 2 pods bound",
 		}},
+		"half a gang is evicted, and the rest only later": {"a,0,,1,2\n", func(h *history) {
+			first, second := h.run("a", 0, "n1", "0", 0), h.run("a", 1, "n1", "1", 0)
+			h.evict(first, 1)
+			first = h.run("a", 0, "n1", "0", 2)
+			h.evict(second, 3)
+			h.evict(first, 3)
+			h.run("a", 0, "n1", "0", 4)
+			h.run("a", 1, "n1", "1", 4)
+		}, []string{"pod 0 of a was evicted, and pod 1 of a was not"}},
+		"evictions never stop": {"a,0,,1,1\n", func(h *history) {
+			for second := range stormLosses {
+				h.evict(h.run("a", 0, "n1", "0", second), second)
+			}
+			h.run("a", 0, "n1", "0", stormLosses)
+		}, []string{"pod 0 of a was lost 10 times while no job arrived or ended, so the replay was stopped"}},
+		"many evictions, each for a job that ends": {"a,0,,1,1\nb,0,1,1,1\n", func(h *history) {
+			for second := range stormLosses {
+				h.evict(h.run("a", 0, "n1", "0", second), second)
+				h.finish(h.run("b", 0, "n1", "0", second), v1.PodSucceeded, second)
+			}
+			h.run("a", 0, "n1", "0", stormLosses)
+		}, nil},
 		"jobs that never fit": {"wide,0,5,2,3\ntight,0,5,2,2,rack\nlost,0,5,1,1,row\n", func(*history) {}, []string{
 			"wide can never fit: it needs 3 pods of 2 GPUs; the empty fleet has room for 2",
 			"tight can never fit: it needs 2 pods of 2 GPUs under one rack; the best has room for 1",
@@ -113,14 +140,18 @@ func TestChecks(t *testing.T) {
 func TestAnEvictedGangHasTwoRuns(t *testing.T) {
 	h := newHistory(t, "a,100,10,1,2\n")
 	first, second := h.run("a", 0, "n1", "0", 1), h.run("a", 1, "n1", "1", 2)
-	h.finish(second, v1.PodFailed, 5)
-	h.finish(first, v1.PodFailed, 6)
+	h.evict(second, 5)
+	h.evict(first, 6)
 	first, second = h.run("a", 0, "n2", "1", 7), h.run("a", 1, "n2", "0", 8)
 	h.finish(first, v1.PodSucceeded, 18)
 	h.finish(second, v1.PodSucceeded, 19)
 	var got []string
 	for _, p := range h.Placements() {
 		got = append(got, fmt.Sprint(p))
+	}
+	var summary strings.Builder
+	if h.Print(&summary); !strings.Contains(summary.String(), "Evicted: 1 gang (1 Reclaimed), 2 pods in all.") {
+		t.Errorf("the summary is:\n%s", &summary)
 	}
 	want := []string{"{a 0 n1 0 102 105}", "{a 1 n1 1 102 105}", "{a 0 n2 1 108 118}", "{a 1 n2 0 108 118}"}
 	if diff := cmp.Diff(want, got); diff != "" || !h.Passed() {

@@ -1,0 +1,9 @@
+// Package deploy holds the manifests that install Muster.
+package deploy
+
+import "embed"
+
+// CRDs has one CustomResourceDefinition in each file of the folder crds.
+//
+//go:embed crds/*.yaml
+var CRDs embed.FS
