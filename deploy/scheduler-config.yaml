@@ -19,7 +19,15 @@ profiles:
           - {name: InterPodAffinity, weight: 20}
           - {name: Gang}
           - {name: Topology, weight: 1}
+          - {name: FairShare}
     pluginConfig:
+      # These hold for the whole cluster, whichever profile gives them.
+      - name: FairShare
+        args:
+          historyHalfLife: 24h
+          evictionsPerMinute: 1000
+          dryRun: false
+          consolidate: false
       - name: Gang
         args:
           keepRoomFor: 30s

@@ -20,7 +20,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster-scheduler/muster/pkg/apis/config"
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/plugins"
 )
 
@@ -38,7 +37,7 @@ func preflight(opts *options.Options) (*rest.Config, error) {
 	}
 	for i, profile := range file.Profiles {
 		for j, plugin := range profile.PluginConfig {
-			if err := plugins.Configure(&engine.Profile{}, plugin.Name, plugin.Args.Raw); err != nil {
+			if err := plugins.Configure(&plugins.Settings{}, plugin.Name, plugin.Args.Raw); err != nil {
 				return nil, fmt.Errorf("%s: profiles[%d].pluginConfig[%d]: %w", opts.ConfigFile, i, j, err)
 			}
 		}
@@ -66,9 +65,12 @@ func checkProfiles(written []schedulerconfig.KubeSchedulerProfile, built profile
 	known := intree.NewInTreeRegistry()
 	for i, p := range written {
 		for j, plugin := range p.PluginConfig {
-			if known[plugin.Name] == nil && plugin.Name != config.GangPlugin && plugin.Name != config.TopologyPlugin {
+			if known[plugin.Name] == nil && !slices.Contains([]string{config.GangPlugin, config.TopologyPlugin, config.FairSharePlugin}, plugin.Name) {
 				return fmt.Errorf("profiles[%d].pluginConfig[%d].name: there is no plugin %q", i, j, plugin.Name)
 			}
+		}
+		if !slices.ContainsFunc(p.Plugins.MultiPoint.Enabled, func(p schedulerconfig.Plugin) bool { return p.Name == config.FairSharePlugin }) {
+			return fmt.Errorf("profiles[%d].plugins: %s must be enabled; its dryRun argument turns evictions off", i, config.FairSharePlugin)
 		}
 		if err := checkPlugins(built[p.SchedulerName].ListPlugins()); err != nil {
 			return fmt.Errorf("profiles[%d].plugins: %w", i, err)

@@ -87,7 +87,7 @@ func setProfileDefaults(profile *configv1.KubeSchedulerProfile) {
 			score.Disabled = append(score.Disabled, configv1.Plugin{Name: plugin})
 		}
 	}
-	for _, plugin := range []configv1.Plugin{{Name: config.GangPlugin}, {Name: config.TopologyPlugin, Weight: ptr.To[int32](1)}} {
+	for _, plugin := range []configv1.Plugin{{Name: config.GangPlugin}, {Name: config.TopologyPlugin, Weight: ptr.To[int32](1)}, {Name: config.FairSharePlugin}} {
 		if !mentions(all, plugin.Name) {
 			all.Enabled = append(all.Enabled, plugin)
 		}

@@ -6,8 +6,9 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // The names of the plugins.
 const (
-	GangPlugin     = "Gang"
-	TopologyPlugin = "Topology"
+	GangPlugin      = "Gang"
+	TopologyPlugin  = "Topology"
+	FairSharePlugin = "FairShare"
 )
 
 // GangArgs says how long a gang that has started may stay below its minimum.
@@ -38,4 +39,18 @@ type TopologyArgs struct {
 	Strategy Strategy `json:"strategy,omitempty"`
 	// Levels are node label keys, widest first. They replace the zone and the usual switch labels.
 	Levels []string `json:"levels,omitempty"`
+}
+
+// FairShareArgs hold for the whole cluster, so every profile that gives them must give the same.
+type FairShareArgs struct {
+	metav1.TypeMeta `json:",inline"`
+
+	// HistoryHalfLife is how fast a queue's past use is forgotten. The default is 24h.
+	HistoryHalfLife *metav1.Duration `json:"historyHalfLife,omitempty"`
+	// EvictionsPerMinute limits the pods that are chosen as victims. The default is 1000, and 0 is no limit.
+	EvictionsPerMinute *int32 `json:"evictionsPerMinute,omitempty"`
+	// DryRun has a waiting gang say what it would evict, and evicts nothing for it.
+	DryRun bool `json:"dryRun,omitempty"`
+	// Consolidate moves running work when only fragments of free room block a gang.
+	Consolidate bool `json:"consolidate,omitempty"`
 }

@@ -42,3 +42,9 @@ const (
 
 // Evicting is the condition of a pod that has been chosen for eviction. Its lastProbeTime is the deadline.
 const Evicting corev1.PodConditionType = "muster.dev/Evicting"
+
+// The reasons of the events about a checkpoint notice.
+const (
+	CheckpointNotice Reason = "CheckpointNotice"
+	NoticeWithdrawn  Reason = "NoticeWithdrawn"
+)

@@ -9,12 +9,11 @@ import (
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
 	"github.com/muster-scheduler/muster/pkg/internal/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
 const (
-	// maxSubstitutions bounds how often one turn sets aside the pods that found no node, to try others in their place.
-	maxSubstitutions = 8
 	// pausePerQuestion keeps a gang that is costly to refuse from taking up the scheduler. It is many
 	// times what a question to the rules takes. Others may pass a paused gang, so freeQuestions is high.
 	pausePerQuestion = 50 * time.Microsecond
@@ -23,31 +22,132 @@ const (
 	recheckEvery = time.Minute
 )
 
+// verdict is why a gang does not start now.
+type verdict struct {
+	planner.Refusal
+	reason reasons.Reason
+	// owed is set if the gang is within quota.
+	owed bool
+	// shielded is set if there are victims that only a budget or minRuntime keeps.
+	shielded bool
+	// retryAt is when the verdict may change with no news.
+	retryAt time.Time
+}
+
+// plea is equal for gangs that must get the same verdict.
+type plea struct {
+	signature   signature
+	queue       share.Name
+	priority    int32
+	preemptible workload.Preemptible
+	backfills   int
+	urgent      bool
+}
+
 // admit gives a gang its turn, and reports whether any of it was placed.
 func (e *Engine) admit(g *gang) bool {
 	if g.notBefore.After(e.now) {
 		e.alarms.set(g, earliest(g.alarm, g.notBefore))
 		return false
 	}
+	e.countDemand(g)
 	if fault := e.unknownLevel(g.spec.Topology); fault != "" {
 		e.refuse(g, reasons.InvalidGang, fmt.Sprintf("%s is invalid: %s", g.id, fault))
 		e.line.park(g)
 		return false
 	}
 	// The room that is held for the gang is free to it alone.
-	for _, h := range g.holds {
-		e.cluster.Refund(h.node, h.amount)
-	}
-	assignments, refusal := e.findRoom(g)
-	for _, h := range g.holds {
-		e.cluster.Charge(h.node, h.amount)
-	}
-	if refusal != nil {
-		e.turnAway(g, refusal)
+	own := e.ownHolds(g)
+	key := plea{g.demand.signature, g.queue, g.turn.priority, g.spec.Preemptible, len(e.backfillable(g)), e.urgent(g)}
+	shareable := key.signature != "" && len(own)+len(g.avoid) == 0
+	if known := e.verdicts[key]; shareable && known != nil {
+		e.turnAway(g, known, 0)
 		return false
 	}
-	e.place(g, assignments)
-	return true
+	e.lift(own...)
+	assignments, guest, v := e.decide(g)
+	if v == nil {
+		e.lay(e.ownHolds(g)...)
+		e.place(g, assignments, guest)
+		return true
+	}
+	if v.reason == reasons.Unschedulable && e.heldGPUs > 0 {
+		v.Detail += fmt.Sprintf("; room for %s is held for other gangs", share.GPU.Describe(1000*int64(e.heldGPUs)))
+	}
+	e.lay(e.ownHolds(g)...)
+	if shareable && v.General && g.claim == nil {
+		e.verdicts[key] = v
+	}
+	e.turnAway(g, v, v.Effort)
+	return false
+}
+
+func (e *Engine) ownHolds(g *gang) []hold {
+	holds := slices.Clone(g.holds)
+	if g.claim != nil {
+		holds = append(holds, g.claim.holds...)
+	}
+	if g.reservation != nil {
+		holds = append(holds, g.reservation.holds...)
+	}
+	if m := e.moveOf(g); m != nil {
+		holds = append(holds, m.holds...)
+	}
+	return holds
+}
+
+// decide tries, in order: the room that the gang has claimed, free room, room that is reserved for a
+// gang that must give way, and evictions. The gang's own holds are lifted meanwhile.
+func (e *Engine) decide(g *gang) (assignments []planner.Assignment, guest bool, v *verdict) {
+	if c := g.claim; c != nil {
+		restore := e.liftReservations(e.yielding(g, c.owed))
+		ready := len(e.exceeds(g, c.cost, share.Now)) == 0 && planner.Verify(e.cluster, e.rules, c.assignments, nil)
+		stands := ready || e.claimStands(g)
+		if restore(); ready {
+			return c.assignments, false, nil
+		}
+		if !stands {
+			e.forgetClaim(g)
+		} else if g.turn.surplus || c.begun() {
+			return nil, false, e.awaitVictims(g)
+		}
+	}
+	if assignments, v = e.findRoom(g); v == nil {
+		return assignments, false, nil
+	}
+	if g.claim != nil {
+		return nil, false, e.awaitVictims(g)
+	}
+	if v.reason != reasons.Unschedulable && v.reason != reasons.QueueLimit {
+		return nil, false, v
+	}
+	if e.tree.Leaf(g.queue) == nil {
+		return nil, false, v // This is a repair in a queue that has gone.
+	}
+	v.owed = e.tree.Claim(e.asking(g, g.demand.cost)).Owed()
+	yielding := e.yielding(g, v.owed)
+	hosts := e.hosts(g, yielding)
+	defer e.liftReservations(yielding)()
+	if len(yielding) > 0 {
+		if assignments, refused := e.findRoom(g); refused == nil {
+			e.reserveSoon(0)
+			return assignments, false, nil
+		}
+	}
+	if len(hosts) > 0 {
+		restore := e.liftReservations(hosts)
+		assignments, refused := e.findRoom(g)
+		if restore(); refused == nil {
+			return assignments, true, nil
+		}
+	}
+	if !e.claimRoom(g, v) {
+		return nil, false, v
+	}
+	if len(yielding) > 0 {
+		e.reserveSoon(0)
+	}
+	return nil, false, e.awaitVictims(g)
 }
 
 func (e *Engine) unknownLevel(t fabric.Constraints) string {
@@ -63,119 +163,53 @@ func (e *Engine) unknownLevel(t fabric.Constraints) string {
 	return ""
 }
 
-// findRoom tries the gang's first choice of pods, and then others. The refusal is that of the first choice.
-func (e *Engine) findRoom(g *gang) ([]planner.Assignment, *planner.Refusal) {
-	if g.demand == nil {
-		g.demand = e.ask(g, g.candidates)
-	}
-	assignments, first := e.plan(g, g.demand)
-	// Surplus goes in a pod at a time if it must. Halving gets there in few plans for a large gang.
-	for first != nil && g.turn.surplus && g.stride != 1 && len(g.demand.Pods) > 1 {
-		if g.stride == 0 {
-			g.stride = len(g.demand.Pods)
-		}
-		g.stride = max(1, min(g.stride, len(g.demand.Pods))/2)
-		g.demand = e.ask(g, g.candidates)
-		assignments, first = e.plan(g, g.demand)
-	}
-	if first == nil || len(g.demand.Pods) == len(g.candidates) {
-		return assignments, first
-	}
-	total, refusal, candidates := *first, first, slices.Clone(g.candidates)
-	for range maxSubstitutions {
-		culprit, numbered := e.pods[refusal.Pod.UID], g.segments()
-		candidates = slices.DeleteFunc(candidates, func(p *pod) bool {
-			if numbered != nil {
-				return numbered[p] == numbered[culprit]
-			}
-			return p == culprit || p.Traits == culprit.Traits && p.Traits.Coupling == workload.Independent
-		})
-		other := e.ask(g, candidates)
-		if other == nil {
-			break
-		}
-		if assignments, refusal = e.plan(g, other); refusal == nil {
-			return assignments, nil
-		}
-		total.Effort += refusal.Effort
-	}
-	return nil, &total
-}
-
-func (e *Engine) plan(g *gang, d *demand) ([]planner.Assignment, *planner.Refusal) {
-	shareable := d.signature != "" && len(g.holds) == 0
-	if known := e.refusals[d.signature]; shareable && known != nil {
-		refusal := *known
-		refusal.Pod, refusal.Effort = d.Pods[0].Pod, 0
-		return nil, &refusal
-	}
-	request := d.Request
-	if request.Spread {
-		for p := range e.replicas[d.Pods[0].Pod.Service] {
-			if p.state != leaving {
-				request.Replicas = append(request.Replicas, p.node)
-			}
-		}
-	}
-	if len(g.avoid) > 0 {
-		elsewhere := request
-		elsewhere.Avoid = g.avoid
-		if assignments, refusal := planner.Place(e.cluster, e.rules, elsewhere); refusal == nil {
-			return assignments, nil
-		}
-	}
-	assignments, refusal := planner.Place(e.cluster, e.rules, request)
-	if shareable && refusal != nil && refusal.General {
-		e.refusals[d.signature] = refusal
-	}
-	return assignments, refusal
-}
-
-var reasonFor = map[planner.Cause]reasons.Reason{
-	planner.NoRoom:  reasons.Unschedulable,
-	planner.Blocked: reasons.Blocked,
-	planner.Failed:  reasons.SchedulerError,
-}
-
-func (e *Engine) turnAway(g *gang, refusal *planner.Refusal) {
+func (e *Engine) turnAway(g *gang, v *verdict, effort int) {
+	g.setback = ""
+	e.noteOwed(g, v)
+	e.noteBlocked(g, v.reason)
 	subject := g.id.String()
 	if g.turn.surplus {
 		subject += " has its minimum, and to grow it"
 	}
-	e.refuse(g, reasonFor[refusal.Cause], subject+" "+refusal.Detail)
-	g.setback = ""
+	e.refuse(g, v.reason, subject+" "+v.Detail+e.outlook(g, v.reason))
 	switch {
-	case refusal.Cause == planner.Failed:
+	case v.Cause == planner.Failed:
 		e.backOff(g)
 		e.alarms.set(g, earliest(g.alarm, g.notBefore))
 		return
-	case refusal.Effort > freeQuestions:
-		g.notBefore = e.now.Add(min(time.Duration(refusal.Effort)*pausePerQuestion, lastRetry))
+	case effort > freeQuestions:
+		g.notBefore = e.now.Add(min(time.Duration(effort)*pausePerQuestion, lastRetry))
 	}
-	if e.line.park(g); !refusal.General {
+	e.line.park(g)
+	e.line.resumeBy(v.retryAt)
+	if !v.General {
 		e.line.resumeBy(e.now.Add(recheckEvery))
 	}
 }
 
-func (e *Engine) place(g *gang, assignments []planner.Assignment) {
+func (e *Engine) place(g *gang, assignments []planner.Assignment, guest bool) {
 	if !g.running {
 		g.running, g.run = true, workload.Run(assignments[0].Pod.UID)
 	}
 	if g.stride *= 2; g.stride >= len(g.candidates) {
 		g.stride = 0
 	}
-	g.progress = e.now
+	g.progress, g.blocked, g.owedSince = e.now, "", time.Time{}
+	g.agreed.Queue, g.spec.Queue = g.queue, g.queue
+	e.dropClaim(g)
+	e.dropReservation(g)
+	e.dropMove(e.moveOf(g))
 	action := Place{Gang: g.id, Bindings: make([]Binding, len(assignments))}
 	for i, a := range assignments {
 		p, marks := e.pods[a.Pod.UID], workload.Marks{Rank: workload.NoRank}
-		marks.Terms = &workload.Terms{GangName: p.GangName, Role: p.Role, Spec: g.spec}
+		marks.Terms = &workload.Terms{GangName: p.GangName, Role: p.Role, Guest: guest, Spec: g.spec}
 		if g.id.Lone == "" {
 			marks.Run = g.run
 		}
 		if p.Rank == workload.NoRank {
 			marks.Rank = p.rank
 		}
-		p.state = binding
+		p.state, p.started, p.guest = binding, e.now, guest
 		e.book(p, a.Node)
 		action.Bindings[i] = Binding{a.Pod, a.Node, marks}
 	}

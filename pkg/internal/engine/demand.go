@@ -9,12 +9,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
 // demand is a request that a gang could make.
 type demand struct {
 	planner.Request
+	cost share.Amounts
+	// shape is equal for demands that would fit the same empty clusters.
+	shape signature
 	// signature is empty unless other gangs with the same one must get the same refusal.
 	signature signature
 }
@@ -63,11 +67,11 @@ func (g *gang) segments() segments {
 }
 
 // ask returns what the gang wants next out of those candidates, or nil if they are too few.
-func (e *Engine) ask(g *gang, candidates []*pod) *demand {
+func (e *Engine) ask(g *gang, candidates []*pod, stride int) *demand {
 	numbered := g.segments()
 	var chosen sets.Set[*pod]
 	if g.turn.surplus {
-		chosen = g.someSurplus(candidates, numbered)
+		chosen = someSurplus(candidates, numbered, stride)
 	} else {
 		chosen = g.minimum(candidates)
 	}
@@ -85,7 +89,7 @@ func (e *Engine) ask(g *gang, candidates []*pod) *demand {
 	for _, p := range g.holders {
 		d.Placed = append(d.Placed, planner.Anchor{Node: p.node, Segment: numbered[p]})
 	}
-	d.sign()
+	d.sign(len(g.candidates))
 	return d
 }
 
@@ -114,10 +118,10 @@ func (c *census) minimum(candidates []*pod) sets.Set[*pod] {
 }
 
 // someSurplus picks the lowest ranks, up to the stride and then to the end of a segment.
-func (g *gang) someSurplus(candidates []*pod, numbered segments) sets.Set[*pod] {
+func someSurplus(candidates []*pod, numbered segments, stride int) sets.Set[*pod] {
 	chosen, begun := sets.New[*pod](), sets.New[planner.Segment]()
 	for _, p := range candidates {
-		if segment := numbered[p]; g.stride == 0 || len(chosen) < g.stride || segment != 0 && begun.Has(segment) {
+		if segment := numbered[p]; stride == 0 || len(chosen) < stride || segment != 0 && begun.Has(segment) {
 			chosen.Insert(p)
 			begun.Insert(segment)
 		}
@@ -125,19 +129,20 @@ func (g *gang) someSurplus(candidates []*pod, numbered segments) sets.Set[*pod] 
 	return chosen
 }
 
-func (d *demand) sign() {
-	// Messages about mixed pods name one, and coupled pods' rules are their own.
-	first := d.Pods[0].Pod.Traits
-	if len(d.Placed) > 0 || first.Coupling != workload.Independent ||
-		slices.ContainsFunc(d.Pods, func(m planner.Member) bool { return m.Pod.Traits != first }) {
-		return
-	}
+func (d *demand) sign(candidates int) {
 	var text strings.Builder
-	fmt.Fprint(&text, d.Pods[0].Pod.Profile, d.Topology, first.Class, len(d.Pods))
-	for _, member := range d.Pods {
-		if member.Segment != 0 {
-			fmt.Fprint(&text, " ", member.Segment)
+	first, pods := d.Pods[0].Pod, make([]*workload.Pod, len(d.Pods))
+	fmt.Fprint(&text, first.Profile, d.Topology, len(d.Pods))
+	alike := true
+	for i, member := range d.Pods {
+		if pods[i] = member.Pod; i == 0 || member.Segment != d.Pods[i-1].Segment || member.Pod.Traits != pods[i-1].Traits {
+			fmt.Fprint(&text, " ", i, member.Segment, member.Pod.Traits.Class)
 		}
+		alike = alike && member.Pod.Traits == first.Traits && !member.Pod.Polite
 	}
-	d.signature = signature(text.String())
+	d.cost, d.shape = costOf(pods), signature(text.String())
+	// Messages about mixed pods name one, coupled pods' rules are their own, and spare pods may stand in.
+	if alike && first.Traits.Coupling == workload.Independent && len(d.Placed) == 0 && len(d.Pods) == candidates {
+		d.signature = d.shape
+	}
 }

@@ -1,17 +1,20 @@
-// Package engine makes every scheduling decision: order, placement, retries and repair.
+// Package engine makes every scheduling decision: order, shares, placement, victims, holds and retries.
 //
 // It has no client, clock or goroutine. A driver feeds it events and the time, and carries out the
 // actions that it returns, so the same decisions can be made on a live cluster and on a simulated one.
 package engine
 
 import (
+	"maps"
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/internal/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
@@ -24,43 +27,89 @@ type Profile struct {
 	RepairTimeout time.Duration
 }
 
+// Options hold for the whole cluster.
+type Options struct {
+	// HalfLife is how fast past use is forgotten.
+	HalfLife time.Duration
+	// EvictionsPerMinute limits the pods that are chosen as victims. 0 is no limit.
+	EvictionsPerMinute int
+	// DryRun says what would be evicted for a gang, and evicts nothing for it.
+	DryRun bool
+	// Consolidate moves running work to join fragments of free room.
+	Consolidate bool
+}
+
 // Engine holds all that decisions depend on. It is not safe for concurrent use.
 type Engine struct {
 	profiles map[workload.Profile]Profile
+	options  Options
 	rules    planner.Rules
-	cluster  *cluster.Cluster
 
-	pods  map[types.UID]*pod
-	gangs map[workload.GangID]*gang
+	cluster *cluster.Cluster
+	// emptied is the cluster without Muster's pods and holds.
+	emptied  *cluster.Cluster
+	products map[types.NodeName]share.Product
+	offers   map[types.NodeName]share.Amounts
+	heldGPUs int
+
+	tree       *share.Tree
+	namespaces map[string]labels.Set
+	budgets    map[string]map[string]*budget
+
+	pods   map[types.UID]*pod
+	podsOn map[types.NodeName]podSet
+	gangs  map[workload.GangID]*gang
 	// succeeded has the gang of each PodSucceeded that still stands.
 	succeeded map[types.UID]*gang
 	// replicas has the pods of each service that take up room, under profiles that spread.
-	replicas map[workload.Service]map[*pod]struct{}
+	replicas map[workload.Service]podSet
+	// declared is set once any pod has said how long it runs.
+	declared bool
 
 	// touched gangs have had news since their last review.
 	touched []*gang
 	line    line
 	alarms  alarms
+	// verdicts are the general ones since room, rules or shares last changed.
+	verdicts map[plea]*verdict
+	// possible says which demands would fit the emptied cluster.
+	possible map[signature]bool
+
+	claimants, reserved []*gang
+	moves               []*move
+	// departing pods are leaving or doomed. orphans have a notice and no claim.
+	departing, orphans podSet
+	paused             bool
+	// credit is how many more pods the rate allowed at creditAt.
+	credit   float64
+	creditAt time.Time
+
 	// recheckAt is when refused gangs are tried again though nothing is known to have changed.
-	recheckAt time.Time
-	// refusals are the general ones since room or rules last changed.
-	refusals map[signature]*planner.Refusal
+	recheckAt, reserveAt, reportAt, adoptUntil time.Time
 
 	now     time.Time
 	actions []Action
 }
 
 // New returns an engine with no nodes or pods.
-func New(profiles map[workload.Profile]Profile, rules planner.Rules) *Engine {
+func New(profiles map[workload.Profile]Profile, options Options, rules planner.Rules) *Engine {
 	return &Engine{
-		profiles:  profiles,
-		rules:     rules,
-		cluster:   cluster.New(),
-		pods:      map[types.UID]*pod{},
-		gangs:     map[workload.GangID]*gang{},
-		succeeded: map[types.UID]*gang{},
-		replicas:  map[workload.Service]map[*pod]struct{}{},
-		refusals:  map[signature]*planner.Refusal{},
+		profiles: profiles, options: options, rules: rules,
+		cluster: cluster.New(), emptied: cluster.New(), tree: share.NewTree(options.HalfLife),
+		products:   map[types.NodeName]share.Product{},
+		offers:     map[types.NodeName]share.Amounts{},
+		namespaces: map[string]labels.Set{},
+		budgets:    map[string]map[string]*budget{},
+		pods:       map[types.UID]*pod{},
+		podsOn:     map[types.NodeName]podSet{},
+		gangs:      map[workload.GangID]*gang{},
+		succeeded:  map[types.UID]*gang{},
+		replicas:   map[workload.Service]podSet{},
+		line:       line{lanes: map[share.Name]*lane{}, parked: map[*gang]struct{}{}},
+		verdicts:   map[plea]*verdict{},
+		possible:   map[signature]bool{},
+		departing:  podSet{},
+		orphans:    podSet{},
 	}
 }
 
@@ -71,40 +120,66 @@ func New(profiles map[workload.Profile]Profile, rules planner.Rules) *Engine {
 // A zero wake means that only news can change anything.
 func (e *Engine) Step(now time.Time, events ...Event) (actions []Action, wake time.Time) {
 	e.now, e.actions = now, nil
+	e.tree.SetTime(now)
+	var queuesChanged bool
 	for _, event := range events {
-		e.apply(event)
+		queuesChanged = e.apply(event) || queuesChanged
+	}
+	if queuesChanged {
+		e.touchAll()
 	}
 	for _, g := range e.alarms.due(now) {
 		e.touch(g)
 	}
-	for _, g := range e.touched {
-		g.touched = false
-		e.review(g)
-	}
-	clear(e.touched)
-	e.touched = e.touched[:0]
 	if !e.recheckAt.IsZero() && !e.recheckAt.After(now) {
 		e.recheckAt = time.Time{}
 		e.roomGrew()
 	}
-	e.line.resume(now)
-	for g := e.line.next(); g != nil; g = e.line.next() {
+	e.expireMoves()
+	e.evictDue()
+	e.report()
+	e.line.current = nil
+	for {
+		e.reviewTouched()
+		e.reserve()
+		if e.line.resume(now) {
+			clear(e.verdicts)
+		}
+		g := e.line.next(e.tree)
+		if g == nil {
+			break
+		}
 		if e.admit(g) {
 			return e.actions, now
 		}
 	}
-	return e.actions, earliest(e.alarms.next(), e.line.resumeAt, e.recheckAt)
+	e.settleOrphans()
+	wake = earliest(e.evictDue(), e.expireMoves(), e.alarms.next(), e.recheckAt, e.reserveAt, e.reportAt, e.ahead(e.adoptUntil))
+	if len(e.line.parked) > 0 {
+		wake = earliest(wake, e.line.resumeAt)
+	}
+	if len(e.touched) > 0 {
+		wake = now
+	}
+	return e.actions, wake
 }
 
-func (e *Engine) apply(event Event) {
+func (e *Engine) reviewTouched() {
+	// A review may touch other gangs.
+	for i := 0; i < len(e.touched); i++ {
+		e.touched[i].touched = false
+		e.review(e.touched[i])
+	}
+	clear(e.touched)
+	e.touched = e.touched[:0]
+}
+
+func (e *Engine) apply(event Event) (queuesChanged bool) {
 	switch event := event.(type) {
 	case NodeSet:
-		if e.cluster.SetNode(event.Name, event.Labels, event.Allocatable) {
-			e.roomGrew()
-		}
+		e.setNode(event.Name, event.Labels, event.Allocatable)
 	case NodeGone:
-		e.cluster.RemoveNode(event.Name)
-		e.roomShrank()
+		e.removeNode(event.Name)
 	case PodSet:
 		e.setPod(event.Pod)
 	case PodGone:
@@ -116,23 +191,61 @@ func (e *Engine) apply(event Event) {
 	case BindFailed:
 		e.bindFailed(event.UID, event.Cause)
 	case RulesChanged:
-		e.roomGrew()
+		e.rulesChanged()
 		// The rules' own caches may hear of the change after we do.
 		e.recheckAt = earliest(e.recheckAt, e.now.Add(refreshAfter))
+	case QueueSet:
+		e.tree.Set(event.Spec)
+		return true
+	case QueueGone:
+		e.tree.Remove(event.Name)
+		return true
+	case NamespaceSet:
+		e.setNamespace(event.Name, event.Labels)
+	case BudgetSet:
+		e.setBudget(event)
+	case Paused:
+		e.setPaused(bool(event))
+	case OwnerGone:
+		if g := e.gangs[event.Gang]; g != nil && len(g.holders) == 0 {
+			e.dropHolds(g, func(hold) bool { return true })
+			e.touch(g)
+		}
 	}
+	return false
+}
+
+func (e *Engine) rulesChanged() {
+	clear(e.possible)
+	e.roomGrew()
+	e.reserveSoon(refreshAfter)
+	e.reportSoon()
+}
+
+// touchAll has every gang reviewed, and every claim that has evicted nothing yet made again, under new terms.
+func (e *Engine) touchAll() {
+	for _, g := range slices.Clone(e.claimants) {
+		if slices.ContainsFunc(g.claim.evictions, func(ev *eviction) bool { return !ev.done }) && (e.paused || !g.claim.begun()) {
+			e.dropClaim(g)
+		}
+	}
+	for _, g := range slices.SortedFunc(maps.Values(e.gangs), compareIDs) {
+		e.touch(g)
+	}
+	e.rulesChanged()
 }
 
 // refreshAfter is how long the figures in a refusal may lag when nothing has happened that could lift it.
 const refreshAfter = time.Second
 
 func (e *Engine) roomGrew() {
-	clear(e.refusals)
+	clear(e.verdicts)
 	e.line.resumeBy(e.now)
 }
 
 // roomShrank can still help a gang, if it must be near the new pod.
 func (e *Engine) roomShrank() {
-	clear(e.refusals)
+	clear(e.verdicts)
 	e.line.resumeBy(e.now.Add(refreshAfter))
 }
 
@@ -148,4 +261,11 @@ func earliest(times ...time.Time) time.Time {
 		return time.Time{}
 	}
 	return slices.MinFunc(times, time.Time.Compare)
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }

@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/internal/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
@@ -43,6 +45,31 @@ type BindFailed struct {
 // RulesChanged says that something which only the rules see has changed, such as a taint or a volume.
 type RulesChanged struct{}
 
+// QueueSet adds or replaces a queue.
+type QueueSet struct{ Spec share.Spec }
+
+// QueueGone removes a queue. Its running work is left alone.
+type QueueGone struct{ Name share.Name }
+
+// NamespaceSet gives a namespace's labels. They are nil once it is gone.
+type NamespaceSet struct {
+	Name   string
+	Labels labels.Set
+}
+
+// BudgetSet gives a disruption budget. Its selector is nil once it is gone.
+type BudgetSet struct {
+	Namespace, Name string
+	Selector        labels.Selector
+	Allowed         int
+}
+
+// Paused stops or resumes all evictions.
+type Paused bool
+
+// OwnerGone answers a CheckOwner: the controller will not recreate the gang's pods, or nobody can tell.
+type OwnerGone struct{ Gang workload.GangID }
+
 func (NodeSet) event()        {}
 func (NodeGone) event()       {}
 func (PodSet) event()         {}
@@ -51,3 +78,9 @@ func (PodSucceeded) event()   {}
 func (SuccessDeleted) event() {}
 func (BindFailed) event()     {}
 func (RulesChanged) event()   {}
+func (QueueSet) event()       {}
+func (QueueGone) event()      {}
+func (NamespaceSet) event()   {}
+func (BudgetSet) event()      {}
+func (Paused) event()         {}
+func (OwnerGone) event()      {}

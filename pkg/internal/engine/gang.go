@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
@@ -25,6 +27,14 @@ type gang struct {
 	successes
 	repair
 	position
+	claimant
+	waiter
+	tenure tenure
+
+	queue share.Name
+	// wants is the cost of all the waiting pods. waiting is what of it counts as demand, in waitingIn.
+	wants, waiting share.Amounts
+	waitingIn      share.Name
 
 	// unconfirmed counts the members that are binding.
 	unconfirmed int
@@ -73,22 +83,54 @@ func (e *Engine) review(g *gang) {
 		g.present[p.Role]++
 	}
 	fault := g.agree(live)
+	g.queue = e.queueOf(g)
+	var overdueAt time.Time
+	for _, p := range g.members {
+		e.rebill(p)
+		overdueAt = earliest(overdueAt, e.ahead(p.overdueAt))
+	}
 	if e.tend(g) {
 		e.review(g)
 		return
 	}
-	if len(g.members) == 0 && len(g.succeeded) == 0 && !g.running {
+	e.relist(g)
+	e.alarms.set(g, earliest(g.nextDeadline(), e.ahead(g.notBefore), e.ahead(g.settledAt), overdueAt))
+	if e.mayAsk(g, fault) {
+		e.line.add(g, g.shortfall())
+		e.countDemand(g)
+	} else if len(g.candidates) == 0 || g.said != "" {
+		e.setWaiting(g, nil)
+	}
+	if g.claim != nil && !e.stillWanted(g, g.claim.holds, g.claim.assignments) {
+		e.dropClaim(g)
+	}
+	if r := g.reservation; r != nil && !e.stillWanted(g, r.holds, r.assignments) || g.lane == nil {
+		g.blocked = ""
+		e.dropReservation(g)
+	}
+	if len(g.members)+len(g.succeeded)+len(g.holds) == 0 && !g.running {
 		e.alarms.set(g, time.Time{})
 		delete(e.gangs, g.id)
-		return
 	}
-	e.alarms.set(g, earliest(g.nextDeadline(), e.ahead(g.notBefore), e.ahead(g.settledAt)))
-	switch missing := g.shortfall(); {
-	case len(g.candidates) == 0:
+}
+
+// mayAsk reports whether the gang should be in line. If not, and its pods would wonder why, it tells them.
+func (e *Engine) mayAsk(g *gang, fault error) bool {
+	if len(g.candidates) == 0 {
+		return false
+	}
+	missing := g.shortfall()
+	// A queue's fault must not cost a running gang its repair.
+	closed := e.tree.Admit(g.queue, g.id.Namespace, e.namespaces[g.id.Namespace])
+	switch {
 	case fault != nil:
 		e.refuse(g, reasons.InvalidGang, fmt.Sprintf("%s is invalid: %v", g.id, fault))
+	case closed != nil && (missing == 0 || len(g.holders) == 0):
+		e.refuse(g, reasons.InvalidQueue, fmt.Sprintf("%s cannot be queued: %v", g.id, closed))
 	case g.absentees() != "":
 		e.refuse(g, reasons.WaitingForMembers, fmt.Sprintf("%s %s", g.id, g.absentees()))
+	case g.noticed():
+		e.refuse(g, reasons.Blocked, fmt.Sprintf("%s is making room for other work, and takes no more until that is done", g.id))
 	case g.settledAt.After(e.now):
 	case g.notBefore.After(e.now):
 		if g.setback != "" {
@@ -97,8 +139,20 @@ func (e *Engine) review(g *gang) {
 	case missing > 0 && g.unconfirmed > 0:
 		// Those members may be called back yet. Completing the gang now could start only a part of it.
 	default:
-		e.line.add(g, missing)
+		return true
 	}
+	return false
+}
+
+// queueOf is fixed by the gang's first Place.
+func (e *Engine) queueOf(g *gang) share.Name {
+	name, fallback := g.spec.Queue, e.namespaceQueue(g.id.Namespace)
+	// A pod that was created on its node never passed the queue's selector.
+	if len(g.holders) > 0 && g.holders[0].Node != "" && g.holders[0].Marks.Terms == nil &&
+		e.tree.Leaf(name) != nil && e.tree.Admit(name, g.id.Namespace, e.namespaces[g.id.Namespace]) != nil {
+		return fallback
+	}
+	return cmp.Or(name, fallback)
 }
 
 // agree works out the gang's spec. What its holders agreed on stands for the whole run, so a faulty

@@ -4,21 +4,40 @@ import (
 	"cmp"
 	"container/heap"
 	"math"
+	"slices"
 	"time"
+
+	"github.com/muster-scheduler/muster/pkg/internal/share"
 )
 
 // line is the order in which gangs are tried. A refused gang stands aside until something changes,
 // so it blocks nobody.
 type line struct {
-	ready  gangHeap[byTurn]
+	repairs gangHeap[byTurn]
+	lanes   map[share.Name]*lane
+	// current is the lane whose turn it was. It keeps the turn while its gangs are refused.
+	current *lane
+	// ready counts the gangs in the lanes' heaps.
+	ready  int
 	parked map[*gang]struct{}
 	// resumeAt is when the parked gangs get another turn. It is zero if none is due.
 	resumeAt time.Time
 }
 
+// lane has the gangs of one queue.
+type lane struct {
+	ready gangHeap[byTurn]
+	// waiting has the ready and the parked, in turn.
+	waiting []*gang
+	// running has the gangs that could be evicted, least damage first.
+	running []*gang
+}
+
 // position is a gang's place in the line and among the alarms.
 type position struct {
 	turn turn
+	// lane is set while the gang is among its waiting.
+	lane *lane
 	// These are one more than the index in a heap, so that 0 means outside it.
 	inLine, inAlarms int
 	alarm            time.Time
@@ -26,80 +45,151 @@ type position struct {
 
 // turn is fixed while the gang is in line.
 type turn struct {
-	// repair is set for a gang that is bound below its minimum, and surplus for one that has reached it.
+	// repair is set for a gang that has lost members, and surplus for one that has reached its minimum.
 	repair, surplus bool
 	priority        int32
 }
 
+func (l *line) laneOf(queue share.Name) *lane {
+	if l.lanes[queue] == nil {
+		l.lanes[queue] = &lane{}
+	}
+	return l.lanes[queue]
+}
+
+func (l *line) length(queue share.Name) int {
+	if lane := l.lanes[queue]; lane != nil {
+		return len(lane.waiting)
+	}
+	return 0
+}
+
 func (l *line) add(g *gang, missing int) {
-	g.turn = turn{repair: missing > 0 && len(g.holders) > 0, surplus: missing == 0, priority: math.MinInt32}
+	g.turn = turn{repair: missing > 0 && len(g.holders)+len(g.holds) > 0, surplus: missing == 0, priority: math.MinInt32}
 	for _, p := range g.candidates {
 		g.turn.priority = max(g.turn.priority, p.Priority)
 	}
-	heap.Push(&l.ready, g)
+	g.lane = l.laneOf(g.queue)
+	g.lane.waiting = slices.Insert(g.lane.waiting, g.place(), g)
+	l.push(g)
+}
+
+// place counts the gangs of its queue that are ahead of it.
+func (g *gang) place() int {
+	i, _ := slices.BinarySearchFunc(g.lane.waiting, g, compareTurns)
+	return i
+}
+
+func (l *line) push(g *gang) {
+	if g.turn.repair {
+		heap.Push(&l.repairs, g)
+		return
+	}
+	heap.Push(&g.lane.ready, g)
+	l.ready++
+}
+
+func (l *line) pull(g *gang) {
+	if g.turn.repair {
+		heap.Remove(&l.repairs, g.inLine-1)
+		return
+	}
+	heap.Remove(&g.lane.ready, g.inLine-1)
+	l.ready--
 }
 
 func (l *line) remove(g *gang) {
 	delete(l.parked, g)
 	if g.inLine > 0 {
-		heap.Remove(&l.ready, g.inLine-1)
+		l.pull(g)
+	}
+	if g.lane != nil {
+		at := g.place()
+		g.lane.waiting, g.lane = slices.Delete(g.lane.waiting, at, at+1), nil
 	}
 }
 
-// next takes out the gang whose turn it is, if any.
-func (l *line) next() *gang {
-	if len(l.ready) == 0 {
+// next takes out the gang whose turn it is, if any: repairs first, and then by the queues' shares.
+func (l *line) next(tree *share.Tree) (g *gang) {
+	switch {
+	case len(l.repairs) > 0:
+		g = l.repairs[0]
+	case l.ready == 0:
 		return nil
+	default:
+		if l.current == nil || len(l.current.ready) == 0 {
+			l.current = l.neediest(tree.Root())
+		}
+		g = l.current.ready[0]
 	}
-	g := l.ready[0]
-	heap.Pop(&l.ready)
+	l.pull(g)
 	return g
 }
 
-func (l *line) park(g *gang) {
-	if l.parked == nil {
-		l.parked = map[*gang]struct{}{}
+// neediest returns the lane, of those below a queue that have a gang ready, whose turn it is.
+func (l *line) neediest(q *share.Queue) (best *lane) {
+	if lane := l.lanes[q.Name]; len(q.Children) == 0 && lane != nil && len(lane.ready) > 0 {
+		return lane
 	}
-	l.parked[g] = struct{}{}
+	var winner *share.Queue
+	for _, child := range q.Children {
+		if lane := l.neediest(child); lane != nil && (best == nil || cmp.Or(share.Compare(child, winner), compareAges(lane.ready[0], best.ready[0])) < 0) {
+			best, winner = lane, child
+		}
+	}
+	return best
 }
 
-func (l *line) resumeBy(deadline time.Time) {
-	if len(l.parked) > 0 {
-		l.resumeAt = earliest(l.resumeAt, deadline)
-	}
-}
+func (l *line) park(g *gang) { l.parked[g] = struct{}{} }
 
-func (l *line) resume(now time.Time) {
+// resumeBy ignores the zero time.
+func (l *line) resumeBy(deadline time.Time) { l.resumeAt = earliest(l.resumeAt, deadline) }
+
+// resume reports whether the parked gangs were due.
+func (l *line) resume(now time.Time) bool {
 	if l.resumeAt.IsZero() || l.resumeAt.After(now) {
-		return
+		return false
 	}
 	for g := range l.parked {
-		heap.Push(&l.ready, g)
+		l.push(g)
 	}
 	clear(l.parked)
-	l.resumeAt = time.Time{}
+	l.resumeAt, l.current = time.Time{}, nil
+	return true
 }
 
 type byTurn struct{}
 
-func (byTurn) index(g *gang) *int { return &g.inLine }
+func (byTurn) index(g *gang) *int     { return &g.inLine }
+func (byTurn) before(a, b *gang) bool { return compareTurns(a, b) < 0 }
 
-func (byTurn) before(a, b *gang) bool {
+func compareTurns(a, b *gang) int {
 	switch {
 	case a.turn.repair != b.turn.repair:
-		return a.turn.repair
+		return firstIf(a.turn.repair)
 	case a.turn.priority != b.turn.priority:
-		return a.turn.priority > b.turn.priority
+		return firstIf(a.turn.priority > b.turn.priority)
 	case a.turn.surplus != b.turn.surplus:
-		return b.turn.surplus
+		return firstIf(b.turn.surplus)
 	}
-	return older(a, b)
+	return compareAges(a, b)
 }
 
-// older is a total order, so that equal histories give equal decisions.
-func older(a, b *gang) bool {
-	if !a.since.Equal(b.since) {
-		return a.since.Before(b.since)
+func firstIf(condition bool) int {
+	if condition {
+		return -1
 	}
-	return cmp.Or(cmp.Compare(a.id.Namespace, b.id.Namespace), cmp.Compare(a.id.Name, b.id.Name), cmp.Compare(a.id.Lone, b.id.Lone)) < 0
+	return 1
+}
+
+// compareAges is a total order, so that equal histories give equal decisions.
+func compareAges(a, b *gang) int {
+	if order := a.since.Compare(b.since); order != 0 {
+		return order
+	}
+	return compareIDs(a, b)
+}
+
+func compareIDs(a, b *gang) int {
+	return cmp.Or(cmp.Compare(a.id.Namespace, b.id.Namespace), cmp.Compare(a.id.Name, b.id.Name), cmp.Compare(a.id.Lone, b.id.Lone))
 }

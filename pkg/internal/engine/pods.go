@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster-scheduler/muster/pkg/internal/share"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
@@ -32,6 +34,19 @@ type pod struct {
 	rank workload.Rank
 	// evicted is set if we asked for the pod's deletion.
 	evicted bool
+
+	bill bill
+	cost share.Amounts
+	// labels are kept up to date, for disruption budgets.
+	labels  labels.Set
+	started time.Time
+	guest   bool
+	// doom is the eviction that the pod is part of. Its notice may outlast that, or come from an earlier leader.
+	doom     *eviction
+	notice   time.Time
+	answered bool
+	// overdueAt is when a leaving pod is no longer expected to go.
+	overdueAt time.Time
 }
 
 func (p *pod) holdsNode() bool { return p.state == binding || p.state == bound }
@@ -62,13 +77,17 @@ func (e *Engine) setPod(news *workload.Pod) {
 		e.unbook(p)
 		e.book(p, news.Node)
 	}
+	// An answer counts only beside a notice: writing one clears any answer to the last.
+	p.labels, p.answered = news.Labels, news.Answered && !news.Notice.IsZero() && !p.notice.IsZero()
 	switch {
 	case news.Leaving && p.state != leaving:
 		if news.Node == "" { // The API server binds no pod that is being deleted.
 			e.keepRoom(p)
 			e.unbook(p)
 		}
-		p.state = leaving
+		p.state, p.overdueAt = leaving, news.GoneBy.Add(overdueAfter)
+		e.rebill(p)
+		e.roomShrank() // Its room can be claimed.
 		e.touch(p.gang)
 	case news.Node != "" && p.state < bound:
 		e.confirm(p, news)
@@ -89,7 +108,10 @@ func (e *Engine) confirm(p *pod, news *workload.Pod) {
 			return
 		}
 	} else {
-		p.rank = news.Marks.Rank
+		p.rank, p.started, p.guest = news.Marks.Rank, news.Started, news.Guest
+		if p.notice, p.answered = news.Notice, news.Answered && !news.Notice.IsZero(); !p.notice.IsZero() {
+			e.orphans[p], e.adoptUntil = struct{}{}, e.now.Add(adoptWithin)
+		}
 		p.gang.adopt(news.Marks)
 	}
 	e.touch(p.gang)
@@ -101,6 +123,7 @@ const arrivalsSettle = 250 * time.Millisecond
 
 func (e *Engine) join(p *pod) {
 	if p.Profile != "" {
+		e.declared = e.declared || p.Runtime.Duration+p.Lifetime > 0
 		p.gang = e.gang(p.Gang)
 		p.gang.members = append(p.gang.members, p)
 		if p.Owner.UID != "" && p.Node == "" && p.Topology.Required != "" && !p.gang.running {
@@ -117,11 +140,12 @@ func (e *Engine) removePod(uid types.UID) {
 	}
 	delete(e.pods, uid)
 	e.touch(p.gang)
-	if !p.evicted {
+	if !p.evicted && p.doom == nil && p.notice.IsZero() {
 		e.keepRoom(p)
 	}
 	e.unbook(p)
 	p.state = gone
+	delete(e.orphans, p)
 }
 
 // Retries start soon, since most failures are races with another scheduler.
@@ -152,29 +176,5 @@ func (e *Engine) backOff(g *gang) {
 	if !g.notBefore.After(e.now) {
 		g.backoff = min(max(2*g.backoff, firstRetry), lastRetry)
 		g.notBefore = e.now.Add(g.backoff)
-	}
-}
-
-func (e *Engine) book(p *pod, node types.NodeName) {
-	p.node = node
-	e.cluster.Charge(node, p.Requests)
-	e.roomShrank()
-	if e.profiles[p.Profile].Spread {
-		if e.replicas[p.Service] == nil {
-			e.replicas[p.Service] = map[*pod]struct{}{}
-		}
-		e.replicas[p.Service][p] = struct{}{}
-	}
-}
-
-func (e *Engine) unbook(p *pod) {
-	if p.node == "" {
-		return
-	}
-	e.cluster.Refund(p.node, p.Requests)
-	e.roomGrew()
-	p.node = ""
-	if delete(e.replicas[p.Service], p); len(e.replicas[p.Service]) == 0 {
-		delete(e.replicas, p.Service)
 	}
 }

@@ -6,10 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
-	"github.com/muster-scheduler/muster/pkg/internal/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
@@ -26,14 +24,8 @@ type repair struct {
 	progress, stalledAt time.Time
 	// endAt is when a run that has lost its last member stops waiting for a replacement.
 	endAt time.Time
-}
-
-// hold is room that is booked with no pod in it.
-type hold struct {
-	of     types.UID
-	node   types.NodeName
-	amount capacity.Resources
-	until  time.Time
+	// askAt is when the controller of a gang that has lost every member is next looked up.
+	askAt time.Time
 }
 
 func (r *repair) nextDeadline() time.Time {
@@ -41,22 +33,23 @@ func (r *repair) nextDeadline() time.Time {
 	if len(r.holds) > 0 {
 		expiry = r.holds[0].until
 	}
-	return earliest(expiry, r.releaseAt, r.stalledAt, r.endAt)
+	return earliest(expiry, r.releaseAt, r.stalledAt, r.endAt, r.askAt)
 }
 
 // keepRoom holds the room that a member is about to give up. The review that follows in the same
 // Step drops the hold unless the gang turns out to need it.
 func (e *Engine) keepRoom(p *pod) {
 	if p.gang != nil && p.node != "" && p.gang.id.Lone == "" && e.succeeded[p.UID] == nil {
-		p.gang.holds = append(p.gang.holds, hold{p.UID, p.node, p.Requests, e.now.Add(e.profiles[p.Profile].KeepRoomFor)})
-		e.cluster.Charge(p.node, p.Requests)
+		h := hold{node: p.node, amount: p.Requests, queue: p.bill.queue, ledger: share.Promised, cost: p.cost, of: p, until: e.now.Add(e.profiles[p.Profile].KeepRoomFor)}
+		p.gang.holds = append(p.gang.holds, h)
+		e.lay(h)
 	}
 }
 
 func (e *Engine) dropHolds(g *gang, drop func(hold) bool) {
 	g.holds = slices.DeleteFunc(g.holds, func(h hold) bool {
 		if drop(h) {
-			e.cluster.Refund(h.node, h.amount)
+			e.lift(h)
 			e.roomGrew()
 		}
 		return drop(h)
@@ -68,8 +61,15 @@ func (e *Engine) tend(g *gang) (changed bool) {
 	profile, missing := e.profiles[g.spec.Profile], g.shortfall()
 	broken := missing > 0 && len(g.holders) > 0
 
-	e.dropHolds(g, func(h hold) bool { return !broken || !h.until.After(e.now) })
+	// A controller may restart the whole gang, so its room is kept even with no member left.
+	restarting := func(h hold) bool { return len(g.holders) == 0 && h.of.state == gone && h.of.Owner.UID != "" }
+	e.dropHolds(g, func(h hold) bool { return !broken && !restarting(h) || !h.until.After(e.now) })
+	e.checkOwner(g)
 	e.recordDeleted(g)
+	if e.paused || g.noticed() {
+		g.releaseAt, g.stalledAt = time.Time{}, time.Time{}
+		return len(g.holders) == 0 && e.settleRun(g, profile)
+	}
 	if e.stalled(g, profile) {
 		e.release(g, profile)
 		return true
@@ -99,6 +99,24 @@ func (e *Engine) tend(g *gang) (changed bool) {
 	}
 	e.release(g, profile)
 	return true
+}
+
+// checkOwnerEvery allows for a Job that is marked as failed a little after its pods are.
+const checkOwnerEvery = 2 * time.Second
+
+func (e *Engine) checkOwner(g *gang) {
+	switch {
+	case len(g.holds) == 0 || len(g.holders) > 0:
+		g.askAt = time.Time{}
+	case !g.askAt.After(e.now):
+		g.askAt = e.now.Add(checkOwnerEvery)
+		e.actions = append(e.actions, CheckOwner{g.id, g.holds[0].of.Owner})
+	}
+}
+
+// noticed reports whether some of the gang is to be evicted. It then neither grows nor is repaired.
+func (g *gang) noticed() bool {
+	return slices.ContainsFunc(g.holders, func(p *pod) bool { return p.doom != nil || !p.notice.IsZero() })
 }
 
 // stalled reports whether the gang is partly bound by binds that hang, as on a volume that does not come.
@@ -158,8 +176,5 @@ func (e *Engine) release(g *gang, profile Profile) {
 	present := g.present.Total()
 	message := fmt.Sprintf("%s is released: it has %d of the %d pods that it needs, and could not be made whole in %s",
 		g.id, present, present+g.shortfall(), profile.RepairTimeout)
-	e.actions = append(e.actions, Evict{g.id, podsOf(g.holders), reasons.GangIncomplete, message})
-	for _, p := range g.holders {
-		p.state, p.evicted = leaving, true
-	}
+	e.evict(&eviction{gang: g, pods: g.holders, reason: reasons.GangIncomplete, message: message})
 }

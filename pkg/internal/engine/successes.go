@@ -54,7 +54,7 @@ func (e *Engine) addSuccess(p *workload.Pod) {
 		g.succeeded = map[types.UID]*workload.Pod{}
 	}
 	g.succeeded[p.UID], e.succeeded[p.UID] = p, g
-	e.dropHolds(g, func(h hold) bool { return h.of == p.UID })
+	e.dropHolds(g, func(h hold) bool { return h.of.UID == p.UID })
 	e.touch(g)
 }
 

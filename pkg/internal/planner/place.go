@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
@@ -50,8 +49,8 @@ type Request struct {
 	Placed []Anchor
 	// Replicas has the node of each pod to keep away from under Spread.
 	Replicas []types.NodeName
-	// Avoid rules nodes out.
-	Avoid sets.Set[types.NodeName]
+	// Avoid, if set, rules nodes out.
+	Avoid func(*cluster.Node) bool
 }
 
 // Assignment puts a pod on a node.
@@ -113,6 +112,37 @@ func (p *plan) negotiate() layout {
 		}
 		if !p.learn(*rejected) {
 			return nil
+		}
+	}
+}
+
+// Verify reports whether an earlier plan would still work, once the pods in without are gone.
+func Verify(c *cluster.Cluster, rules Rules, plan, without []Assignment) bool {
+	defer Vacate(c, rules, without)()
+	request := Request{Pods: make([]Member, len(plan))}
+	for i, a := range plan {
+		request.Pods[i].Pod = a.Pod
+	}
+	p := newPlan(c, rules, request)
+	defer p.rewind(0)
+	for i, a := range plan {
+		if spot := p.tree.Spot(a.Node); spot == nil || p.gauge(i).Slots(spot) == 0 || p.admit(seat{i, spot}) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// Vacate takes bound pods out of the cluster and the rules, and returns the undo.
+func Vacate(c *cluster.Cluster, rules Rules, pods []Assignment) (undo func()) {
+	for _, a := range pods {
+		c.Refund(a.Node, a.Pod.Requests)
+		rules.Remove(a.Pod, a.Node)
+	}
+	return func() {
+		for _, a := range pods {
+			c.Charge(a.Node, a.Pod.Requests)
+			rules.Restore(a.Pod, a.Node)
 		}
 	}
 }

@@ -13,6 +13,9 @@ type Rules interface {
 	Check(pod *workload.Pod, node types.NodeName) *Objection
 	// Assume is Check, and then counts the pod as on the node. Undo in the reverse order.
 	Assume(pod *workload.Pod, node types.NodeName) (undo func(), objection *Objection)
+	// Remove takes a bound pod out of account until Restore. No pod may be assumed at either time.
+	Remove(pod *workload.Pod, node types.NodeName)
+	Restore(pod *workload.Pod, node types.NodeName)
 	// Content reports that no node could score higher for the pod than this one, which saves scoring them all.
 	Content(pod *workload.Pod, node types.NodeName) bool
 	// Score rates those of the nodes that pass Check.
@@ -57,8 +60,33 @@ func (NoRules) Check(*workload.Pod, types.NodeName) *Objection { return nil }
 // Assume never objects.
 func (NoRules) Assume(*workload.Pod, types.NodeName) (func(), *Objection) { return func() {}, nil }
 
+// Remove has nothing to forget.
+func (NoRules) Remove(*workload.Pod, types.NodeName) {}
+
+// Restore has nothing to recall.
+func (NoRules) Restore(*workload.Pod, types.NodeName) {}
+
 // Content is true of every node.
 func (NoRules) Content(*workload.Pod, types.NodeName) bool { return true }
 
 // Score has no opinion.
 func (NoRules) Score(*workload.Pod, []types.NodeName) Scores { return Scores{} }
+
+// Lasting keeps only the objections that would stand with no pods in the cluster.
+type Lasting struct {
+	NoRules
+	Rules Rules
+}
+
+// Check passes on objections to the node itself.
+func (l Lasting) Check(pod *workload.Pod, node types.NodeName) *Objection {
+	if objection := l.Rules.Check(pod, node); objection != nil && objection.General && objection.Kind == NotThisNode {
+		return objection
+	}
+	return nil
+}
+
+// Assume is Check, since no such objection depends on other pods.
+func (l Lasting) Assume(pod *workload.Pod, node types.NodeName) (func(), *Objection) {
+	return func() {}, l.Check(pod, node)
+}

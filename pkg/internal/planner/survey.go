@@ -99,7 +99,7 @@ type limit func(spot *cluster.Domain) int
 // allowed is the limit that follows from what is known of a pod so far.
 func (p *plan) allowed(pod int) limit {
 	s := p.surveys[p.class(pod)]
-	if s == nil && len(p.Avoid) == 0 {
+	if s == nil && p.Avoid == nil {
 		return nil
 	}
 	return func(spot *cluster.Domain) int {
@@ -119,5 +119,5 @@ func (p *plan) barred(s *survey, spot *cluster.Domain) bool {
 			return true
 		}
 	}
-	return p.Avoid.Has(spot.Node.Name)
+	return p.Avoid != nil && p.Avoid(spot.Node)
 }

@@ -21,18 +21,28 @@ import (
 )
 
 const (
-	defaultKeepRoomFor   = 30 * time.Second
-	defaultRepairTimeout = 2 * time.Minute
+	defaultKeepRoomFor        = 30 * time.Second
+	defaultRepairTimeout      = 2 * time.Minute
+	defaultHalfLife           = 24 * time.Hour
+	defaultEvictionsPerMinute = 1000
 )
 
-// Configure writes one plugin's arguments, given as JSON, into a profile. It ignores other people's plugins.
-func Configure(profile *engine.Profile, plugin string, args []byte) error {
+// Settings are what the plugins' arguments come to.
+type Settings struct {
+	engine.Profile
+	engine.Options
+}
+
+// Configure writes one plugin's arguments, given as JSON, into the settings. It ignores other people's plugins.
+func Configure(settings *Settings, plugin string, args []byte) error {
 	var err error
 	switch plugin {
 	case config.GangPlugin:
-		err = configureGang(profile, args)
+		err = configureGang(&settings.Profile, args)
 	case config.TopologyPlugin:
-		err = configureTopology(profile, args)
+		err = configureTopology(&settings.Profile, args)
+	case config.FairSharePlugin:
+		err = configureFairShare(&settings.Options, args)
 	}
 	if err != nil {
 		return fmt.Errorf("arguments of %s: %w", plugin, err)
@@ -82,8 +92,29 @@ func configureTopology(profile *engine.Profile, text []byte) error {
 	return errs.ToAggregate()
 }
 
+func configureFairShare(options *engine.Options, text []byte) error {
+	args, err := decode[config.FairShareArgs](text)
+	if err != nil {
+		return err
+	}
+	*options = engine.Options{
+		HalfLife:           ptr.Deref(args.HistoryHalfLife, metav1.Duration{Duration: defaultHalfLife}).Duration,
+		EvictionsPerMinute: int(ptr.Deref(args.EvictionsPerMinute, defaultEvictionsPerMinute)),
+		DryRun:             args.DryRun,
+		Consolidate:        args.Consolidate,
+	}
+	var errs field.ErrorList
+	if options.HalfLife < time.Second {
+		errs = append(errs, field.Invalid(field.NewPath("historyHalfLife"), options.HalfLife.String(), "must be at least 1s"))
+	}
+	if options.EvictionsPerMinute < 0 {
+		errs = append(errs, field.Invalid(field.NewPath("evictionsPerMinute"), options.EvictionsPerMinute, "must not be negative"))
+	}
+	return errs.ToAggregate()
+}
+
 // decode reads one field at a time, because the error of a field with its own decoder does not name it.
-func decode[Args config.GangArgs | config.TopologyArgs](text []byte) (args Args, err error) {
+func decode[Args config.GangArgs | config.TopologyArgs | config.FairShareArgs](text []byte) (args Args, err error) {
 	if len(text) == 0 {
 		return args, nil
 	}

@@ -22,8 +22,11 @@ const bindsInFlight = 32
 
 // Shared is what the plugins of all the profiles in one process have in common.
 type Shared struct {
-	// Profiles fills up as kube-scheduler makes the plugins.
+	// Profiles and Options fill up as kube-scheduler makes the plugins.
 	Profiles map[workload.Profile]engine.Profile
+	Options  engine.Options
+	// stated is set once a profile has given FairShare arguments.
+	stated bool
 
 	// round is used on the scheduling goroutine only.
 	round *Round
@@ -54,13 +57,16 @@ func (s *Shared) Register(registry frameworkruntime.Registry) error {
 		config.TopologyPlugin: func(_ context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
 			return &Topology{}, s.configure(handle, config.TopologyPlugin, args)
 		},
+		config.FairSharePlugin: func(_ context.Context, args runtime.Object, _ fwk.Handle) (fwk.Plugin, error) {
+			return &FairShare{}, s.configureFairShare(rawArgs(args))
+		},
 	})
 }
 
 func (s *Shared) configure(handle fwk.Handle, plugin string, args runtime.Object) error {
 	name := workload.Profile(handle.ProfileName())
-	profile := s.Profiles[name]
-	err := Configure(&profile, plugin, rawArgs(args))
-	s.Profiles[name] = profile
+	settings := Settings{Profile: s.Profiles[name]}
+	err := Configure(&settings, plugin, rawArgs(args))
+	s.Profiles[name] = settings.Profile
 	return err
 }

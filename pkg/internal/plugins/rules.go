@@ -29,6 +29,8 @@ type Rules struct {
 	profiles profile.Map
 	snapshot *schedulercache.Snapshot
 	waiting  map[types.UID]*corev1.Pod
+	// removed has the bound pods that are out of the snapshot for now.
+	removed map[types.UID]fwk.PodInfo
 
 	// trials hold until the snapshot changes.
 	trials map[types.UID]*trial
@@ -58,19 +60,29 @@ func NewRules(ctx context.Context, profiles profile.Map, snapshot *schedulercach
 			r.scorers[workload.Profile(name)] = append(r.scorers[workload.Profile(name)], plugin.Name)
 		}
 	}
-	r.Reset()
+	r.trials, r.opinions, r.removed = map[types.UID]*trial{}, map[workload.Class][]string{}, map[types.UID]fwk.PodInfo{}
 	return r
 }
 
 // Reset forgets all answers. Call it after updating the snapshot.
 func (r *Rules) Reset() {
-	r.trials, r.opinions = map[types.UID]*trial{}, map[workload.Class][]string{}
+	if len(r.trials) > 0 {
+		r.trials, r.opinions = map[types.UID]*trial{}, map[workload.Class][]string{}
+	}
 }
 
 func (r *Rules) trial(pod *workload.Pod) *trial {
 	t := r.trials[pod.UID]
 	if t == nil {
 		t = &trial{framework: r.profiles[string(pod.Profile)], pod: r.waiting[pod.UID], state: framework.NewCycleState()}
+		if gone := r.removed[pod.UID]; gone != nil { // The question is where its replacement could go.
+			t.pod = gone.GetPod().DeepCopy()
+			t.pod.Spec.NodeName = ""
+		}
+		if t.pod == nil {
+			t.objection = &planner.Objection{Kind: planner.NoNode, Reason: "the pod has gone"}
+			return t
+		}
 		t.state.Write(trialKey, t)
 		var status *fwk.Status
 		t.nodes, status, _ = t.framework.RunPreFilterPlugins(r.ctx, t.state, t.pod)
@@ -157,6 +169,29 @@ func (r *Rules) Assume(pod *workload.Pod, node types.NodeName) (func(), *planner
 	return undo, nil
 }
 
+// Remove takes the pod out of its node in the snapshot. The devices of its claims stay allocated.
+func (r *Rules) Remove(pod *workload.Pod, node types.NodeName) {
+	info, err := r.snapshot.Get(string(node))
+	if err != nil {
+		return
+	}
+	if i := slices.IndexFunc(info.GetPods(), func(p fwk.PodInfo) bool { return p.GetPod().UID == pod.UID }); i >= 0 {
+		if found := info.GetPods()[i]; info.RemovePod(klog.FromContext(r.ctx), found.GetPod()) == nil {
+			r.removed[pod.UID] = found
+			r.Reset()
+		}
+	}
+}
+
+// Restore undoes Remove.
+func (r *Rules) Restore(pod *workload.Pod, node types.NodeName) {
+	if info, err := r.snapshot.Get(string(node)); err == nil && r.removed[pod.UID] != nil {
+		info.AddPodInfo(r.removed[pod.UID])
+		delete(r.removed, pod.UID)
+		r.Reset()
+	}
+}
+
 // Content is true where every other Score plugin skips the pod, or has nothing against the node.
 func (r *Rules) Content(pod *workload.Pod, node types.NodeName) bool {
 	info, err := r.snapshot.Get(string(node))
@@ -166,7 +201,7 @@ func (r *Rules) Content(pod *workload.Pod, node types.NodeName) bool {
 	opinions, known := r.opinions[pod.Traits.Class]
 	if !known {
 		t := r.trial(pod)
-		if !t.framework.RunPreScorePlugins(r.ctx, t.state, t.pod, []fwk.NodeInfo{info}).IsSuccess() {
+		if t.objection != nil || !t.framework.RunPreScorePlugins(r.ctx, t.state, t.pod, []fwk.NodeInfo{info}).IsSuccess() {
 			return false
 		}
 		opinions = slices.DeleteFunc(slices.Clone(r.scorers[pod.Profile]), func(plugin string) bool {

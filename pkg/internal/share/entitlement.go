@@ -61,7 +61,9 @@ func (q *Queue) entitle(i int) {
 		}
 	}
 	// Those soonest satisfied go first, so that what they leave is shared among the others.
-	appetite := func(q *Queue) float64 { return float64(q.standings[i].demand-q.standings[i].entitlement) / float64(q.weight) }
+	appetite := func(q *Queue) float64 {
+		return float64(q.standings[i].demand-q.standings[i].entitlement) / float64(q.weight)
+	}
 	slices.SortStableFunc(hungry, func(a, b *Queue) int { return cmp.Compare(appetite(a), appetite(b)) })
 	for _, child := range hungry {
 		s := &child.standings[i]

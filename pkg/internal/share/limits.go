@@ -85,3 +85,13 @@ func (t *Tree) Ever(ask Ask) bool {
 	}
 	return true
 }
+
+// Spent lists the products on which the ask's GPUs would break a bound, if they all went there.
+func (t *Tree) Spent(ask Ask) (products []Product) {
+	for _, r := range t.resources {
+		if product, is := r.Product(); is && ask.Cost[r] == 0 && len(t.Exceeds(Ask{ask.Queue, Amounts{r: ask.Cost[GPU]}, ask.Pinned}, Now)) > 0 {
+			products = append(products, product)
+		}
+	}
+	return products
+}

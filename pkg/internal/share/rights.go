@@ -72,9 +72,6 @@ func (c *Claim) Owed() bool {
 	return false
 }
 
-// Hopeless reports that the ask has no right against any other queue.
-func (c *Claim) Hopeless() bool { return !c.within(c.ask.Queue, share) }
-
 // Against returns the claim's right to take from another leaf, or nil. The tests hold at every level
 // below the two queues' common ancestor.
 func (c *Claim) Against(leaf *Queue) *Right {

@@ -93,6 +93,9 @@ func (t *Tree) Remove(name Name) {
 	t.built = false
 }
 
+// Declared reports whether there is any Queue object.
+func (t *Tree) Declared() bool { return len(t.specs) > 0 }
+
 // AddCapacity adds to what there is to share. A negative count subtracts.
 func (t *Tree) AddCapacity(amounts Amounts, times int) {
 	t.capacity.Add(amounts, times)

@@ -46,6 +46,12 @@ func (id GangID) String() string {
 	return "gang " + id.Name
 }
 
+// Qualified is how a message refers to a gang that may be in another namespace.
+func (id GangID) Qualified() string {
+	id.Name = id.Namespace + "/" + id.Name
+	return id.String()
+}
+
 // Service identifies pods that are replicas of each other.
 type Service struct {
 	Namespace, Name string
@@ -53,8 +59,8 @@ type Service struct {
 
 // Owner is the controller of a pod. It is zero for a bare pod.
 type Owner struct {
-	Name string
-	UID  types.UID
+	APIVersion, Kind, Name string
+	UID                    types.UID
 }
 
 // Pod is what the engine knows of a pod. It is never changed once made.
@@ -67,6 +73,9 @@ type Pod struct {
 	Shape    capacity.Shape
 	// Leaving is set once the pod is being deleted. It takes up room until it is gone.
 	Leaving bool
+	// Grace is how long the pod may take to stop. GoneBy is when that runs out, once it is leaving.
+	Grace  time.Duration
+	GoneBy time.Time
 
 	// Terms, with the Profile in them, are empty for another scheduler's pod, and so is everything below.
 	Terms
@@ -79,9 +88,9 @@ type Pod struct {
 	Priority int32
 	Created  time.Time
 	// Gated is set while the pod has scheduling gates.
-	Gated bool
-	// Traits are read only while the pod waits.
+	Gated  bool
 	Traits Traits
+	Sharing
 	// Marks are read only once the pod is bound: a template could carry another pod's.
 	Marks Marks
 }
@@ -99,6 +108,8 @@ func Occupant(pod *corev1.Pod) *Pod {
 		Requests:  requests,
 		Shape:     requests.Shape(),
 		Leaving:   pod.DeletionTimestamp != nil,
+		Grace:     time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0)) * time.Second,
+		GoneBy:    ptr.Deref(pod.DeletionTimestamp, metav1.Time{}).Time,
 	}
 }
 
@@ -109,13 +120,12 @@ func Member(pod *corev1.Pod) *Pod {
 	p.Created = pod.CreationTimestamp.Time
 	p.Gated = len(pod.Spec.SchedulingGates) > 0
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		p.Owner = Owner{owner.Name, owner.UID}
+		p.Owner = Owner{owner.APIVersion, owner.Kind, owner.Name, owner.UID}
 	}
 	p.Service = Service{pod.Namespace, cmp.Or(pod.Labels["app.kubernetes.io/name"], pod.Labels["app"], string(p.Owner.UID))}
 	p.Rank = readRank(pod, batchv1.JobCompletionIndexAnnotation, appsv1.PodIndexLabel)
-	if p.Node == "" {
-		p.Traits = readTraits(&pod.Spec, p.Shape)
-	} else {
+	p.Traits, p.Sharing = readTraits(&pod.Spec, p.Shape), readSharing(pod)
+	if p.Node != "" {
 		p.Marks = readMarks(pod)
 	}
 	if p.Marks.Terms != nil {

@@ -6,13 +6,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
 )
 
 // Terms are a pod's place in its gang. Those of a pod that Muster has bound come from its marks, with
@@ -21,6 +24,8 @@ type Terms struct {
 	// GangName is empty for a pod that is a gang by itself.
 	GangName string `json:"gang,omitempty"`
 	Role     Role   `json:"role,omitempty"`
+	// Guest is set on a pod that was let into room held for another gang.
+	Guest bool `json:"guest,omitempty"`
 	Spec
 }
 
@@ -37,6 +42,10 @@ func readKeys(pod *corev1.Pod) (Terms, error) {
 				Segment:   r.level(keys.SegmentTopology),
 				Preferred: r.level(keys.TopologyPreferred),
 			},
+			Queue:             share.Name(r.name(keys.Queue)),
+			Preemptible:       r.preemptible(),
+			Runtime:           r.duration(keys.Runtime, maxRuntime),
+			CheckpointTimeout: r.duration(keys.CheckpointTimeout, maxCheckpointTimeout),
 		},
 	}
 	if pod.Spec.NodeName == "" {
@@ -131,4 +140,36 @@ func (r *keyReader) level(key keys.Key) fabric.Key {
 		return ""
 	}
 	return fabric.Key(text)
+}
+
+func (r *keyReader) preemptible() Preemptible {
+	text, found := r.text(keys.Preemptible)
+	value := Preemptible(strings.ToLower(text))
+	if found && value != Never && value != Freely {
+		r.reject(keys.Preemptible, `it must be "true" or "false"`)
+		return ""
+	}
+	return value
+}
+
+const (
+	maxRuntime           = 10_000 * time.Hour
+	maxCheckpointTimeout = 24 * time.Hour
+)
+
+// duration takes a bare number for seconds, as activeDeadlineSeconds does.
+func (r *keyReader) duration(key keys.Key, most time.Duration) metav1.Duration {
+	text, found := r.text(key)
+	if !found {
+		return metav1.Duration{}
+	}
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration < 0 || duration > most {
+		r.reject(key, fmt.Sprintf("it must be a duration such as 90s or 1h30m, of at most %.0fh", most.Hours()))
+		return metav1.Duration{}
+	}
+	return metav1.Duration{Duration: duration}
 }

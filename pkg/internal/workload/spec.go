@@ -5,14 +5,26 @@ import (
 	"fmt"
 	"maps"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
 )
 
 // MaxClasses bounds the time that one gang can take to plan.
 const MaxClasses = 128
+
+// Preemptible is a gang's word on being evicted. Without one, it may be where the queues' rules allow.
+type Preemptible string
+
+const (
+	// Never is evicted for no other work, and so never runs above quota.
+	Never Preemptible = "false"
+	// Freely may also fill nodes that are held for another gang, until they are needed.
+	Freely Preemptible = "true"
+)
 
 // Spec is what one pod asks for its gang, or what the members agree on. A zero field is not set.
 // Its JSON is stored on pods.
@@ -22,6 +34,11 @@ type Spec struct {
 	RoleSizes   map[Role]int       `json:"roleSizes,omitempty"`
 	SegmentSize int                `json:"segmentSize,omitempty"`
 	Topology    fabric.Constraints `json:"topology,omitzero"`
+
+	Queue             share.Name      `json:"queue,omitempty"`
+	Preemptible       Preemptible     `json:"preemptible,omitempty"`
+	Runtime           metav1.Duration `json:"runtime,omitzero"`
+	CheckpointTimeout metav1.Duration `json:"checkpointTimeout,omitzero"`
 }
 
 // Agree merges the members' settings into what was agreed before. A member that leaves a key out
@@ -62,10 +79,14 @@ func (s *Spec) merge(pod *Pod) error {
 		merge(pod, keys.TopologyRequired, &s.Topology.Required, set.Topology.Required),
 		merge(pod, keys.TopologyPreferred, &s.Topology.Preferred, set.Topology.Preferred),
 		merge(pod, keys.SegmentTopology, &s.Topology.Segment, set.Topology.Segment),
+		merge(pod, keys.Queue, &s.Queue, set.Queue),
+		merge(pod, keys.Preemptible, &s.Preemptible, set.Preemptible),
+		merge(pod, keys.Runtime, &s.Runtime, set.Runtime),
+		merge(pod, keys.CheckpointTimeout, &s.CheckpointTimeout, set.CheckpointTimeout),
 	)
 }
 
-func merge[T int | Profile | fabric.Key](pod *Pod, key keys.Key, agreed *T, value T) error {
+func merge[T comparable](pod *Pod, key keys.Key, agreed *T, value T) error {
 	var unset T
 	switch {
 	case value == unset:

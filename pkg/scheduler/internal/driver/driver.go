@@ -14,8 +14,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 	corelisters "k8s.io/client-go/listers/core/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
@@ -36,7 +36,9 @@ type driver struct {
 	snapshot  *schedulercache.Snapshot
 	pods      corelisters.PodLister
 	nodes     corelisters.NodeLister
-	successes []cache.SharedIndexInformer
+	dynamic   dynamic.Interface
+	// feeds are the watches of our own.
+	feeds []*feed
 
 	inbox  *inbox
 	engine *engine.Engine
@@ -73,17 +75,16 @@ func Attach(ctx context.Context, s *scheduler.Scheduler, shared *plugins.Shared)
 		waiting:   map[types.UID]*corev1.Pod{},
 	}
 	d.rules = plugins.NewRules(ctx, s.Profiles, snapshot, d.waiting)
-	d.engine = engine.New(shared.Profiles, d.rules)
+	d.engine = engine.New(shared.Profiles, shared.Options, d.rules)
 	var err error
 	if d.writer, err = writer.New(handle.KubeConfig(), d.pods, handle.EventRecorder()); err != nil {
 		return err
 	}
-	for name := range s.Profiles {
-		informer, err := watchSuccesses(ctx, handle.ClientSet(), name, d.inbox)
-		if err != nil {
-			return err
-		}
-		d.successes = append(d.successes, informer)
+	if d.dynamic, err = dynamic.NewForConfig(handle.KubeConfig()); err != nil {
+		return err
+	}
+	if err := d.watch(handle); err != nil {
+		return err
 	}
 	s.Cache = tappedCache{s.Cache, d.inbox}
 	s.SchedulingQueue = tappedQueue{s.SchedulingQueue, d.inbox}
@@ -149,9 +150,20 @@ func (d *driver) step(logger klog.Logger) error {
 					d.rules.Unstick(pod)
 				}
 			}
+		case engine.Notify:
+			logger.Info("Giving notice", "gang", klog.KRef(action.Gang.Namespace, action.Gang.Name), "by", action.By, "why", action.Message)
+			d.writer.Notify(action)
+		case engine.Withdraw:
+			d.writer.Reprieve(action)
 		case engine.Evict:
-			logger.Info("Evicting", "gang", klog.KRef(action.Gang.Namespace, action.Gang.Name), "why", action.Message)
+			for _, e := range action.Evictions {
+				logger.Info("Evicting", "gang", klog.KRef(e.Gang.Namespace, e.Gang.Name), "pods", len(e.Pods), "why", e.Message)
+			}
 			d.writer.Evict(action)
+		case engine.Report:
+			d.writer.Report(action)
+		case engine.CheckOwner:
+			go d.checkOwner(action)
 		case engine.Mark:
 			d.writer.Mark(action)
 		}

@@ -82,8 +82,8 @@ func (in *inbox) rulesChanged() {
 	in.post(func(n *news) { n.rulesChanged = true })
 }
 
-func (in *inbox) event(event engine.Event) {
-	in.post(func(n *news) { n.events = append(n.events, event) })
+func (in *inbox) event(events ...engine.Event) {
+	in.post(func(n *news) { n.events = append(n.events, events...) })
 }
 
 // bindFailed has the pod looked up again too: kube-scheduler passes on no update while a pod is assumed.

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster-scheduler/muster/pkg/internal/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
@@ -22,7 +21,7 @@ type success struct {
 }
 
 // watchSuccesses reports one profile's Succeeded pods, which kube-scheduler's own watch leaves out.
-func watchSuccesses(ctx context.Context, client kubernetes.Interface, profile string, in *inbox) (cache.SharedIndexInformer, error) {
+func watchSuccesses(ctx context.Context, client kubernetes.Interface, profile string, in *inbox) (*feed, error) {
 	selector := fields.SelectorFromSet(fields.Set{"status.phase": string(corev1.PodSucceeded), "spec.schedulerName": profile})
 	informer := coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, nil, func(options *metav1.ListOptions) {
 		options.FieldSelector = selector.String()
@@ -30,32 +29,17 @@ func watchSuccesses(ctx context.Context, client kubernetes.Interface, profile st
 	if err := informer.SetTransform(toSuccess); err != nil {
 		return nil, err
 	}
-	added := func(object any) {
-		if s, ok := object.(*success); ok && s.pod != nil {
-			in.event(engine.PodSucceeded{Pod: s.pod})
-		}
-	}
-	deleted := func(object any) {
-		if last, ok := object.(cache.DeletedFinalStateUnknown); ok {
-			object = last.Obj
-		}
-		if s, ok := object.(*success); ok {
-			in.event(engine.SuccessDeleted{UID: s.UID})
-		}
-	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    added,
-		DeleteFunc: deleted,
-		UpdateFunc: func(old, object any) {
-			before, _ := old.(*success)
-			if now, ok := object.(*success); ok && before != nil && before.UID != now.UID {
-				deleted(old)
-				added(object)
+	defer func() { go informer.RunWithContext(ctx) }()
+	return reading[*success]{
+		set: func(s *success) []engine.Event {
+			if s.pod == nil {
+				return nil
 			}
+			return []engine.Event{engine.PodSucceeded{Pod: s.pod}}
 		},
-	})
-	go informer.RunWithContext(ctx)
-	return informer, err
+		gone:    func(s *success) []engine.Event { return []engine.Event{engine.SuccessDeleted{UID: s.UID}} },
+		changed: func(_, _ *success) bool { return false },
+	}.feed(informer, in)
 }
 
 func toSuccess(object any) (any, error) {

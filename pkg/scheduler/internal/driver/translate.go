@@ -4,7 +4,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster-scheduler/muster/pkg/internal/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/engine"
@@ -14,18 +13,8 @@ import (
 // start runs once this process leads. It opens the inbox and then posts all that exists, so nothing is missed.
 func (d *driver) start() {
 	d.inbox.drain()
-	for _, informer := range d.successes {
-		cache.WaitForCacheSync(d.ctx.Done(), informer.HasSynced)
-	}
-	for _, informer := range d.successes {
-		// Listing under the inbox's lock keeps a deletion from being posted before what it deletes.
-		d.inbox.post(func(n *news) {
-			for _, object := range informer.GetStore().List() {
-				if s, ok := object.(*success); ok && s.pod != nil {
-					n.events = append(n.events, engine.PodSucceeded{Pod: s.pod})
-				}
-			}
-		})
+	for _, f := range d.feeds {
+		f.replay(d.ctx)
 	}
 	// A lister's error is only ever that of the selector.
 	nodes, _ := d.nodes.List(labels.Everything())

@@ -1,4 +1,4 @@
-// Package writer makes the scheduler's changes to pods, binds aside, away from the scheduling goroutine.
+// Package writer makes the scheduler's changes to pods and queues, binds aside, away from the scheduling goroutine.
 package writer
 
 import (
@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/kubernetes/pkg/apis/core/validation"
 
+	"github.com/muster-scheduler/muster/pkg/internal/share"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
@@ -26,16 +28,20 @@ const (
 	workers         = 4
 )
 
-// Writer explains why pods wait, and evicts and marks bound ones.
+// Writer explains why pods wait, notifies, evicts and marks bound ones, and reports on queues.
 type Writer struct {
 	client   kubernetes.Interface
+	dynamic  dynamic.Interface
 	pods     corelisters.PodLister
 	recorder events.EventRecorder
 
-	mu      sync.Mutex
-	notices map[workload.GangID]*notice
-	gangs   workqueue.TypedDelayingInterface[workload.GangID]
-	chores  workqueue.TypedRateLimitingInterface[*chore]
+	mu           sync.Mutex
+	explanations map[workload.GangID]*explanation
+	gangs        workqueue.TypedDelayingInterface[workload.GangID]
+	fates        map[types.UID]*fate
+	fated        workqueue.TypedRateLimitingInterface[types.UID]
+	reports      map[share.Name]report
+	queues       workqueue.TypedDelayingInterface[share.Name]
 }
 
 // New returns a writer that queues its work until Run.
@@ -44,13 +50,21 @@ func New(connection *rest.Config, pods corelisters.PodLister, recorder events.Ev
 	connection.QPS = min(connection.QPS, writesPerSecond)
 	connection.Burst = max(1, int(connection.QPS))
 	client, err := kubernetes.NewForConfig(connection)
+	if err != nil {
+		return nil, err
+	}
+	statuses, err := dynamic.NewForConfig(connection)
 	return &Writer{
-		client:   client,
-		pods:     pods,
-		recorder: recorder,
-		notices:  map[workload.GangID]*notice{},
-		gangs:    workqueue.NewTypedDelayingQueue[workload.GangID](),
-		chores:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[*chore](retryAfter/10, 30*retryAfter)),
+		dynamic:      statuses,
+		client:       client,
+		pods:         pods,
+		recorder:     recorder,
+		explanations: map[workload.GangID]*explanation{},
+		gangs:        workqueue.NewTypedDelayingQueue[workload.GangID](),
+		fates:        map[types.UID]*fate{},
+		fated:        workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](retryAfter/10, 30*retryAfter)),
+		reports:      map[share.Name]report{},
+		queues:       workqueue.NewTypedDelayingQueue[share.Name](),
 	}, err
 }
 
@@ -59,11 +73,13 @@ func (w *Writer) Run(ctx context.Context) {
 	var group sync.WaitGroup
 	for range workers {
 		group.Go(func() { work(ctx, w.gangs, w.explain) })
-		group.Go(func() { work(ctx, w.chores, w.do) })
+		group.Go(func() { work(ctx, w.fated, w.carryOut) })
 	}
+	group.Go(func() { work(ctx, w.queues, w.writeStatus) })
 	<-ctx.Done()
 	w.gangs.ShutDown()
-	w.chores.ShutDown()
+	w.fated.ShutDown()
+	w.queues.ShutDown()
 	group.Wait()
 }
 
@@ -74,16 +90,24 @@ func work[T comparable](ctx context.Context, queue workqueue.TypedInterface[T], 
 	}
 }
 
-// precondition makes a patch fail unless the pod is still the one that it was written for.
-type precondition struct {
-	UID             types.UID         `json:"uid"`
-	ResourceVersion string            `json:"resourceVersion,omitempty"`
-	Annotations     map[string]string `json:"annotations,omitempty"`
+// edits set entries, or with nil remove them.
+type edits map[string]*string
+
+// metadata makes a patch fail unless the pod is still the one that it was written for.
+type metadata struct {
+	UID             types.UID `json:"uid"`
+	ResourceVersion string    `json:"resourceVersion,omitempty"`
+	Annotations     edits     `json:"annotations,omitempty"`
+	Labels          edits     `json:"labels,omitempty"`
 }
 
 type podPatch struct {
-	Metadata precondition      `json:"metadata"`
+	Metadata metadata          `json:"metadata"`
 	Status   *corev1.PodStatus `json:"status,omitempty"`
+}
+
+func withConditions(meta metadata, conditions ...corev1.PodCondition) podPatch {
+	return podPatch{meta, &corev1.PodStatus{Conditions: conditions}}
 }
 
 func (w *Writer) patch(ctx context.Context, pod *workload.Pod, patch podPatch) (*corev1.Pod, error) {

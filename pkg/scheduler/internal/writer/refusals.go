@@ -27,13 +27,13 @@ const (
 	retryAfter  = time.Second
 )
 
-// notice is the latest refusal of a gang, and how far it has been written.
-type notice struct {
+// explanation is the latest refusal of a gang, and how far it has been written.
+type explanation struct {
 	engine.Refuse
 	// left counts the pods still to visit, from cursor on. The cursor goes round, so that a message
 	// that keeps changing still reaches the last pod of a large gang.
 	cursor, left int
-	// notBefore is when the next visit is due. With no pods left, the notice is then dropped.
+	// notBefore is when the next visit is due. With no pods left, the explanation is then dropped.
 	notBefore time.Time
 	// wrote is set once this round has changed a pod.
 	wrote bool
@@ -43,10 +43,10 @@ type notice struct {
 func (w *Writer) Refuse(refusal engine.Refuse) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	n := w.notices[refusal.Gang]
+	n := w.explanations[refusal.Gang]
 	if n == nil {
-		n = &notice{}
-		w.notices[refusal.Gang] = n
+		n = &explanation{}
+		w.explanations[refusal.Gang] = n
 	}
 	if n.Reason != refusal.Reason {
 		n.notBefore = time.Now().Add(settleAfter)
@@ -62,7 +62,7 @@ func (w *Writer) Refuse(refusal engine.Refuse) {
 func (w *Writer) Withdraw(gang workload.GangID) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	delete(w.notices, gang)
+	delete(w.explanations, gang)
 }
 
 // explain gives one gang its turn.
@@ -78,7 +78,7 @@ func (w *Writer) explain(ctx context.Context, gang workload.GangID) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	n := w.notices[gang]
+	n := w.explanations[gang]
 	if n == nil {
 		return
 	}
@@ -101,12 +101,12 @@ type turn struct {
 func (w *Writer) takeTurn(gang workload.GangID) (t turn) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	n := w.notices[gang]
+	n := w.explanations[gang]
 	switch {
 	case n == nil || time.Now().Before(n.notBefore):
 		return t
 	case n.left == 0:
-		delete(w.notices, gang)
+		delete(w.explanations, gang)
 		return t
 	}
 	t.Reason, t.Message = n.Reason, n.Message
@@ -139,10 +139,7 @@ func (w *Writer) setWaiting(ctx context.Context, pod *workload.Pod, reason reaso
 		condition.LastTransitionTime = old.LastTransitionTime
 	}
 	// With the version in the patch, a pod that has been bound meanwhile cannot be made to say that it waits.
-	patched, err := w.patch(ctx, pod, podPatch{
-		Metadata: precondition{ResourceVersion: object.ResourceVersion},
-		Status:   &corev1.PodStatus{Conditions: []corev1.PodCondition{condition}},
-	})
+	patched, err := w.patch(ctx, pod, withConditions(metadata{ResourceVersion: object.ResourceVersion}, condition))
 	switch {
 	case apierrors.IsNotFound(err):
 		return false, nil

@@ -1,0 +1,230 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-scheduler/muster/pkg/apis/reasons"
+	"github.com/muster-scheduler/muster/pkg/internal/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
+)
+
+// claim is a placement that is held, and charged, while the pods in its way leave.
+type claim struct {
+	assignments []planner.Assignment
+	cost        share.Amounts
+	holds       []hold
+	evictions   []*eviction
+	// owed is set if the claimant is within quota.
+	owed bool
+}
+
+// claimant is the state of a gang that may take room from others.
+type claimant struct {
+	claim *claim
+	// owedSince is when the gang was first found waiting within its quota. reclaimWithin runs from then.
+	owedSince time.Time
+	// cutIn is set once that time has run out and the gang has gone ahead of other claims.
+	cutIn bool
+}
+
+func (c *claim) begun() bool {
+	return slices.ContainsFunc(c.evictions, func(ev *eviction) bool { return ev.done })
+}
+
+func (e *Engine) noteOwed(g *gang, v *verdict) {
+	if !v.owed {
+		g.owedSince, g.cutIn = time.Time{}, false
+		return
+	}
+	if g.owedSince.IsZero() {
+		g.owedSince = e.now
+	}
+	if v.shielded || len(e.claimants) > 0 {
+		e.line.resumeBy(e.ahead(e.dueAt(g)))
+	}
+}
+
+// dueAt is when a gang that is within its quota must have it back.
+func (e *Engine) dueAt(g *gang) time.Time {
+	leaf := e.tree.Leaf(g.queue)
+	if leaf == nil || g.owedSince.IsZero() {
+		return time.Time{}
+	}
+	return g.owedSince.Add(leaf.ReclaimWithin)
+}
+
+func (e *Engine) urgent(g *gang) bool {
+	due := e.dueAt(g)
+	return !due.IsZero() && !due.After(e.now)
+}
+
+// claimStands reports whether waiting for the claimed room still makes sense.
+func (e *Engine) claimStands(g *gang) bool {
+	return !e.cutIn(g) && len(e.exceeds(g, g.claim.cost, share.Later)) == 0 && planner.Verify(e.cluster, e.rules, g.claim.assignments, e.leavingPods())
+}
+
+// cutIn drops, once, the claims of borrowers that are still giving notice: their victims may be the ones that
+// a gang whose time is up needs now. It reports whether there were any. They claim again at their turn.
+func (e *Engine) cutIn(g *gang) (dropped bool) {
+	if g.cutIn || !e.urgent(g) {
+		return false
+	}
+	g.cutIn = true
+	for _, other := range slices.Clone(e.claimants) {
+		if other != g && !other.claim.owed && !other.claim.begun() {
+			e.dropClaim(other)
+			dropped = true
+		}
+	}
+	return dropped
+}
+
+// claimRoom looks for victims, and reports whether the gang now has a claim. If not, it may add to the verdict.
+func (e *Engine) claimRoom(g *gang, v *verdict) bool {
+	if !g.possible || slices.ContainsFunc(g.candidates, func(p *pod) bool { return p.Polite }) {
+		return false
+	}
+	if v.owed {
+		e.noteOwed(g, v)
+		e.cutIn(g)
+	}
+	d, found, p := e.findVictims(g, v)
+	if found == nil {
+		return false
+	}
+	evictions := p.evictions(found.Victims)
+	if brake := e.brake(evictions, v); brake != "" {
+		v.Detail += fmt.Sprintf("; it would evict %s, but %s", listVictims(evictions), brake)
+		v.General = false
+		return false
+	}
+	e.forgetReservation(g)
+	g.claim = &claim{assignments: found.Assignments, cost: d.cost, holds: e.holdsFor(g, share.Promised, found.Assignments), evictions: evictions, owed: v.owed}
+	e.claimants = append(e.claimants, g)
+	for _, ev := range evictions {
+		e.doom(ev, g)
+	}
+	e.roomShrank()
+	return true
+}
+
+// findVictims asks for as much surplus as the queue is entitled to, and then for less.
+func (e *Engine) findVictims(g *gang, v *verdict) (*demand, *planner.Eviction, *pool) {
+	stride := 1
+	if g.turn.surplus {
+		if stride = min(e.headroom(g), len(g.candidates)); stride < 1 {
+			stride = len(g.candidates)
+		}
+	}
+	for ; stride > 0; stride /= 2 {
+		d := g.demand
+		if g.turn.surplus {
+			d = e.ask(g, g.candidates, stride)
+		}
+		for _, purpose := range e.purposes(g, v) {
+			p := e.newPool(g, d, purpose)
+			if p == nil {
+				continue
+			}
+			found := planner.Preempt(e.cluster, e.rules, e.request(g, d), e.leavingPods(), p, planner.Quick)
+			v.shielded, v.retryAt = v.shielded || p.shielded, earliest(v.retryAt, p.retryAt)
+			if found != nil && (purpose != consolidate || p.rehouse(found)) {
+				return d, found, p
+			}
+		}
+	}
+	if v.shielded {
+		v.Detail += "; a disruption budget or minRuntime protects work that it could evict"
+	}
+	return nil, nil, nil
+}
+
+func (e *Engine) purposes(g *gang, v *verdict) []purpose {
+	purposes := []purpose{reclaim}
+	if v.owed && e.urgent(g) {
+		purposes = append(purposes, insist)
+	}
+	if e.options.Consolidate && v.reason == reasons.Unschedulable && !g.turn.surplus {
+		purposes = append(purposes, consolidate)
+	}
+	return purposes
+}
+
+// brake returns why the evictions may not go ahead now. If they may, it counts them against the rate.
+func (e *Engine) brake(evictions []*eviction, v *verdict) string {
+	var fresh float64
+	for _, ev := range evictions {
+		for _, p := range ev.pods {
+			if p.notice.IsZero() {
+				fresh++
+			}
+		}
+	}
+	rate := float64(e.options.EvictionsPerMinute)
+	e.credit, e.creditAt = min(rate, e.credit+rate*e.now.Sub(e.creditAt).Minutes()), e.now
+	switch {
+	case len(evictions) == 0:
+	case e.options.DryRun:
+		return "this is a dry run"
+	case e.paused:
+		return "evictions are paused"
+	case rate > 0 && fresh > 0 && e.credit < min(fresh, rate):
+		// More than a minute's worth goes ahead on a full allowance, and leaves a debt.
+		wait := time.Duration((min(fresh, rate) - e.credit) / rate * float64(time.Minute))
+		v.retryAt = earliest(v.retryAt, e.now.Add(wait+time.Millisecond))
+		return "the limit on evictions a minute is reached"
+	}
+	e.credit -= fresh
+	return ""
+}
+
+func (e *Engine) awaitVictims(g *gang) *verdict {
+	v := &verdict{reason: reasons.WaitingForVictims, owed: g.claim.owed}
+	v.Detail = "has its room, and waits for the pods in it to leave"
+	if evictions := g.claim.evictions; len(evictions) > 0 {
+		v.Detail = "has its room, and waits for " + listVictims(evictions) + " to leave it"
+	}
+	return v
+}
+
+func listVictims(evictions []*eviction) string {
+	const most = 3
+	var names []string
+	for _, ev := range evictions[:min(len(evictions), most)] {
+		names = append(names, ev.String())
+	}
+	if len(evictions) > most {
+		names = append(names, fmt.Sprint(len(evictions)-most, " more"))
+	}
+	return strings.Join(names, ", ")
+}
+
+func (e *Engine) dropClaim(g *gang) {
+	if g.claim != nil {
+		e.lift(g.claim.holds...)
+		e.forgetClaim(g)
+	}
+}
+
+// forgetClaim drops a claim whose holds are lifted. Its victims keep their notice for now, in case another claim wants them.
+func (e *Engine) forgetClaim(g *gang) {
+	for _, ev := range g.claim.evictions {
+		if !ev.done {
+			e.reprieve(ev)
+		}
+	}
+	g.claim = nil
+	e.claimants = slices.DeleteFunc(e.claimants, func(other *gang) bool { return other == g })
+	e.roomGrew()
+}
+
+// stillWanted reports whether the pods of an earlier plan are all waiting as they were.
+func (e *Engine) stillWanted(g *gang, holds []hold, assignments []planner.Assignment) bool {
+	return g.lane != nil && holds[0].queue == g.queue && !slices.ContainsFunc(assignments, func(a planner.Assignment) bool {
+		p := e.pods[a.Pod.UID]
+		return p == nil || p.gang != g || p.state != waiting || p.Shape != a.Pod.Shape
+	})
+}

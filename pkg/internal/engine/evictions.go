@@ -1,0 +1,159 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster-scheduler/muster/pkg/apis/reasons"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// adoptWithin is how long a new scheduler process leaves an old notice for its claimant to take up again.
+const adoptWithin = 2 * time.Second
+
+// eviction is the part of one gang that goes for one claim.
+type eviction struct {
+	gang    *gang
+	pods    []*pod
+	whole   bool
+	reason  reasons.Reason
+	message string
+	// move has the new place of a gang that is consolidated.
+	move *move
+	// by is the deadline of the notice, or zero if there is none.
+	by   time.Time
+	done bool
+}
+
+func (ev *eviction) String() string {
+	if ev.whole {
+		return ev.gang.id.Qualified()
+	}
+	return fmt.Sprintf("%d of the pods of %s", len(ev.pods), ev.gang.id.Qualified())
+}
+
+// doom gives notice. A deadline from before stands, unless the claimant's quota is due back sooner.
+func (e *Engine) doom(ev *eviction, claimant *gang) {
+	if timeout := ev.gang.spec.CheckpointTimeout.Duration; timeout > 0 {
+		ev.by = e.now.Add(timeout + time.Second - 1).Truncate(time.Second) // A pod's status keeps whole seconds.
+		if ev.gang.queue != claimant.queue {
+			due := earliest(e.dueAt(claimant), e.now.Add(e.tree.Leaf(claimant.queue).ReclaimWithin))
+			ev.by = earliest(ev.by, due.Truncate(time.Second))
+		}
+		for _, p := range ev.pods {
+			ev.by = earliest(ev.by, p.notice)
+		}
+	}
+	var told []*workload.Pod
+	for _, p := range ev.pods {
+		if ev.by.After(e.now) && !p.notice.Equal(ev.by) {
+			p.notice, told = ev.by, append(told, p.Pod)
+		}
+		p.doom = ev
+		delete(e.orphans, p)
+		e.rebill(p)
+	}
+	if len(told) > 0 {
+		e.actions = append(e.actions, Notify{Eviction{ev.gang.id, told, ev.reason, ev.message}, ev.by})
+	}
+	if ev.move != nil {
+		e.addMove(ev)
+	}
+	e.line.remove(ev.gang) // It must not grow before its next review.
+	e.touch(ev.gang)
+}
+
+func (e *Engine) reprieve(ev *eviction) {
+	for _, p := range ev.pods {
+		if p.doom = nil; !p.notice.IsZero() && p.state == bound {
+			e.orphans[p] = struct{}{}
+		}
+		e.rebill(p)
+	}
+	e.dropMove(ev.move)
+	e.touch(ev.gang)
+}
+
+// evictDue evicts each gang that has answered or run out of time. Those that take no notice wait
+// for the others: they lose nothing by it, and the claim may yet be withdrawn. It returns the next deadline.
+func (e *Engine) evictDue() (next time.Time) {
+	for _, g := range e.claimants {
+		var saving bool
+		var due []*eviction
+		for _, ev := range g.claim.evictions {
+			switch {
+			case ev.done:
+			case ev.by.After(e.now) && slices.ContainsFunc(ev.pods, func(p *pod) bool { return p.state == bound && !p.answered }):
+				saving, next = true, earliest(next, ev.by)
+			default:
+				due = append(due, ev)
+			}
+		}
+		if saving {
+			due = slices.DeleteFunc(due, func(ev *eviction) bool { return ev.by.IsZero() })
+		}
+		e.evict(due...)
+	}
+	return next
+}
+
+func (e *Engine) evict(evictions ...*eviction) {
+	var action Evict
+	for _, ev := range evictions {
+		ev.done = true
+		pods := slices.DeleteFunc(slices.Clone(ev.pods), func(p *pod) bool { return !p.holdsNode() })
+		for _, p := range pods {
+			p.state, p.evicted, p.overdueAt = leaving, true, e.now.Add(p.Grace+overdueAfter)
+			e.spendBudgets(p)
+			e.rebill(p)
+		}
+		if len(pods) > 0 {
+			action.Evictions = append(action.Evictions, Eviction{ev.gang.id, podsOf(pods), ev.reason, ev.message})
+		}
+		e.touch(ev.gang)
+	}
+	if len(action.Evictions) > 0 {
+		e.actions = append(e.actions, action)
+	}
+}
+
+// settleOrphans deals with notices that no claim has taken up. They are withdrawn, unless the gang's
+// eviction had begun when the last scheduler process stopped.
+func (e *Engine) settleOrphans() {
+	if len(e.orphans) == 0 || e.adoptUntil.After(e.now) {
+		return
+	}
+	byGang := map[*gang][]*pod{}
+	var gangs []*gang
+	for p := range e.orphans {
+		if p.state == bound {
+			if byGang[p.gang] == nil {
+				gangs = append(gangs, p.gang)
+			}
+			byGang[p.gang] = append(byGang[p.gang], p)
+		}
+	}
+	clear(e.orphans)
+	slices.SortFunc(gangs, compareIDs)
+	for _, g := range gangs {
+		pods := byGang[g]
+		slices.SortFunc(pods, func(a, b *pod) int { return workload.CompareRanks(a.Pod, b.Pod) })
+		if g.shortfall() > 0 && len(pods) == len(g.holders) && !pods[0].notice.After(e.now) && !e.paused {
+			e.evict(&eviction{gang: g, pods: pods, reason: reasons.GangIncomplete, message: g.id.String() + " is released: the rest of it has been evicted"})
+			continue
+		}
+		for _, p := range pods {
+			p.notice, p.answered = time.Time{}, false
+		}
+		e.actions = append(e.actions, Withdraw{podsOf(pods)})
+		e.touch(g)
+	}
+}
+
+func (e *Engine) setPaused(paused bool) {
+	if e.paused != paused {
+		e.paused = paused
+		e.touchAll()
+	}
+}

@@ -1,0 +1,200 @@
+package engine
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/muster-scheduler/muster/pkg/apis/reasons"
+	"github.com/muster-scheduler/muster/pkg/internal/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// ground is why a claimant may evict a gang.
+type ground int
+
+const (
+	noGround ground = iota
+	asGuest
+	byShare
+	byPriority
+	// toMove also covers a forecast, which needs no ground.
+	toMove
+)
+
+func (p *pool) groundFor(g *gang, s *source) ground {
+	own := g.queue == p.claimant.queue
+	switch {
+	case p.purpose == forecast:
+		return toMove
+	case g.spec.Preemptible == workload.Never:
+		return noGround
+	case p.purpose == consolidate:
+		// Without a controller, a pod that is deleted does not come back.
+		if owner := g.holders[0].Owner; owner.UID == "" || owner == p.claimant.candidates[0].Owner || own && g.tenure.priority > p.claimant.turn.priority || !p.hasElsewhere(g) {
+			return noGround
+		}
+		return toMove
+	case g.tenure.guest && p.claimant.blocked != "" && p.overdueForNodes(p.claimant):
+		if g.outstayed(p.now) {
+			return asGuest
+		}
+		p.retryAt = earliest(p.retryAt, g.tenure.ends)
+	}
+	switch {
+	case s.right != nil:
+		return byShare
+	case own && g.tenure.priority < p.claimant.turn.priority:
+		return byPriority
+	}
+	return noGround
+}
+
+// offered returns a gang's surplus, piece by piece, and then the whole gang.
+func (p *pool) offered(g *gang) []*planner.Victim {
+	victims, known := p.offers[g]
+	s := p.byLane[g.tenure.listed]
+	if known || s == nil || g == p.claimant {
+		return victims
+	}
+	if ground := p.groundFor(g, s); ground != noGround {
+		var pieces [][]*pod
+		if p.purpose < consolidate {
+			pieces = g.surplus()
+		}
+		all := slices.DeleteFunc(slices.Clone(g.holders), func(member *pod) bool { return member.state != bound || member.doom != nil })
+		for i, pods := range append(pieces, all) {
+			if u := (&unit{gang: g, source: s, pods: pods, whole: i == len(pieces), ground: ground}); len(pods) > 0 && p.oldEnough(u) {
+				victims = append(victims, p.victim(u))
+			}
+		}
+	}
+	p.offers[g] = victims
+	return victims
+}
+
+// overrides reports whether the claimant's quota is overdue, and this victim is in the way of it.
+func (p *pool) overrides(u *unit) bool {
+	return p.purpose == insist && u.ground == byShare && u.source.right.ByQuota
+}
+
+func (p *pool) oldEnough(u *unit) bool {
+	if p.purpose == forecast || u.ground == asGuest {
+		return true
+	}
+	started := u.gang.tenure.started
+	if !u.whole {
+		started = u.pods[0].started
+	}
+	until := started.Add(u.source.leaf.MinRuntime)
+	if !until.After(p.now) || p.overrides(u) || !u.pods[0].notice.IsZero() {
+		return true
+	}
+	p.shielded, p.retryAt = true, earliest(p.retryAt, until)
+	return false
+}
+
+// standing orders the queues that lose: those above their entitlement, those above their quota, and the claimant's own.
+func (p *pool) standing(s *source) int64 {
+	switch {
+	case s.right == nil:
+		return 3
+	case s.leaf.Fullness() > 1:
+		return 1
+	}
+	return 2
+}
+
+// seniority counts the priorities in the gang's queue that are below its own.
+func (s *source) seniority(g *gang) int64 {
+	if s.priorities == nil {
+		for rest := s.lane.running; len(rest) > 0; {
+			priority := rest[0].tenure.priority
+			s.priorities = append(s.priorities, priority)
+			rest = rest[sort.Search(len(rest), func(i int) bool { return rest[i].tenure.priority > priority }):]
+		}
+	}
+	below, _ := slices.BinarySearch(s.priorities, g.tenure.priority)
+	return int64(below)
+}
+
+func (p *pool) victim(u *unit) *planner.Victim {
+	v, t := &planner.Victim{Pods: make([]planner.Assignment, len(u.pods))}, &u.gang.tenure
+	if u.cost = u.pods[0].cost; len(u.pods) > 1 {
+		u.cost = share.Amounts{}
+		for _, member := range u.pods {
+			u.cost.Add(member.cost, 1)
+		}
+	}
+	for i, member := range u.pods {
+		v.Pods[i] = planner.Assignment{Pod: member.Pod, Node: member.node}
+	}
+	gpus, pods := u.cost[share.GPU], int64(len(u.pods))
+	notice := int64(u.gang.spec.CheckpointTimeout.Seconds())
+	switch {
+	case p.purpose == forecast && u.gang.outstayed(p.now):
+	case p.purpose == forecast:
+		v.Damage = planner.Damage{Tier: [3]int64{math.MaxInt64}, Loss: [4]int64{gpus, pods}}
+		if t.ends.After(p.now) {
+			v.Damage.Tier[0] = t.ends.Unix()
+		}
+	case !slices.ContainsFunc(u.pods, func(member *pod) bool { return member.notice.IsZero() }):
+		// It has been told already, by a claim that has lapsed or a leader that has gone.
+	case p.purpose == consolidate:
+		v.Damage = planner.Damage{Tier: [3]int64{1}, Loss: [4]int64{pods, gpus, notice}}
+	default:
+		v.Damage = planner.Damage{Tier: [3]int64{1, p.standing(u.source), u.source.seniority(u.gang)}, Loss: [4]int64{gpus, pods, 0, notice}}
+		if u.ground == asGuest {
+			v.Damage.Tier = [3]int64{1}
+		}
+		if !u.whole { // The rest of the gang runs on.
+			v.Damage.Loss = [4]int64{0, 0, gpus + pods, notice}
+		}
+		v.Damage.Age = int64(p.now.Sub(t.started).Seconds())
+	}
+	p.units[v] = u
+	return v
+}
+
+// evictions joins the victims of each gang, and says who won and why.
+func (p *pool) evictions(victims []*planner.Victim) (evictions []*eviction) {
+	byGang := map[*gang]*eviction{}
+	for _, v := range victims {
+		u := p.units[v]
+		ev := byGang[u.gang]
+		if ev == nil {
+			ev = &eviction{gang: u.gang}
+			ev.reason, ev.message = p.explain(u)
+			byGang[u.gang], evictions = ev, append(evictions, ev)
+		}
+		switch {
+		case u.whole:
+			ev.pods, ev.whole = u.pods, true
+		case !ev.whole:
+			ev.pods = append(ev.pods, u.pods...)
+		}
+		if u.moveTo != nil {
+			ev.move = &move{holds: p.holdsFor(u.gang, share.Promised, u.moveTo)}
+		}
+	}
+	return evictions
+}
+
+func (p *pool) explain(u *unit) (reasons.Reason, string) {
+	winner := fmt.Sprintf("%s makes room for %s of queue %s: ", u.gang.id, p.claimant.id.Qualified(), p.claimant.queue)
+	switch u.ground {
+	case asGuest:
+		why := "it has run longer than it said it would"
+		if u.gang.spec.Preemptible == workload.Freely {
+			why = "it is preemptible"
+		}
+		return reasons.BackfillEnded, winner + "it was let onto nodes that are held for waiting work, and " + why
+	case byShare:
+		return reasons.Reclaimed, winner + p.rights.Explain(u.source.right)
+	case byPriority:
+		return reasons.Preempted, winner + fmt.Sprintf("that has priority %d, and this has %d", p.claimant.turn.priority, u.gang.tenure.priority)
+	}
+	return reasons.Consolidated, winner + "the free GPUs are in fragments, and other room is held for this one to restart in"
+}

@@ -1,0 +1,97 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/muster-scheduler/muster/pkg/internal/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// move is the room that waits for the replacements of a consolidated gang.
+type move struct {
+	holds []hold
+	// A lone pod's replacement is another gang, so it is known by its controller.
+	gang  workload.GangID
+	owner workload.Owner
+	until time.Time
+}
+
+// rehouse reports whether every victim has somewhere else to go once the claimant is in, and notes where.
+func (p *pool) rehouse(found *planner.Eviction) bool {
+	gone := p.leavingPods()
+	for _, v := range found.Victims {
+		gone = append(gone, v.Pods...)
+	}
+	defer planner.Vacate(p.cluster, p.rules, gone)()
+	taken := slices.Clone(found.Assignments)
+	defer func() {
+		for _, a := range taken {
+			p.cluster.Refund(a.Node, a.Pod.Requests)
+		}
+	}()
+	for _, a := range taken {
+		p.cluster.Charge(a.Node, a.Pod.Requests)
+	}
+	for _, v := range found.Victims {
+		u := p.units[v]
+		request, numbered := planner.Request{Policy: p.profiles[u.gang.spec.Profile].Policy, Topology: u.gang.spec.Topology}, u.gang.segments()
+		for _, member := range u.pods {
+			request.Pods = append(request.Pods, planner.Member{Pod: member.Pod, Segment: numbered[member]})
+		}
+		if u.moveTo, _ = planner.Place(p.cluster, p.rules, request); u.moveTo == nil {
+			return false
+		}
+		for _, a := range u.moveTo {
+			p.cluster.Charge(a.Node, a.Pod.Requests)
+		}
+		taken = append(taken, u.moveTo...)
+	}
+	return true
+}
+
+// hasElsewhere is a quick test that a gang's first pod could go on some node besides its own.
+func (p *pool) hasElsewhere(g *gang) bool {
+	first := g.holders[0]
+	for _, spot := range p.cluster.Tree(p.claimant.demand.Levels, p.claimant.spec.Topology).Root().Spots {
+		if spot.Node.Name != first.node && spot.Node.Free.Copies(first.Requests) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *Engine) addMove(ev *eviction) {
+	m, first := ev.move, ev.pods[0]
+	m.gang, m.owner = ev.gang.id, first.Owner
+	m.until = latest(e.now, ev.by).Add(first.Grace + e.profiles[first.Profile].KeepRoomFor)
+	e.moves = append(e.moves, m)
+	e.lay(m.holds...)
+}
+
+func (e *Engine) moveOf(g *gang) *move {
+	for _, m := range e.moves {
+		if m.gang == g.id || m.gang.Lone != "" && g.id.Lone != "" && len(g.candidates) > 0 && m.owner == g.candidates[0].Owner {
+			return m
+		}
+	}
+	return nil
+}
+
+func (e *Engine) dropMove(m *move) {
+	if i := slices.Index(e.moves, m); i >= 0 {
+		e.moves = slices.Delete(e.moves, i, i+1)
+		e.lift(m.holds...)
+		e.roomGrew()
+	}
+}
+
+// expireMoves returns when the next one runs out.
+func (e *Engine) expireMoves() (next time.Time) {
+	for _, m := range slices.Clone(e.moves) {
+		if next = earliest(next, e.ahead(m.until)); !m.until.After(e.now) {
+			e.dropMove(m)
+		}
+	}
+	return next
+}

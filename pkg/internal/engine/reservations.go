@@ -1,0 +1,240 @@
+package engine
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/muster-scheduler/muster/pkg/apis/reasons"
+	"github.com/muster-scheduler/muster/pkg/internal/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// replanAfter is how soon after room falls free the reservations and estimates are worked out again.
+const replanAfter = 30 * time.Second
+
+// reservation is a placement that will work once the gangs now in it have ended. Nobody is evicted
+// for it: its holds just keep new work out of the room as it falls free.
+type reservation struct {
+	// assignments is empty for a gang that its queue's limit holds back, which reserves only a part of that limit.
+	assignments []planner.Assignment
+	holds       []hold
+}
+
+// waiter is the state of a gang that has been refused for lack of room or quota.
+type waiter struct {
+	blocked     reasons.Reason
+	reservation *reservation
+	// startBy is when the gangs in its way have said they will have ended. It is zero if any has not said.
+	startBy time.Time
+	// fits is set if the gang would fit an emptied cluster, and possible if its queue would let it too.
+	fits, possible bool
+}
+
+func (e *Engine) noteBlocked(g *gang, reason reasons.Reason) {
+	if reason != reasons.Unschedulable && reason != reasons.QueueLimit || g.turn.surplus || !g.possible {
+		reason = ""
+	}
+	if g.blocked == reason {
+		return
+	}
+	if g.blocked = reason; reason == "" {
+		e.dropReservation(g)
+		return
+	}
+	if e.overdueForNodes(g) || g.place() == 0 && e.declared {
+		e.reserveAt = e.now
+	} else {
+		e.reserveAt = earliest(e.reserveAt, e.reserveFrom(g))
+	}
+}
+
+func (e *Engine) reserveFrom(g *gang) time.Time {
+	if leaf := e.tree.Leaf(g.queue); leaf != nil {
+		return g.since.Add(leaf.ReserveAfter)
+	}
+	return time.Time{}
+}
+
+func (e *Engine) overdueForNodes(g *gang) bool {
+	from := e.reserveFrom(g)
+	return !from.IsZero() && !from.After(e.now)
+}
+
+func (e *Engine) reserveSoon(delay time.Duration) {
+	if len(e.line.parked)+e.line.ready > 0 {
+		e.reserveAt = earliest(e.reserveAt, e.now.Add(delay))
+	}
+}
+
+// reserve holds nodes for the first gang of each queue that has waited long enough, oldest first, and
+// estimates the start of each queue's first gang. Room that has drained costs nothing, so planning
+// again keeps it, and a gang's progress is never lost.
+func (e *Engine) reserve() {
+	if e.reserveAt.IsZero() || e.reserveAt.After(e.now) {
+		return
+	}
+	before := map[*gang]*reservation{}
+	for _, g := range slices.Clone(e.reserved) {
+		before[g] = g.reservation
+		e.lift(g.reservation.holds...)
+		e.forgetReservation(g)
+	}
+	e.reserveAt = time.Time{}
+	due, early := e.heads()
+	for _, g := range due {
+		r := &reservation{holds: []hold{{queue: g.queue, ledger: share.Reserved, cost: g.demand.cost}}}
+		if g.blocked == reasons.Unschedulable {
+			if r.assignments = e.forecast(g); r.assignments == nil {
+				continue
+			}
+			r.holds = e.holdsFor(g, share.Reserved, r.assignments)
+		}
+		g.reservation, e.reserved = r, append(e.reserved, g)
+		e.lay(r.holds...)
+		if old := before[g]; old != nil && slices.Equal(old.assignments, r.assignments) {
+			delete(before, g)
+		} else {
+			before[g] = nil
+		}
+	}
+	for _, g := range early {
+		e.forecast(g)
+	}
+	if len(before) > 0 {
+		e.roomGrew()
+	}
+}
+
+// heads returns the gangs that are due a reservation, oldest first, and the first in each line that is not.
+func (e *Engine) heads() (due, early []*gang) {
+	for _, lane := range e.line.lanes {
+		for i, g := range lane.waiting {
+			if g.blocked == "" || g.claim != nil || g.demand == nil {
+				continue
+			}
+			if e.overdueForNodes(g) {
+				due = append(due, g)
+				break
+			}
+			if e.reserveAt = earliest(e.reserveAt, e.reserveFrom(g)); i == 0 && e.declared && g.blocked == reasons.Unschedulable {
+				early = append(early, g)
+			}
+		}
+	}
+	slices.SortFunc(due, compareAges)
+	return due, early
+}
+
+// forecast finds the nodes that will be free for the gang soonest, and sets its estimate.
+func (e *Engine) forecast(g *gang) []planner.Assignment {
+	e.lift(g.holds...)
+	found := planner.Preempt(e.cluster, e.rules, e.request(g, g.demand), e.leavingPods(), e.newPool(g, g.demand, forecast), planner.Thorough)
+	e.lay(g.holds...)
+	var by int64
+	var assignments []planner.Assignment
+	if found != nil {
+		assignments = found.Assignments
+		for _, v := range found.Victims {
+			by = max(by, v.Damage.Tier[0])
+		}
+	}
+	var startBy time.Time
+	if by > 0 && by < math.MaxInt64 {
+		startBy = time.Unix(by, 0).UTC()
+	}
+	if !startBy.Equal(g.startBy) {
+		g.startBy = startBy
+		e.roomGrew() // The message changes, and so may what can backfill.
+	}
+	return assignments
+}
+
+func (e *Engine) dropReservation(g *gang) {
+	if g.reservation != nil {
+		e.lift(g.reservation.holds...)
+		e.forgetReservation(g)
+		e.roomGrew()
+	}
+	g.startBy = time.Time{}
+}
+
+// forgetReservation drops a reservation whose holds are lifted. The next in line is then due one.
+func (e *Engine) forgetReservation(g *gang) {
+	if g.reservation != nil {
+		g.reservation, e.reserveAt = nil, e.now
+		e.reserved = slices.DeleteFunc(e.reserved, func(other *gang) bool { return other == g })
+	}
+}
+
+func (e *Engine) liftReservations(gangs []*gang) (undo func()) {
+	for _, g := range gangs {
+		e.lift(g.reservation.holds...)
+	}
+	return func() {
+		for _, g := range gangs {
+			e.lay(g.reservation.holds...)
+		}
+	}
+}
+
+// yielding lists the gangs whose reservations give way to g: to a repair, to a higher priority of
+// their own queue, and to another queue's gang that is within its quota.
+func (e *Engine) yielding(g *gang, owed bool) []*gang {
+	return slices.DeleteFunc(slices.Clone(e.reserved), func(host *gang) bool {
+		outranks := owed
+		if host.queue == g.queue {
+			outranks = g.turn.priority > host.turn.priority
+		}
+		return host == g || !outranks && !g.turn.repair
+	})
+}
+
+// backfillable lists the gangs that are not expected to start until g would have ended.
+func (e *Engine) backfillable(g *gang) []*gang {
+	if len(e.reserved) == 0 || g.spec.Preemptible == workload.Never {
+		return nil
+	}
+	runtime := g.runtime(g.candidates)
+	return slices.DeleteFunc(slices.Clone(e.reserved), func(host *gang) bool {
+		return host == g || g.spec.Preemptible != workload.Freely && (runtime == 0 || e.now.Add(runtime).After(host.startBy))
+	})
+}
+
+// hosts lists the other gangs in whose reserved room g may run as a guest.
+func (e *Engine) hosts(g *gang, yielding []*gang) []*gang {
+	return slices.DeleteFunc(e.backfillable(g), func(host *gang) bool { return slices.Contains(yielding, host) })
+}
+
+// exactPlaces is how far down the line places are given exactly. Beyond it each start would rewrite every pod.
+const exactPlaces = 20
+
+// outlook ends a message with the gang's place in line, and what is known of its start.
+func (e *Engine) outlook(g *gang, reason reasons.Reason) string {
+	switch {
+	case reason != reasons.Unschedulable && reason != reasons.QueueLimit:
+		return ""
+	case !g.fits:
+		return "; it would not fit even if all of Muster's other work ended"
+	case !g.possible:
+		return "; it is too large for its queue even when that is empty"
+	}
+	ahead := g.place()
+	text := fmt.Sprintf("; it is number %d in queue %s", ahead+1, g.queue)
+	if ahead >= exactPlaces {
+		round := exactPlaces
+		for round*2 <= ahead {
+			round *= 2
+		}
+		text = fmt.Sprintf("; at least %d gangs are ahead of it in queue %s", round, g.queue)
+	}
+	if g.reservation != nil && len(g.reservation.assignments) > 0 {
+		text += ", with nodes held for it"
+	}
+	if g.startBy.After(e.now) && (ahead == 0 || g.reservation != nil) {
+		text += ", and should start by " + g.startBy.Format(time.RFC3339)
+	}
+	return text
+}

@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/muster-scheduler/muster/pkg/internal/share"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// tenure describes a running gang as a possible victim. It is fixed while the gang is listed.
+type tenure struct {
+	// listed is the lane among whose running gangs it stands.
+	listed   *lane
+	priority int32
+	gpus     int64
+	elastic  bool
+	// started is when the gang last became whole, and ends when it has said it will be done, if it has.
+	started, ends time.Time
+	guest         bool
+}
+
+// relist puts a gang among those that may be evicted, unless its binds or an eviction are under way.
+func (e *Engine) relist(g *gang) {
+	was := g.tenure.listed != nil
+	e.unlist(g)
+	holders := slices.DeleteFunc(slices.Clone(g.holders), func(p *pod) bool { return !p.holdsNode() })
+	if len(holders) == 0 || slices.ContainsFunc(holders, func(p *pod) bool { return p.state == binding }) {
+		return
+	}
+	t := tenure{listed: e.line.laneOf(g.queue), priority: math.MinInt32, elastic: g.present.Total() > g.spec.Size, guest: true}
+	for _, p := range holders {
+		t.priority, t.gpus = max(t.priority, p.Priority), t.gpus+p.cost[share.GPU]
+		t.started, t.guest = earliest(t.started, p.started), t.guest && p.guest
+	}
+	if runtime := g.runtime(holders); runtime > 0 {
+		t.ends = slices.MaxFunc(holders, func(a, b *pod) int { return a.started.Compare(b.started) }).started.Add(runtime)
+	}
+	g.tenure = t
+	at, _ := slices.BinarySearchFunc(t.listed.running, g, compareTenures)
+	t.listed.running = slices.Insert(t.listed.running, at, g)
+	if !was {
+		e.roomShrank() // A gang that waits may evict this one.
+	}
+}
+
+func (e *Engine) unlist(g *gang) {
+	if lane := g.tenure.listed; lane != nil {
+		at, _ := slices.BinarySearchFunc(lane.running, g, compareTenures)
+		lane.running, g.tenure.listed = slices.Delete(lane.running, at, at+1), nil
+	}
+}
+
+func compareTenures(a, b *gang) int {
+	x, y := &a.tenure, &b.tenure
+	switch {
+	case x.priority != y.priority:
+		return firstIf(x.priority < y.priority)
+	case x.elastic != y.elastic:
+		return firstIf(x.elastic)
+	}
+	if order := cmp.Or(cmp.Compare(x.gpus, y.gpus), y.started.Compare(x.started)); order != 0 {
+		return order
+	}
+	return compareIDs(a, b)
+}
+
+// runtime is the longest that those pods have said they run, or 0 if any has not said.
+func (g *gang) runtime(pods []*pod) (longest time.Duration) {
+	if g.spec.Runtime.Duration > 0 {
+		return g.spec.Runtime.Duration
+	}
+	for _, p := range pods {
+		if p.Lifetime == 0 {
+			return 0
+		}
+		longest = max(longest, p.Lifetime)
+	}
+	return longest
+}
+
+// outstayed reports whether a gang that was let into held room must leave it on demand.
+func (g *gang) outstayed(now time.Time) bool {
+	return g.tenure.guest && (g.spec.Preemptible == workload.Freely || !g.tenure.ends.After(now))
+}
+
+// surplus lists what an elastic gang could lose one piece at a time, highest ranks first: pods, or segments.
+func (g *gang) surplus() (pieces [][]*pod) {
+	if !g.tenure.elastic {
+		return nil
+	}
+	numbered := g.segments()
+	for _, p := range slices.Backward(g.holders) {
+		if p.state != bound || p.doom != nil {
+			continue
+		}
+		if last := len(pieces) - 1; last >= 0 && numbered != nil && numbered[p] == numbered[pieces[last][0]] {
+			pieces[last] = append(pieces[last], p)
+		} else {
+			pieces = append(pieces, []*pod{p})
+		}
+	}
+	return pieces
+}

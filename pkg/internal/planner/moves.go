@@ -1,0 +1,208 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-scheduler/muster/pkg/internal/cluster"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// lookahead is how many nodes that can be freed a Quick search compares.
+const lookahead = 24
+
+// move is the victims whose going frees one more slot on a node.
+type move struct {
+	spot    *cluster.Domain
+	victims []*Victim
+	damage  Damage
+}
+
+// freeSlot makes the cheapest move within a domain.
+func (e *evictor) freeSlot(pod int, scope *cluster.Domain) bool {
+	for {
+		best := e.cheapestMove(pod, scope)
+		if best == nil {
+			return false
+		}
+		before := len(e.taken)
+		if !slices.ContainsFunc(best.victims, func(v *Victim) bool { return !e.takeVictim(v) }) {
+			return true
+		}
+		// The move was worked out before the last victims were counted.
+		e.giveBack(before)
+		if moves := e.moves[e.class(pod)]; moves != nil {
+			delete(moves, best.spot)
+		}
+	}
+}
+
+func (e *evictor) cheapestMove(pod int, scope *cluster.Domain) (best *move) {
+	var last *cluster.Domain
+	if len(e.taken) > 0 {
+		last = e.tree.Spot(e.taken[len(e.taken)-1].Pods[0].Node)
+	}
+	// distance counts the levels up to the switch that a node shares with the last victim.
+	distance := func(d *cluster.Domain) (levels int) {
+		for ; last != nil && !d.Contains(last); d = d.Parent {
+			levels++
+		}
+		return levels
+	}
+	seen := map[*cluster.Domain]bool{}
+	consider := func(spot *cluster.Domain) {
+		m := e.move(pod, spot)
+		if m == nil {
+			return
+		}
+		seen[spot] = true
+		if best == nil || cmp.Or(m.damage.weigh(&best.damage), distance(spot)-distance(best.spot), m.damage.Compare(&best.damage)) < 0 {
+			best = m
+		}
+	}
+	if scope.Depth > 0 || e.search == Thorough {
+		for _, spot := range scope.Spots {
+			consider(spot)
+		}
+		return best
+	}
+	if last != nil && e.leaves > 0 {
+		for _, spot := range last.Parent.Children {
+			consider(spot)
+		}
+	}
+	enough := len(seen) + lookahead
+	for v := range e.pool.All() {
+		if len(seen) >= enough {
+			break
+		}
+		for _, a := range v.Pods {
+			if spot := e.tree.Spot(a.Node); spot != nil && e.present(a) {
+				consider(spot)
+			}
+		}
+	}
+	return best
+}
+
+// open is false where no eviction would let the pod onto the node.
+func (e *evictor) open(pod int, spot *cluster.Domain) bool {
+	return e.labelled(spot) && !e.barred(nil, spot) && (Lasting{Rules: e.rules}).Check(e.Pods[pod].Pod, spot.Node.Name) == nil
+}
+
+func (e *evictor) move(pod int, spot *cluster.Domain) *move {
+	if e.coupling != workload.Independent {
+		return e.findMove(pod, spot)
+	}
+	moves := e.moves[e.class(pod)]
+	if moves == nil {
+		moves = map[*cluster.Domain]*move{}
+		e.moves[e.class(pod)] = moves
+	}
+	m, known := moves[spot]
+	if !known {
+		m = e.findMove(pod, spot)
+		moves[spot] = m
+	}
+	return m
+}
+
+// lack is how much more of a resource a node needs.
+type lack struct {
+	name   corev1.ResourceName
+	amount int64
+}
+
+// findMove compares two ways to free a slot: the cheapest victims that add up to it, and the cheapest that does alone.
+func (e *evictor) findMove(pod int, spot *cluster.Domain) *move {
+	subject, node := e.Pods[pod].Pod, spot.Node
+	victims := e.pool.On(node.Name)
+	if len(victims) == 0 || !e.open(pod, spot) {
+		return nil
+	}
+	slots, coupled := e.gauge(pod).Slots(spot), e.coupling != workload.Independent
+	if coupled && e.rules.Check(subject, node.Name) != nil {
+		slots = 0 // The room is no use until the port is free, or the rival gone.
+	}
+	var lacks []lack
+	for name, each := range subject.Requests {
+		if need := int64(slots+1) * each; need > node.Allocatable[name] {
+			return nil
+		} else if need > node.Free[name] {
+			lacks = append(lacks, lack{name, need - node.Free[name]})
+		}
+	}
+	suffice := func(chosen ...*Victim) bool {
+		pods := e.podsOn(spot, chosen)
+		for _, l := range lacks {
+			for _, a := range pods {
+				l.amount -= a.Pod.Requests[l.name]
+			}
+			if l.amount > 0 {
+				return false
+			}
+		}
+		if coupled {
+			defer Vacate(e.cluster, e.rules, pods)()
+			return e.rules.Check(subject, node.Name) == nil
+		}
+		return true
+	}
+	helps := func(v *Victim) bool {
+		return slices.ContainsFunc(v.Pods, func(a Assignment) bool {
+			return a.Node == node.Name && e.present(a) && (coupled || slices.ContainsFunc(lacks, func(l lack) bool { return a.Pod.Requests[l.name] > 0 }))
+		})
+	}
+	var best *move
+	for _, order := range [][]*Victim{victims, slices.DeleteFunc(slices.Clone(victims), func(v *Victim) bool { return !suffice(v) })} {
+		if chosen := e.gather(order, helps, suffice); chosen != nil {
+			if damage := damageOf(chosen); best == nil || damage.Compare(&best.damage) < 0 {
+				best = &move{spot, chosen, damage}
+			}
+		}
+	}
+	return best
+}
+
+// gather adds victims in order until they suffice, and then leaves out those that turned out not to be needed.
+func (e *evictor) gather(order []*Victim, helps func(*Victim) bool, suffice func(...*Victim) bool) []*Victim {
+	var chosen []*Victim
+	enough := slices.ContainsFunc(order, func(v *Victim) bool {
+		if !helps(v) {
+			return false
+		}
+		if !e.pool.Take(v) {
+			e.constrained = true
+			return false
+		}
+		chosen = append(chosen, v)
+		return suffice(chosen...)
+	})
+	for _, v := range slices.Backward(chosen) {
+		e.pool.Return(v)
+	}
+	if !enough {
+		return nil
+	}
+	for i := len(chosen) - 2; i >= 0; i-- {
+		if fewer := slices.Concat(chosen[:i], chosen[i+1:]); suffice(fewer...) {
+			chosen = fewer
+		}
+	}
+	return chosen
+}
+
+// podsOn lists the victims' pods that are still on a node, once each.
+func (e *evictor) podsOn(spot *cluster.Domain, victims []*Victim) []Assignment {
+	pods := make([]Assignment, 0, len(victims))
+	for _, v := range victims {
+		for _, a := range v.Pods {
+			if a.Node == spot.Node.Name && e.present(a) && !slices.Contains(pods, a) {
+				pods = append(pods, a)
+			}
+		}
+	}
+	return pods
+}

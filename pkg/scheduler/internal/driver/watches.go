@@ -1,0 +1,103 @@
+package driver
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/muster-scheduler/muster/pkg/apis/keys"
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
+)
+
+// watch sets up the feeds of all that kube-scheduler's cache does not hold.
+func (d *driver) watch(handle fwk.Handle) error {
+	var errs []error
+	add := func(f *feed, err error) { d.feeds, errs = append(d.feeds, f), append(errs, err) }
+	for name := range d.scheduler.Profiles {
+		add(watchSuccesses(d.ctx, handle.ClientSet(), name, d.inbox))
+	}
+	factory := handle.SharedInformerFactory()
+	add(namespaces.feed(factory.Core().V1().Namespaces().Informer(), d.inbox))
+	add(budgets.feed(factory.Policy().V1().PodDisruptionBudgets().Informer(), d.inbox))
+	add(d.watchQueues())
+	return errors.Join(errs...)
+}
+
+var namespaces = reading[*corev1.Namespace]{
+	set: func(ns *corev1.Namespace) []engine.Event {
+		events := []engine.Event{engine.NamespaceSet{Name: ns.Name, Labels: ns.Labels}}
+		if ns.Name == metav1.NamespaceSystem {
+			text, _ := keys.PauseEvictions.Lookup(ns)
+			paused, _ := strconv.ParseBool(text)
+			events = append(events, engine.Paused(paused))
+		}
+		return events
+	},
+	gone: func(ns *corev1.Namespace) []engine.Event { return []engine.Event{engine.NamespaceSet{Name: ns.Name}} },
+}
+
+var budgets = reading[*policyv1.PodDisruptionBudget]{
+	set: func(b *policyv1.PodDisruptionBudget) []engine.Event {
+		// A selector that does not parse comes back nil, and protects nothing, as with the eviction API.
+		selector, _ := metav1.LabelSelectorAsSelector(b.Spec.Selector)
+		event := engine.BudgetSet{Namespace: b.Namespace, Name: b.Name, Selector: selector}
+		if b.Status.ObservedGeneration >= b.Generation {
+			event.Allowed = int(b.Status.DisruptionsAllowed)
+		}
+		return []engine.Event{event}
+	},
+	gone: func(b *policyv1.PodDisruptionBudget) []engine.Event {
+		return []engine.Event{engine.BudgetSet{Namespace: b.Namespace, Name: b.Name}}
+	},
+}
+
+// watchQueues does not wait for the CRD: without it there is just the default queue, until it is installed.
+func (d *driver) watchQueues() (*feed, error) {
+	informer := dynamicinformer.NewFilteredDynamicInformer(d.dynamic, v1alpha1.Queues, metav1.NamespaceAll, 0, nil, nil).Informer()
+	f, err := reading[*unstructured.Unstructured]{
+		set: func(q *unstructured.Unstructured) []engine.Event {
+			return []engine.Event{engine.QueueSet{Spec: readQueue(q)}}
+		},
+		gone: func(q *unstructured.Unstructured) []engine.Event {
+			d.writer.ForgetQueue(share.Name(q.GetName()))
+			return []engine.Event{engine.QueueGone{Name: share.Name(q.GetName())}}
+		},
+		changed: func(old, q *unstructured.Unstructured) bool { return old.GetGeneration() != q.GetGeneration() },
+	}.feed(informer, d.inbox)
+	err = errors.Join(err, informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
+		if !apierrors.IsNotFound(err) {
+			cache.DefaultWatchErrorHandler(ctx, r, err)
+		} else if !f.absent.Swap(true) {
+			klog.FromContext(ctx).Info("The Queue CRD is not installed, so there is only the default queue until it is")
+		}
+	}))
+	go informer.RunWithContext(d.ctx)
+	return f, err
+}
+
+func readQueue(object *unstructured.Unstructured) share.Spec {
+	var queue v1alpha1.Queue
+	text, err := object.MarshalJSON()
+	if err == nil {
+		err = json.Unmarshal(text, &queue)
+	}
+	queue.Name = object.GetName()
+	spec := share.Read(&queue)
+	if err != nil {
+		spec.Reject(err)
+	}
+	return spec
+}

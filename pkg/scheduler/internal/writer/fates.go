@@ -1,0 +1,169 @@
+package writer
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/klog/v2"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"github.com/muster-scheduler/muster/pkg/apis/keys"
+	"github.com/muster-scheduler/muster/pkg/apis/reasons"
+	"github.com/muster-scheduler/muster/pkg/internal/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// markPoll is how often a marked victim looks whether the others have been marked.
+const markPoll = 20 * time.Millisecond
+
+// chore is one change to a bound pod. It gets the pod as last seen, or nil if that has ended.
+type chore func(ctx context.Context, pod *corev1.Pod) (done bool, err error)
+
+// fate is what remains to be done to one pod, in order: a notice must not be overtaken by its withdrawal.
+type fate struct {
+	pod    *workload.Pod
+	chores []chore
+}
+
+func (w *Writer) assign(pod *workload.Pod, chores ...chore) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.fates[pod.UID] == nil {
+		w.fates[pod.UID] = &fate{pod: pod}
+	}
+	w.fates[pod.UID].chores = append(w.fates[pod.UID].chores, chores...)
+	w.fated.Add(pod.UID)
+}
+
+// carryOut does a pod's chores, and retries until each is done.
+func (w *Writer) carryOut(ctx context.Context, uid types.UID) {
+	for finished := 0; ; finished = 1 {
+		w.mu.Lock()
+		f := w.fates[uid]
+		if f != nil {
+			f.chores = f.chores[finished:]
+		}
+		if f == nil || len(f.chores) == 0 {
+			delete(w.fates, uid)
+			w.mu.Unlock()
+			w.fated.Forget(uid)
+			return
+		}
+		next := f.chores[0]
+		w.mu.Unlock()
+		switch done, err := next(ctx, w.current(f.pod)); {
+		case err != nil:
+			if !apierrors.IsNotFound(err) { // The watch has yet to show that the pod is gone.
+				utilruntime.HandleErrorWithContext(ctx, err, "Could not change a bound pod; will retry", "pod", klog.KRef(f.pod.Namespace, f.pod.Name))
+			}
+			w.fated.AddRateLimited(uid)
+			return
+		case !done:
+			w.fated.AddAfter(uid, markPoll)
+			return
+		}
+	}
+}
+
+// patching is a chore that writes a patch, and then an event if it has a reason.
+func (w *Writer) patching(pod *workload.Pod, patch func(*corev1.Pod) podPatch, reason reasons.Reason, message string) chore {
+	return func(ctx context.Context, object *corev1.Pod) (bool, error) {
+		if object == nil {
+			return true, nil
+		}
+		patched, err := w.patch(ctx, pod, patch(object))
+		if err == nil && reason != "" {
+			w.warn(patched, string(reason), "Evicting", message)
+		}
+		return true, err
+	}
+}
+
+func condition(kind corev1.PodConditionType, status corev1.ConditionStatus, reason reasons.Reason, message string, deadline time.Time) corev1.PodCondition {
+	return corev1.PodCondition{Type: kind, Status: status, Reason: string(reason), Message: message, LastProbeTime: metav1.NewTime(deadline), LastTransitionTime: metav1.Now()}
+}
+
+func isTrue(pod *corev1.Pod, kind corev1.PodConditionType) bool {
+	_, c := podutil.GetPodCondition(&pod.Status, kind)
+	return c != nil && c.Status == corev1.ConditionTrue
+}
+
+// unanswered removes the answer to an earlier notice.
+func unanswered() metadata {
+	return metadata{Annotations: edits{string(keys.CheckpointDone): nil}, Labels: edits{string(keys.CheckpointDone): nil}}
+}
+
+// Notify writes the deadline twice: in an annotation for the pod to read, and in its status, which its owner cannot change.
+func (w *Writer) Notify(notice engine.Notify) {
+	by := notice.By.UTC().Format(time.RFC3339)
+	for _, pod := range notice.Pods {
+		w.assign(pod, w.patching(pod, func(object *corev1.Pod) podPatch {
+			meta := unanswered()
+			if isTrue(object, reasons.Evicting) { // Only the deadline changes, so an answer stands.
+				meta = metadata{Annotations: edits{}}
+			}
+			meta.Annotations[string(keys.CheckpointBy)] = &by
+			return withConditions(meta, condition(reasons.Evicting, corev1.ConditionTrue, notice.Reason, notice.Message, notice.By))
+		}, reasons.CheckpointNotice, "Save by "+by+": "+notice.Message))
+	}
+}
+
+// Reprieve takes a notice back.
+func (w *Writer) Reprieve(withdrawal engine.Withdraw) {
+	const message = "The room is no longer needed, and the pod will not be evicted for it"
+	for _, pod := range withdrawal.Pods {
+		w.assign(pod, w.patching(pod, func(object *corev1.Pod) podPatch {
+			meta := unanswered()
+			meta.Annotations[string(keys.CheckpointBy)] = nil
+			conditions := []corev1.PodCondition{condition(reasons.Evicting, corev1.ConditionFalse, reasons.NoticeWithdrawn, message, time.Time{})}
+			if isTrue(object, corev1.DisruptionTarget) { // An earlier leader had marked it, and stopped.
+				conditions = append(conditions, condition(corev1.DisruptionTarget, corev1.ConditionFalse, reasons.NoticeWithdrawn, message, time.Time{}))
+			}
+			return withConditions(meta, conditions...)
+		}, reasons.NoticeWithdrawn, message))
+	}
+}
+
+// Evict marks every pod, and then deletes each with its grace period. If this process stops in between,
+// the marks lead the next to the same victims. DisruptionTarget tells a Job that the pod was not at fault.
+func (w *Writer) Evict(action engine.Evict) {
+	var unmarked atomic.Int64
+	for _, e := range action.Evictions {
+		unmarked.Add(int64(len(e.Pods)))
+	}
+	for _, e := range action.Evictions {
+		for _, pod := range e.Pods {
+			mark := w.patching(pod, func(*corev1.Pod) podPatch {
+				return withConditions(metadata{},
+					condition(reasons.Evicting, corev1.ConditionTrue, e.Reason, e.Message, time.Now()),
+					condition(corev1.DisruptionTarget, corev1.ConditionTrue, e.Reason, e.Message, time.Time{}))
+			}, e.Reason, e.Message)
+			count := func(context.Context, *corev1.Pod) (bool, error) {
+				unmarked.Add(-1)
+				return true, nil
+			}
+			remove := func(ctx context.Context, object *corev1.Pod) (bool, error) {
+				if object == nil || unmarked.Load() > 0 {
+					return object == nil, nil
+				}
+				return true, w.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+			}
+			w.assign(pod, mark, count, remove)
+		}
+	}
+}
+
+// Mark writes marks on a bound pod.
+func (w *Writer) Mark(mark engine.Mark) {
+	annotations := edits{}
+	for key, value := range mark.Marks.Annotations() {
+		annotations[key] = &value
+	}
+	w.assign(mark.Pod, w.patching(mark.Pod, func(*corev1.Pod) podPatch { return podPatch{Metadata: metadata{Annotations: annotations}} }, "", ""))
+}

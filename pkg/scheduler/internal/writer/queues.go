@@ -1,0 +1,67 @@
+package writer
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
+)
+
+// report is the latest status of a queue.
+type report struct {
+	valid metav1.Condition
+	patch []byte
+}
+
+type replacement struct {
+	Op    string               `json:"op"`
+	Path  string               `json:"path"`
+	Value v1alpha1.QueueStatus `json:"value"`
+}
+
+// Report writes the statuses that have changed.
+func (w *Writer) Report(action engine.Report) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for name, status := range action.Queues {
+		last, valid := w.reports[name], &status.Conditions[0]
+		if valid.LastTransitionTime = last.valid.LastTransitionTime; valid.Status != last.valid.Status {
+			valid.LastTransitionTime = metav1.Now()
+		}
+		// Replacing the whole status drops the figures of resources that are no longer named.
+		patch, err := json.Marshal([]replacement{{"add", "/status", status}})
+		if err == nil && !bytes.Equal(patch, last.patch) {
+			w.reports[name] = report{*valid, patch}
+			w.queues.Add(name)
+		}
+	}
+}
+
+// ForgetQueue has the next status of that name written, whatever the last was.
+func (w *Writer) ForgetQueue(name share.Name) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.reports, name)
+}
+
+func (w *Writer) writeStatus(ctx context.Context, name share.Name) {
+	w.mu.Lock()
+	patch := w.reports[name].patch
+	w.mu.Unlock()
+	if patch == nil {
+		return
+	}
+	_, err := w.dynamic.Resource(v1alpha1.Queues).Patch(ctx, string(name), types.JSONPatchType, patch, metav1.PatchOptions{}, "status")
+	if err != nil && !apierrors.IsNotFound(err) {
+		utilruntime.HandleErrorWithContext(ctx, err, "Could not write the status of a queue", "queue", name)
+		w.queues.AddAfter(name, 10*retryAfter)
+	}
+}
