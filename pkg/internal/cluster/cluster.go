@@ -42,6 +42,18 @@ func New() *Cluster {
 // HasLabel reports whether any node is in a domain of that key.
 func (c *Cluster) HasLabel(key fabric.Key) bool { return c.labelled[key] > 0 }
 
+// Overbooked reports whether a node has more charged to it than it offers.
+func (c *Cluster) Overbooked(name types.NodeName) bool {
+	if node := c.nodes[name]; node != nil {
+		for _, free := range node.Free {
+			if free < 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // SetNode adds or updates a node, and reports whether anything changed.
 func (c *Cluster) SetNode(name types.NodeName, labels fabric.Labels, allocatable capacity.Resources) bool {
 	node := c.record(name)

@@ -100,7 +100,8 @@ func (e *Engine) ownHolds(g *gang) []hold {
 // gang that must give way, and evictions. The gang's own holds are lifted meanwhile.
 func (e *Engine) decide(g *gang) (assignments []planner.Assignment, guest bool, v *verdict) {
 	if c := g.claim; c != nil {
-		restore := e.liftReservations(e.yielding(g, c.owed))
+		// A reservation may lie on top of a claim, since it counts on gangs that have yet to end.
+		restore := e.liftReservations(slices.Clone(e.reserved))
 		ready := len(e.exceeds(g, c.cost, share.Now)) == 0 && planner.Verify(e.cluster, e.rules, c.assignments, nil)
 		stands := ready || e.claimStands(g)
 		if restore(); ready {

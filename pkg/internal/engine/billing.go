@@ -239,14 +239,16 @@ func (e *Engine) setNamespace(name string, namespaceLabels labels.Set) {
 const reportEvery = time.Second
 
 func (e *Engine) reportSoon() {
-	if e.reportAt.IsZero() && e.tree.Declared() {
-		e.reportAt = e.now.Add(reportEvery)
+	if e.tree.Declared() {
+		e.reportAt = earliest(e.reportAt, e.now.Add(reportEvery))
 	}
 }
 
 func (e *Engine) report() {
 	if !e.reportAt.IsZero() && !e.reportAt.After(e.now) {
-		e.reportAt = time.Time{}
+		if e.reportAt = (time.Time{}); e.tree.Declared() && len(e.podsOn) > 0 {
+			e.reportAt = e.now.Add(e.tree.HistoryStep())
+		}
 		e.actions = append(e.actions, Report{e.tree.Statuses(e.line.length)})
 	}
 }

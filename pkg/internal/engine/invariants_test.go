@@ -154,7 +154,8 @@ func TestInvariantsHoldThroughAnyHistory(t *testing.T) {
 }
 
 func checkEmpty(t *rapid.T, e *Engine) {
-	if left := len(e.pods) + len(e.gangs) + len(e.succeeded) + len(e.replicas) + len(e.line.parked) + len(e.alarms.gangs); left > 0 {
+	if left := len(e.pods) + len(e.gangs) + len(e.succeeded) + len(e.replicas) + len(e.line.parked) + len(e.alarms.gangs) +
+		len(e.podsOn) + len(e.departing) + len(e.orphans) + len(e.claimants) + len(e.reserved) + len(e.moves) + e.heldGPUs; left > 0 {
 		t.Fatalf("the engine remembers %d things of pods that are gone", left)
 	}
 	for _, spot := range e.cluster.Tree(nil, fabric.Constraints{}).Root().Spots {

@@ -72,7 +72,7 @@ func TestCrashMidBindResumesInTheSameDomainAheadOfOthers(t *testing.T) {
 	w.queue(job("half", 4, 8).with(keys.TopologyRequired, leaf))
 	w.step()
 	w.bind()
-	w.queue(job("rival", 7, 8).priority(9))
+	w.queue(job("rival", 7, 8).priority(9).polite())
 	w.crash()
 	w.run(0)
 	w.expectOn("half", "n0 n1 n2 n3")

@@ -181,14 +181,16 @@ func (e *Engine) liftReservations(gangs []*gang) (undo func()) {
 }
 
 // yielding lists the gangs whose reservations give way to g: to a repair, to a higher priority of
-// their own queue, and to another queue's gang that is within its quota.
+// their own queue, to another queue's gang that is within its quota, and to an older reservation,
+// which would otherwise wait for both to drain where two share a node.
 func (e *Engine) yielding(g *gang, owed bool) []*gang {
 	return slices.DeleteFunc(slices.Clone(e.reserved), func(host *gang) bool {
 		outranks := owed
 		if host.queue == g.queue {
 			outranks = g.turn.priority > host.turn.priority
 		}
-		return host == g || !outranks && !g.turn.repair
+		senior := g.reservation != nil && compareAges(g, host) < 0
+		return host == g || !outranks && !senior && !g.turn.repair
 	})
 }
 
@@ -205,7 +207,12 @@ func (e *Engine) backfillable(g *gang) []*gang {
 
 // hosts lists the other gangs in whose reserved room g may run as a guest.
 func (e *Engine) hosts(g *gang, yielding []*gang) []*gang {
-	return slices.DeleteFunc(e.backfillable(g), func(host *gang) bool { return slices.Contains(yielding, host) })
+	return slices.DeleteFunc(e.backfillable(g), func(host *gang) bool { return slices.Contains(yielding, host) || e.drained(host) })
+}
+
+// drained reports whether a gang that has yet to have its turn will find its reserved room free.
+func (e *Engine) drained(g *gang) bool {
+	return g.inLine > 0 && !slices.ContainsFunc(g.reservation.holds, func(h hold) bool { return e.cluster.Overbooked(h.node) })
 }
 
 // exactPlaces is how far down the line places are given exactly. Beyond it each start would rewrite every pod.

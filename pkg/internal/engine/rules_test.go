@@ -18,6 +18,7 @@ type testRules struct {
 	// veto objects to every pod, if set.
 	veto    *planner.Objection
 	assumed []Binding
+	removed int
 }
 
 func (r *testRules) Check(pod *workload.Pod, node types.NodeName) *planner.Objection {
@@ -77,3 +78,6 @@ func (r *testRules) Score(pod *workload.Pod, nodes []types.NodeName) planner.Sco
 	}
 	return scores
 }
+
+func (r *testRules) Remove(*workload.Pod, types.NodeName)  { r.removed++ }
+func (r *testRules) Restore(*workload.Pod, types.NodeName) { r.removed-- }

@@ -17,8 +17,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
@@ -61,6 +63,15 @@ type world struct {
 	refuseBind func(Binding) bool
 	onPlace    func(Place)
 
+	// settings are the queues, namespaces and budgets, which outlive a crash.
+	settings []Event
+	options  Options
+	// recreates has evicted pods come back, as under a controller. ownersLive has CheckOwner go unanswered.
+	recreates, ownersLive bool
+	onEvict               func(Evict)
+	statuses              map[share.Name]v1alpha1.QueueStatus
+	evictions             []Eviction
+
 	why     map[string]Refuse
 	evicted []string
 }
@@ -69,9 +80,10 @@ func newWorld(t tester) *world {
 	w := &world{
 		t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 		nodes: map[types.NodeName]NodeSet{}, pods: map[string]*corev1.Pod{}, why: map[string]Refuse{},
+		options: Options{HalfLife: time.Hour},
 	}
 	w.rules = &testRules{world: w, tainted: map[types.NodeName]bool{}, liked: map[types.NodeName]int64{}, closeness: 100}
-	w.engine = New(testProfiles, w.rules)
+	w.engine = New(testProfiles, w.options, w.rules)
 	return w
 }
 
@@ -153,6 +165,12 @@ func (j jobSpec) cpus(count int) jobSpec {
 func (j jobSpec) priority(value int32) jobSpec {
 	return j.edit(func(p *corev1.Pod) { p.Spec.Priority = &value })
 }
+
+func (j jobSpec) polite() jobSpec {
+	return j.edit(func(p *corev1.Pod) { p.Spec.PreemptionPolicy = ptr.To(corev1.PreemptNever) })
+}
+
+func (j jobSpec) in(queue string) jobSpec { return j.with(keys.Queue, queue) }
 
 func (j jobSpec) spread() jobSpec {
 	return j.edit(func(p *corev1.Pod) { p.Spec.SchedulerName = keys.SpreadSchedulerName })
@@ -242,7 +260,7 @@ func (w *world) remove(names ...string) {
 
 // crash loses the engine and the binds not yet made, and starts another engine on what is stored.
 func (w *world) crash() {
-	w.engine, w.events, w.binds = New(testProfiles, w.rules), nil, nil
+	w.engine, w.events, w.binds = New(testProfiles, w.options, w.rules), slices.Clone(w.settings), nil
 	for _, name := range slices.Sorted(maps.Keys(w.nodes)) {
 		w.events = append(w.events, w.nodes[name])
 	}
@@ -255,7 +273,9 @@ func (w *world) crash() {
 func (w *world) step() {
 	var actions []Action
 	actions, w.wake = w.engine.Step(w.now, w.events...)
-	w.events = nil
+	if w.events = nil; w.rules.removed != 0 || len(w.rules.assumed) > 0 {
+		w.t.Fatalf("the rules are not as they were found")
+	}
 	for _, action := range actions {
 		switch action := action.(type) {
 		case Place:
@@ -266,10 +286,21 @@ func (w *world) step() {
 			w.binds = append(w.binds, action.Bindings...)
 		case Refuse:
 			w.why[action.Gang.Name] = action
-		case Evict:
+		case Notify:
 			for _, pod := range action.Pods {
-				w.evicted = append(w.evicted, pod.Name)
-				w.remove(pod.Name)
+				w.setNotice(w.pods[pod.Name], action.By)
+			}
+		case Withdraw:
+			for _, pod := range action.Pods {
+				w.setNotice(w.pods[pod.Name], time.Time{})
+			}
+		case Evict:
+			w.evict(action)
+		case Report:
+			w.statuses = action.Queues
+		case CheckOwner:
+			if !w.ownersLive {
+				w.events = append(w.events, OwnerGone{action.Gang})
 			}
 		case Mark:
 			maps.Copy(w.pods[action.Pod.Name].Annotations, action.Marks.Annotations())
@@ -291,6 +322,7 @@ func (w *world) bind() {
 		w.t.Fatalf("%s overfills %s", pod.Name, b.Node)
 	}
 	pod.Spec.NodeName = string(b.Node)
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(w.now)}}
 	maps.Copy(pod.Annotations, b.Marks.Annotations())
 	w.announce(pod)
 }
@@ -384,9 +416,10 @@ func (w *world) expectEvicted(pods string) {
 	}
 }
 
+// expectWhy passes over the place in line, and what else follows the obstacle, unless that is expected.
 func (w *world) expectWhy(gang, reasonAndMessage string) {
 	w.t.Helper()
-	if got := fmt.Sprintf("%s: %s", w.why[gang].Reason, w.why[gang].Message); got != reasonAndMessage {
+	if got := fmt.Sprintf("%s: %s", w.why[gang].Reason, w.why[gang].Message); got != reasonAndMessage && !strings.HasPrefix(got, reasonAndMessage+"; it ") {
 		w.t.Fatalf("%s says\n%s\nwant\n%s", gang, got, reasonAndMessage)
 	}
 }

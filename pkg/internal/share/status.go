@@ -2,6 +2,7 @@ package share
 
 import (
 	"math"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -29,7 +30,10 @@ func (t *Tree) status(q *Queue, waiting func(Name) int) v1alpha1.QueueStatus {
 		WaitingGangs: q.sum(waiting), Conditions: []metav1.Condition{valid},
 	}
 	own := t.account(q.Name)
-	if own.recent > 0 || len(own.ledgers[Used]) > 0 {
+	if own.recent > 1e-6 || own.ledgers[Used][GPU] > 0 {
+		if t.now.Sub(own.at) >= t.HistoryStep() {
+			own.recent, own.at = t.recent(own), t.now
+		}
 		status.RecentUse = &v1alpha1.RecentUse{GPUs: math.Round(own.recent*1e6) / 1e6, Time: metav1.NewTime(own.at).Rfc3339Copy()}
 	}
 	for i, r := range t.resources {
@@ -66,3 +70,6 @@ func (q *Queue) sum(count func(Name) int) (total int) {
 	}
 	return total
 }
+
+// HistoryStep is how far the stored history may lag. A restart loses no more than that.
+func (t *Tree) HistoryStep() time.Duration { return max(t.halfLife/100, time.Second) }

@@ -108,7 +108,7 @@ func (t *Tree) Post(name Name, ledger Ledger, amounts Amounts, times int) {
 		return
 	}
 	a := t.account(name)
-	if ledger == Used {
+	if ledger == Used && amounts[GPU] > 0 {
 		a.recent, a.at = t.recent(a), t.now
 	}
 	a.ledgers[ledger].Add(amounts, times)

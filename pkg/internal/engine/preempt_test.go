@@ -1,0 +1,315 @@
+package engine
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster-scheduler/muster/pkg/apis/keys"
+)
+
+func at(node string, j jobSpec) jobSpec { return j.on(corev1.LabelHostname, node) }
+
+func TestLeastDamage(t *testing.T) {
+	for want, running := range map[string][]jobSpec{
+		"lone-0":      {job("wide", 2, 8), job("lone", 1, 8)},
+		"low-0 low-1": {job("low", 2, 8), job("high", 1, 8).priority(1)},
+		"elastic-1":   {job("lone", 1, 8), job("elastic", 2, 8).size(1)},
+		"young-0":     {job("old", 1, 8), job("older", 1, 8), job("young", 1, 8)},
+		"quick-0":     {job("quick", 1, 8), job("slow", 2, 8).size(2).with(keys.CheckpointTimeout, "1m")},
+		"half-0":      {job("full", 2, 8), job("half", 1, 4)},
+	} {
+		t.Run(want, func(t *testing.T) {
+			w := teams(t, 3)
+			for _, j := range running {
+				w.submit(j)
+				w.run(time.Minute)
+			}
+			w.submit(job("urgent", 1, 8).priority(9))
+			w.run(time.Hour)
+			w.expectEvicted(want)
+			w.expectRunning("urgent=1")
+		})
+	}
+}
+
+func TestVictimsAreChosenForTheTopology(t *testing.T) {
+	for _, urgent := range []jobSpec{job("urgent", 2, 8).with(keys.TopologyRequired, leaf), job("urgent", 2, 8).segments(2)} {
+		w := newWorld(t).fleet(1, 3, 2)
+		w.submit(at("n0", job("v0", 1, 1)), at("n1", job("v1", 1, 1).priority(99)), at("n2", job("v2", 1, 8)), at("n4", job("v4", 1, 8)), at("n5", job("v5", 1, 8)))
+		w.submit(urgent.priority(9))
+		w.expectEvicted("v2-0")
+		w.expectOn("urgent", "n2 n3")
+		w.expectLastEviction("Preempted: gang v2 makes room for gang team/urgent of queue default: that has priority 9, and this has 0")
+	}
+}
+
+func TestNoEviction(t *testing.T) {
+	for name, claimant := range map[string]jobSpec{
+		"that would not be enough":     job("j", 2, 8).priority(9),
+		"for a polite pod":             job("j", 1, 8).priority(9).polite(),
+		"of an equal":                  job("j", 1, 8),
+		"on a node that would not do":  at("n1", job("j", 1, 8).priority(9)),
+		"by priority in another queue": job("j", 1, 8).priority(9).in("other"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := teams(t, 2, "default: quota: {gpu: 16}", "other:")
+			w.submit(job("low", 1, 8))
+			w.submit(job("top", 1, 8).priority(99))
+			w.submit(claimant)
+			w.run(time.Hour)
+			w.expectEvicted("")
+		})
+	}
+}
+
+func TestShieldsHoldUntilReclaimWithin(t *testing.T) {
+	for name, shield := range map[string]func(*world){
+		"minRuntime": func(w *world) { w.team("a", "minRuntime: 1h") },
+		"a budget":   func(w *world) { w.set(BudgetSet{"team", "budget", labels.Everything(), 1}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := teams(t, 2, "a:", "b: quota: {gpu: 8}, reclaimWithin: 2m")
+			shield(w)
+			w.submit(job("a", 2, 8).in("a"))
+			w.submit(job("urgent", 1, 8).in("a").priority(9))
+			w.run(30 * time.Minute)
+			w.expectWhy("urgent", "Unschedulable: gang urgent needs 8 GPUs; 0 are free; a disruption budget or minRuntime protects work that it could evict")
+			w.submit(job("b", 1, 8).in("b"))
+			w.run(2*time.Minute - time.Second)
+			w.expectEvicted("")
+			w.run(time.Second)
+			w.expectRunning("a=0 b=1")
+		})
+	}
+}
+
+func TestMinRuntimeRunsOut(t *testing.T) {
+	w := teams(t, 1, "default: minRuntime: 5m")
+	w.submit(job("low", 1, 8))
+	w.submit(job("urgent", 1, 8).priority(9))
+	w.run(5 * time.Minute)
+	w.expectRunning("urgent=1")
+}
+
+func saving(t tester, queues ...string) *world {
+	w := teams(t, 2, queues...)
+	w.submit(job("train", 2, 8).with(keys.CheckpointTimeout, "5m"))
+	return w
+}
+
+func TestCheckpointNotice(t *testing.T) {
+	urgent := job("urgent", 1, 8).priority(9)
+	t.Run("ends when every member has answered or exited", func(t *testing.T) {
+		w := saving(t)
+		w.submit(urgent)
+		w.expectNotice("train-1", 5*time.Minute)
+		w.expectWhy("urgent", "WaitingForVictims: gang urgent has its room, and waits for gang team/train to leave it")
+		w.answer("train-0")
+		w.expectEvicted("")
+		w.remove("train-1")
+		w.run(0)
+		w.expectEvicted("train-0")
+		w.expectRunning("urgent=1")
+	})
+	t.Run("ends at the deadline, which a new leader keeps", func(t *testing.T) {
+		w := saving(t)
+		w.submit(urgent)
+		w.run(3 * time.Minute)
+		w.crash()
+		w.run(2*time.Minute - time.Second)
+		w.expectEvicted("")
+		w.run(2 * time.Second)
+		w.expectEvicted("train-0 train-1")
+	})
+	t.Run("is cut short by reclaimWithin", func(t *testing.T) {
+		w := saving(t, "b: quota: {gpu: 8}, reclaimWithin: 1m")
+		w.submit(job("b", 1, 8).in("b"))
+		w.expectNotice("train-0", time.Minute)
+	})
+	t.Run("for a borrower's claim does not delay a gang that is owed", func(t *testing.T) {
+		w := saving(t, "b: quota: {gpu: 16}, reclaimWithin: 1m")
+		w.submit(urgent)
+		w.submit(job("b", 2, 8).in("b"))
+		w.run(time.Minute)
+		w.expectRunning("b=2")
+	})
+	for name, event := range map[string]func(*world){
+		"the claimant goes":                func(w *world) { w.remove("urgent-0") },
+		"it goes while there is no leader": func(w *world) { w.remove("urgent-0"); w.crash() },
+		"a node comes":                     func(w *world) { w.node("new", 8) },
+		"evictions are paused":             func(w *world) { w.set(Paused(true)) },
+	} {
+		t.Run("is withdrawn if "+name, func(t *testing.T) {
+			w := saving(t)
+			w.submit(urgent)
+			event(w)
+			w.run(time.Hour)
+			w.expectEvicted("")
+			if by := w.pods["train-0"].Annotations[string(keys.CheckpointBy)]; by != "" {
+				t.Errorf("the notice stands until %s", by)
+			}
+		})
+	}
+}
+
+func TestClaimedRoomIsHeldAndNoNewVictimIsChosenUntilTheOldIsOverdue(t *testing.T) {
+	w := teams(t, 2)
+	w.submit(job("a", 1, 4).priority(1), at("n1", job("b", 1, 8).priority(2)))
+	w.queue(job("urgent", 1, 8).priority(9))
+	stuck := func() (actions []Action) {
+		actions, w.wake = w.engine.Step(w.now, w.events...)
+		w.events = nil
+		return actions
+	}
+	stuck() // The eviction of a is ordered, and never carried out.
+	w.submit(job("small", 1, 1))
+	w.run(overdueAfter - time.Second)
+	w.expectRunning("small=0 b=1")
+	w.run(2 * time.Second)
+	w.expectRunning("urgent=1 b=0 small=1")
+}
+
+func TestBrakes(t *testing.T) {
+	full := func(options Options) *world {
+		w := teams(t, 4)
+		options.HalfLife = time.Hour
+		w.restart(options)
+		w.submit(job("low", 4, 8).size(1))
+		return w
+	}
+	t.Run("dry run", func(t *testing.T) {
+		w := full(Options{DryRun: true})
+		w.submit(job("j", 1, 8).priority(9))
+		w.run(time.Minute)
+		w.expectWhy("j", "Unschedulable: gang j needs 8 GPUs; 0 are free; it would evict 1 of the pods of gang team/low, but this is a dry run")
+		w.expectEvicted("")
+	})
+	t.Run("pause", func(t *testing.T) {
+		w := full(Options{})
+		w.set(Paused(true))
+		w.submit(job("j", 1, 8).priority(9))
+		w.run(time.Hour)
+		w.expectEvicted("")
+		w.set(Paused(false))
+		w.run(0)
+		w.expectRunning("j=1")
+	})
+	t.Run("rate", func(t *testing.T) {
+		w := full(Options{EvictionsPerMinute: 1})
+		w.submit(job("a", 2, 8).priority(9), job("b", 1, 8).priority(9))
+		w.run(119 * time.Second)
+		w.expectRunning("a=2 b=0")
+		w.run(2 * time.Second)
+		w.expectRunning("b=1")
+	})
+}
+
+func TestConsolidation(t *testing.T) {
+	fragmented := func(on bool, mover jobSpec) *world {
+		w := teams(t, 3)
+		w.restart(Options{HalfLife: time.Hour, Consolidate: on})
+		w.occupy(8, "n1", "n2")
+		w.submit(job("pair", 2, 2).ownedBy("pair"))
+		w.occupy(4, "n0")
+		w.remove("on-n1")
+		w.submit(mover)
+		w.remove("on-n0", "on-n2")
+		w.occupy(6, "n2")
+		w.submit(job("big", 1, 8))
+		w.run(time.Minute)
+		return w
+	}
+	lone := job("lone", 1, 3).without(keys.Gang).ownedBy("lone")
+	fragmented(false, lone).expectEvicted("")
+
+	w := fragmented(true, lone)
+	w.expectEvicted("lone-0")
+	w.expectOn("big", "n1")
+	w.expectOn("lone", "n0")
+
+	// With nowhere to go for the one, the pair moves only if both of its pods have a place.
+	w = fragmented(true, job("lone", 1, 7).without(keys.Gang).ownedBy("lone"))
+	w.expectEvicted("")
+}
+
+func TestReservation(t *testing.T) {
+	waiting := func(running ...jobSpec) *world {
+		w := teams(t, 2, "default: reserveAfter: 1m", "b: quota: {gpu: 8}")
+		w.submit(running...)
+		w.submit(job("big", 2, 8))
+		w.run(time.Minute)
+		return w
+	}
+	hour := job("long", 1, 8).with(keys.Runtime, "1h")
+	t.Run("keeps a large gang from starving", func(t *testing.T) {
+		w := waiting(job("s", 2, 8).size(1))
+		w.succeed("s-0")
+		w.submit(job("next", 1, 8))
+		w.expectWhy("next", "Unschedulable: gang next needs 8 GPUs; 0 are free; room for 16 GPUs is held for other gangs; it is number 2 in queue default")
+		w.succeed("s-1")
+		w.run(0)
+		w.expectRunning("big=2 next=0")
+	})
+	t.Run("gives an estimate, and lets in what ends before it", func(t *testing.T) {
+		w := waiting(hour)
+		w.expectWhy("big", "Unschedulable: gang big needs 16 GPUs (2 × 8); 8 are free; it is number 1 in queue default, with nodes held for it, and should start by 2030-01-01T01:00:00Z")
+		w.submit(job("unsaid", 1, 1), job("longer", 1, 1).with(keys.Runtime, "1h"), job("short", 1, 1).with(keys.Runtime, "10m"))
+		w.expectRunning("unsaid=0 longer=0 short=1")
+	})
+	t.Run("evicts a guest that overruns, once the room is needed", func(t *testing.T) {
+		w := waiting(hour)
+		w.submit(job("liar", 1, 1).with(keys.Runtime, "10m"))
+		w.run(30 * time.Minute)
+		w.crash()
+		w.run(0)
+		w.expectEvicted("")
+		w.succeed("long-0")
+		w.run(time.Second)
+		w.expectRunning("big=2")
+		w.expectLastEviction("BackfillEnded: gang liar makes room for gang team/big of queue default: it was let onto nodes that are held for waiting work, and it has run longer than it said it would")
+	})
+	t.Run("lets in preemptible work with no estimate", func(t *testing.T) {
+		w := waiting(job("long", 1, 8))
+		w.submit(job("filler", 1, 8).with(keys.Preemptible, "true"))
+		w.expectRunning("filler=1")
+		w.succeed("long-0")
+		w.run(time.Hour)
+		w.expectRunning("big=2 filler=0")
+		w.expectEvicted("filler-0")
+	})
+	t.Run("yields to a queue within its quota", func(t *testing.T) {
+		w := waiting(hour)
+		w.submit(job("b", 1, 8).in("b"))
+		w.expectRunning("b=1")
+	})
+	t.Run("does not wait for a younger one on the same node", func(t *testing.T) {
+		w := teams(t, 1, "a: reserveAfter: 0s", "b: reserveAfter: 0s")
+		w.submit(job("s", 2, 4).size(1).with(keys.Preemptible, "true").in("a"))
+		w.submit(job("old", 1, 4).in("a"), job("young", 1, 4).in("b").polite())
+		w.succeed("s-0")
+		w.run(0)
+		w.expectRunning("old=1 young=0")
+	})
+	t.Run("holds a part of the queue's limit", func(t *testing.T) {
+		w := teams(t, 4, "default: reserveAfter: 0s, limit: {gpu: 16}")
+		w.submit(job("s", 2, 8).size(1))
+		w.submit(job("big", 2, 8))
+		w.succeed("s-0")
+		w.submit(job("next", 1, 8))
+		w.succeed("s-1")
+		w.run(0)
+		w.expectRunning("big=2 next=0")
+	})
+	t.Run("is not needed for an estimate", func(t *testing.T) {
+		w := teams(t, 1)
+		w.submit(hour, job("next", 1, 8))
+		w.run(time.Second)
+		if why := w.why["next"].Message; !strings.HasSuffix(why, "number 1 in queue default, and should start by 2030-01-01T01:00:00Z") {
+			t.Error(why)
+		}
+	})
+}
