@@ -22,6 +22,8 @@ type Workload struct {
 	Jobs []Job
 	// Ignored lists the headers of the columns that mean nothing here.
 	Ignored []string
+	// Warnings say which reading was taken where the file allows another.
+	Warnings []string
 }
 
 // Job is a set of alike pods. GPUs, CPU and Memory are for each pod.
@@ -108,14 +110,19 @@ var jobSchema = func() schema {
 	return schema{fields: fields, required: required, example: "name,submit,duration,gpus"}
 }()
 
-// LoadJobs reads the jobs file at a path.
+// LoadJobs reads the jobs file at a path, and prints the warnings on standard error.
 func LoadJobs(path string, fleet *Fleet) (*Workload, error) {
 	in, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer in.Close()
-	return ReadJobs(path, in, fleet)
+	workload, err := ReadJobs(path, in, fleet)
+	if err != nil {
+		return nil, err
+	}
+	warn(workload.Warnings)
+	return workload, nil
 }
 
 // ReadJobs reads a jobs table. file names it in errors. The fleet decides how a job with no pod count is split.
@@ -132,11 +139,16 @@ func ReadJobs(file string, in io.Reader, fleet *Fleet) (*Workload, error) {
 	for _, column := range t.others {
 		workload.Ignored = append(workload.Ignored, t.headers[column])
 	}
-	reader := jobReader{names: map[string]int{}, sizes: newNodeSizes(fleet)}
+	reader := jobReader{names: map[string]int{}, sizes: newNodeSizes(fleet), levels: newLevelNames(fleet), products: fleet.Products()}
 	if err := t.each(MaxJobs, func(r *row) { workload.Jobs = append(workload.Jobs, reader.read(r)) }); err != nil {
 		return nil, err
 	}
 	slices.SortStableFunc(workload.Jobs, func(a, b Job) int { return cmp.Compare(a.Submit, b.Submit) })
+	// Such numbers are also sound as seconds, so they cannot be refused.
+	if jobs := workload.Jobs; !reader.dated && len(jobs) > 1 && firstSerialDay < jobs[0].Submit && jobs[len(jobs)-1].Submit < lastSerialDay {
+		workload.Warnings = append(workload.Warnings, fmt.Sprintf(
+			"%s: column %q is read as seconds. If it is a spreadsheet's count of days, format it as a date and time.", file, t.header(t.columns[fieldSubmit])))
+	}
 	if reader.dated {
 		origin := workload.Jobs[0].Submit
 		for i := range workload.Jobs {
@@ -153,6 +165,9 @@ type jobReader struct {
 	sizes nodeSizes
 	dates dateParser
 	dated bool
+
+	levels   levelNames
+	products []Product
 }
 
 func (jr *jobReader) read(r *row) Job {
@@ -167,7 +182,7 @@ func (jr *jobReader) read(r *row) Job {
 	job.Priority = int32(r.integer(fieldPriority, -maxPriority, maxPriority, 0))
 	for product := range strings.SplitSeq(r.text(fieldProduct), "|") {
 		if product = strings.TrimSpace(product); product != "" {
-			job.Products = append(job.Products, Product(product))
+			job.Products = append(job.Products, jr.spellings(product)...)
 		}
 	}
 	if job.Pods = r.integer(fieldPods, 1, keys.MaxGangSize, 0); job.Pods == 0 {
@@ -177,7 +192,21 @@ func (jr *jobReader) read(r *row) Job {
 		}
 	}
 	job.Settings, job.Times = readSettings(r)
+	jr.levels.check(r)
 	return job
+}
+
+// spellings gives a product as the nodes spell it, since a node selector minds letter case.
+func (jr *jobReader) spellings(name string) (found []Product) {
+	for _, product := range jr.products {
+		if strings.EqualFold(name, string(product)) {
+			found = append(found, product)
+		}
+	}
+	if found == nil {
+		return []Product{Product(name)}
+	}
+	return found
 }
 
 // submit gives a date as Unix time. The first row decides whether the column holds dates or seconds.
@@ -189,6 +218,10 @@ func (jr *jobReader) submit(r *row) Seconds {
 	if jr.count == 1 {
 		value, err := parseNumber(r.text(fieldSubmit), r.table.separator)
 		jr.dated = errors.Is(err, errNotNumber)
+		if jr.dated {
+			// The reading proper meets the same faults, and reports them in the order of their lines.
+			_ = r.table.each(MaxJobs, func(r *row) { jr.dates.learn(r.text(fieldSubmit), r.line) })
+		}
 		if r.table.has(fieldGPUTime) && firstSerialDay < value && value < lastSerialDay {
 			r.refuse(fieldSubmit, "looks like a spreadsheet's count of days; format the column as a date and time")
 		}
@@ -207,7 +240,7 @@ func (jr *jobReader) submit(r *row) Seconds {
 
 func readDuration(r *row, submit Seconds) Seconds {
 	if r.table.has(fieldDuration) {
-		return r.seconds(fieldDuration, Forever)
+		return r.span(fieldDuration)
 	}
 	duration := r.seconds(fieldDeleted, Forever) - r.seconds(fieldScheduled, submit)
 	if duration < 0 {
@@ -260,7 +293,7 @@ func readSettings(r *row) (settings map[keys.Key]string, times map[keys.Key]Seco
 		set(key, value)
 	}
 	for _, key := range timeKeys {
-		if value := r.seconds(field(key), Forever); value != Forever {
+		if value := r.span(field(key)); value != Forever {
 			if times == nil {
 				times = map[keys.Key]Seconds{}
 			}

@@ -14,7 +14,7 @@ const jobsHeader = "name,submit,duration,gpus"
 
 func readJobs(t *testing.T, text string) (*Workload, error) {
 	t.Helper()
-	fleet, err := ReadNodes("nodes.csv", strings.NewReader("name,gpus,product\na,8,H100\nb,8,H100\nc,8,H100\nd,16,H100\ne,4,T4\n"))
+	fleet, err := ReadNodes("nodes.csv", strings.NewReader("name,gpus,product,spine,rack\na,8,H100,s,r\nb,8,H100\nc,8,H100\nd,16,H100\ne,4,T4\n"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,6 +49,19 @@ func TestReadJobs(t *testing.T) {
 			jobsHeader + "\na,2020-01-02T00:00:00Z,1,1\nb,2020/1/2 0:01,1,1\nc,02.01.2020 00:02:00,1,1\nd,2020-01-02T01:03:00.5+01:00,1,1\ne,2 Jan 2020 12:04 AM,1,1\n",
 			[]string{"a at 0 for 1: 1×1000 0 0 []", "b at 60 for 1: 1×1000 0 0 []", "c at 120 for 1: 1×1000 0 0 []", "d at 180.5 for 1: 1×1000 0 0 []", "e at 240 for 1: 1×1000 0 0 []"},
 		},
+		"a later row puts the month first": {
+			jobsHeader + "\na,4/1/2025 14:05,1,1\nb,3/31/2025 14:05,1,1\nc,4/2/25 2:05 PM,1,1\n",
+			[]string{"b at 0 for 1: 1×1000 0 0 []", "a at 86400 for 1: 1×1000 0 0 []", "c at 172800 for 1: 1×1000 0 0 []"},
+		},
+		"a later row puts the day first": {
+			jobsHeader + "\na,01/04/2025,1,1\nb,31/03/2025,1,1\n",
+			[]string{"b at 0 for 1: 1×1000 0 0 []", "a at 86400 for 1: 1×1000 0 0 []"},
+		},
+		"spellings of durations": {
+			jobsHeader + "\na,0,1:00:00,1\nb,0,2h,1\nc,0,36:01:02.5,1\n",
+			[]string{"a at 0 for 3600: 1×1000 0 0 []", "b at 0 for 7200: 1×1000 0 0 []", "c at 0 for 129662.5: 1×1000 0 0 []"},
+		},
+		"products in any case": {jobsHeader + ",product\na,0,1,8,t4|A10\n", []string{"a at 0 for 1: 2×4000 0 0 [T4 A10]"}},
 		"spellings of numbers": {
 			"name;submit;duration;gpus\na;1 200;1.234,5;0,125\nb;1,200,000;1e3;2.0\n",
 			[]string{"a at 1200 for 1234.5: 1×125 0 0 []", "b at 1200000 for 1000: 1×2000 0 0 []"},
@@ -85,6 +98,23 @@ func TestKeyColumns(t *testing.T) {
 	}
 }
 
+func TestDatesAsDaysGetAWarning(t *testing.T) {
+	for rows, want := range map[string][]string{
+		"\na,0,1,1\nb,45748.375,1,1\n": nil,
+		"\na,45747.5,1,1\nb,45748.375,1,1\n": {
+			`jobs.csv: column "submit" is read as seconds. If it is a spreadsheet's count of days, format it as a date and time.`,
+		},
+	} {
+		workload, err := readJobs(t, jobsHeader+rows)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(want, workload.Warnings); diff != "" {
+			t.Errorf("(-want +got):\n%s", diff)
+		}
+	}
+}
+
 func TestBadJobs(t *testing.T) {
 	for name, tc := range map[string]struct{ text, want string }{
 		"no duration column": {"name,submit,gpus\na,0,1\n", `the header has no column "duration"`},
@@ -97,11 +127,19 @@ func TestBadJobs(t *testing.T) {
 		"ambiguous comma":    {jobsHeader + "\na,0,\"3,600\",1\n", "decimal mark or a thousands separator"},
 		"ambiguous point":    {"name;submit;duration;gpus\na;0;3.600;1\n", "decimal mark or a thousands separator"},
 		"ambiguous date":     {jobsHeader + "\na,01/02/2024,1,1\n", "the day or the month first"},
-		"dates and seconds":  {jobsHeader + "\na,2024-01-02,1,1\nb,5,1,1\n", `line 3, column "submit": "5" is not a date`},
-		"dates as days":      {"timestamp,duration,num_gpus,gpu_time\n43007.33,1,1,1\n", "count of days"},
-		"too many pods":      {jobsHeader + ",pods\na,0,1,1,16385\n", `column "pods": "16385" is not between 1 and 16384`},
-		"too many if split":  {jobsHeader + "\na,0,1,131080\n", "takes 16385 pods; the limit is 16384"},
-		"gang size":          {jobsHeader + ",gang-size\na,0,1,1,abc\n", `column "gang-size": "abc" is not a number`},
+		"both orders":        {jobsHeader + "\na,3/31/2025,1,1\nb,31/3/2025,1,1\n", "the day first on line 3 and the month first on line 2"},
+		"short year":         {jobsHeader + "\na,25/03/31,1,1\n", "the day or the year first"},
+		"hours or minutes":   {jobsHeader + "\na,0,1:30,1\n", `"1:30" is not a number of seconds`},
+		"negative span":      {jobsHeader + "\na,0,-2h,1\n", "is not between 0 and"},
+		"required level": {jobsHeader + ",topology-required\na,0,1,1,row\n",
+			`jobs.csv, line 2, column "topology-required": "row" is neither a level nor a label of any node; the levels are spine, rack`},
+		"preferred level":   {jobsHeader + ",topology-preferred\na,0,1,1,row\n", `column "topology-preferred": "row" is neither`},
+		"segment level":     {jobsHeader + ",segment-topology\na,0,1,1,row\n", `column "segment-topology": "row" is neither`},
+		"dates and seconds": {jobsHeader + "\na,2024-01-02,1,1\nb,5,1,1\n", `line 3, column "submit": "5" is not a date`},
+		"dates as days":     {"timestamp,duration,num_gpus,gpu_time\n43007.33,1,1,1\n", "count of days"},
+		"too many pods":     {jobsHeader + ",pods\na,0,1,1,16385\n", `column "pods": "16385" is not between 1 and 16384`},
+		"too many if split": {jobsHeader + "\na,0,1,131080\n", "takes 16385 pods; the limit is 16384"},
+		"gang size":         {jobsHeader + ",gang-size\na,0,1,1,abc\n", `column "gang-size": "abc" is not a number`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if _, err := readJobs(t, tc.text); err == nil || !strings.Contains(err.Error(), tc.want) {

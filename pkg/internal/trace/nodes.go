@@ -2,12 +2,14 @@ package trace
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // The names under which NVIDIA's device plugin and feature discovery publish GPUs.
@@ -32,6 +34,8 @@ type Fleet struct {
 	// Levels are widest first. A kubectl listing has none: its fabric is in its labels.
 	Levels []Level
 	Nodes  []Node
+	// Warnings say what was assumed where the file is silent and a wrong guess would change the result.
+	Warnings []string
 }
 
 // Node is one machine.
@@ -59,6 +63,15 @@ func (f *Fleet) GPUs() (total int) {
 	return total
 }
 
+// Products lists the fleet's GPU models, sorted.
+func (f *Fleet) Products() []Product {
+	products := sets.New[Product]()
+	for i := range f.Nodes {
+		products.Insert(f.Nodes[i].Product)
+	}
+	return sets.List(products.Delete(""))
+}
+
 var nodeSchema = schema{
 	fields: map[string]field{
 		"name": fieldName, "sn": fieldName, "ip": fieldName,
@@ -71,14 +84,19 @@ var nodeSchema = schema{
 	example:  "name,gpus,spine,leaf",
 }
 
-// LoadNodes reads the nodes file at a path.
+// LoadNodes reads the nodes file at a path. It prints the warnings on standard error, so that every command gives them.
 func LoadNodes(path string) (*Fleet, error) {
 	in, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer in.Close()
-	return ReadNodes(path, in)
+	fleet, err := ReadNodes(path, in)
+	if err != nil {
+		return nil, err
+	}
+	warn(fleet.Warnings)
+	return fleet, nil
 }
 
 // ReadNodes reads a nodes table, or the output of `kubectl get nodes -o yaml`. file names it in errors.
@@ -103,6 +121,19 @@ func ReadNodes(file string, in io.Reader) (*Fleet, error) {
 	}
 	if err := t.each(MaxNodes, func(r *row) { fleet.Nodes = append(fleet.Nodes, readNode(r, names)) }); err != nil {
 		return nil, err
+	}
+	for i, level := range fleet.Levels {
+		if fleet.countsGPUs(i, t.separator) {
+			return nil, t.headerError(string(level), errors.New(
+				`holds only numbers, and would become a fabric level; name it "gpus" if it counts GPUs, or else remove or rename it`))
+		}
+		if i > 0 && fleet.looksWider(i) {
+			fleet.Warnings = append(fleet.Warnings, fmt.Sprintf(
+				"%s: levels go widest first, so %q is taken to be within %q, though it looks the wider.", file, level, fleet.Levels[i-1]))
+		}
+	}
+	if !t.has(fieldGPUs) && len(fleet.Nodes) > 0 {
+		fleet.Warnings = append(fleet.Warnings, fmt.Sprintf("%s has no gpus column; assuming %d GPUs on each node.", file, defaultNodeGPUs))
 	}
 	return fleet, nil
 }

@@ -42,6 +42,9 @@ func TestReadNodes(t *testing.T) {
 		"header only": {"name,rack\n", []string{"[rack]"}},
 		"no GPUs":     {"name,gpus\na,0\n", []string{"[]", `a 0 128 2Ti "" []`}},
 		"levels":      {"ip,Core,Rack\na,c1,r1\nb,c1,\n", []string{"[Core Rack]", `a 8 128 2Ti "" [c1 r1]`, `b 8 128 2Ti "" [c1 ]`}},
+		"levels named for GPUs": {
+			"name,GPU pool,nvidia.com/gpu.clique\na,p1,1\n", []string{"[GPU pool nvidia.com/gpu.clique]", `a 8 128 2Ti "" [p1 1]`},
+		},
 		"units in headers": {
 			"sn,cpu_milli,memory_mib,gpu,model\na,32000,65536,2,T4\n", []string{"[]", `a 2 32 64Gi "T4" []`},
 		},
@@ -57,6 +60,24 @@ func TestReadNodes(t *testing.T) {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
 		})
+	}
+}
+
+func TestNodeWarnings(t *testing.T) {
+	for text, want := range map[string][]string{
+		"name,rack\na,r1\n": {"nodes.csv has no gpus column; assuming 8 GPUs on each node."},
+		"name,gpus,spine,rack\na,4,s1,r1\nb,4,s1,r2\nc,4,s2,r1\nd,4,s3,r1\n": nil,
+		"name,gpus,rack,spine\na,4,r1,s1\nb,4,r2,s1\nc,4,r3,s2\n": {
+			`nodes.csv: levels go widest first, so "spine" is taken to be within "rack", though it looks the wider.`,
+		},
+	} {
+		fleet, err := ReadNodes("nodes.csv", strings.NewReader(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(want, fleet.Warnings); diff != "" {
+			t.Errorf("(-want +got):\n%s", diff)
+		}
 	}
 }
 
@@ -104,6 +125,7 @@ func TestBadNodes(t *testing.T) {
 		"no name":       {"host,gpus\na,8\n", `line 1: the header has no column "name"`},
 		"two names":     {"name,sn\na,b\n", `line 1, column "sn": means the same as column "name"`},
 		"not a number":  {"Fleet\n\nname,GPUs\na,8\n\nb,many\n", `nodes.csv, line 6, column "GPUs": "many" is not a number`},
+		"GPUs misnamed": {"name,GPU count,rack\na,4,r1\nb,,r1\n", `nodes.csv, line 1, column "GPU count": holds only numbers`},
 		"fraction":      {"name,gpus\na,1.5\n", "is not a whole number"},
 		"negative":      {"name,gpus\na,-1\n", "is not between 0 and 1024"},
 		"duplicate":     {"name\na\na\n", `line 3, column "name": "a" is already on line 2`},

@@ -102,6 +102,20 @@ func (r *row) seconds(f field, whenEmpty Seconds) Seconds {
 	return Seconds(r.number(f, 0, float64(MaxSeconds), float64(whenEmpty)))
 }
 
+// span reads a length of time, which is Forever when empty.
+func (r *row) span(f field) Seconds {
+	if _, err := parseNumber(r.text(f), r.table.separator); r.text(f) == "" || !errors.Is(err, errNotNumber) {
+		return r.seconds(f, Forever)
+	}
+	span, ok := parseSpan(r.text(f))
+	if !ok {
+		r.refuse(f, "is not a number of seconds, nor a time such as 1:30:00 or 1h30m")
+	} else if span < 0 || span > MaxSeconds {
+		r.refuse(f, fmt.Sprintf("is not between 0 and %.0f seconds", MaxSeconds))
+	}
+	return span
+}
+
 // quantity reads a Kubernetes quantity, which is zero when empty. unit is the suffix that the header implies, if any.
 func (r *row) quantity(f field, unit string) resource.Quantity {
 	text := r.text(f)

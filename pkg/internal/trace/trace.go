@@ -5,6 +5,7 @@ package trace
 import (
 	"fmt"
 	"math"
+	"os"
 	"strconv"
 )
 
@@ -74,3 +75,9 @@ func (e *Error) Error() string {
 }
 
 func (e *Error) Unwrap() error { return e.Err }
+
+func warn(warnings []string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(os.Stderr, warning)
+	}
+}

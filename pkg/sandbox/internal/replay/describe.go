@@ -20,18 +20,35 @@ func (p *Plan) Outline() string {
 		count(len(p.jobs), "job"), count(p.Pods(), "pod"), spell(p.span()), p.Speed, p.Speed.Real(p.span()).Round(time.Second))
 }
 
-// Describe writes what was understood from the files, with the first rows of each.
+// Describe writes what was understood from the files, with the first rows of each. Like a replay, it fails if a job
+// can never fit.
 func (p *Plan) Describe(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "%s with %s.\n", count(len(p.nodes), "node"), count(p.fleet.GPUs(), "GPU"))
 	for _, level := range p.levels {
 		fmt.Fprintf(table, "Level %s is the label %s.\n", cmp.Or(level.Alias, level.Label), level.Label)
 	}
+	usual, others := p.fleet.FabricLabels()
+	for _, label := range usual {
+		fmt.Fprintf(table, "The label %s is a level.\n", label)
+	}
+	for _, label := range others {
+		fmt.Fprintf(table, "The label %s is a level for the jobs that name it.\n", label)
+	}
+	// Labels of the second kind often repeat the first under a shorter name.
+	shown := usual
+	if len(shown) == 0 {
+		shown = others
+	}
 	rows := []string{}
 	for i := range p.fleet.Nodes {
 		node := &p.fleet.Nodes[i]
+		domains := slices.Clone(node.Domains)
+		for _, label := range shown {
+			domains = append(domains, node.Labels[label])
+		}
 		rows = append(rows, fmt.Sprintf("%s\t%d\t%s\t%s\t%s\t%s",
-			node.Name, node.GPUs(), node.Allocatable.Cpu(), node.Allocatable.Memory(), node.Product, strings.Join(node.Domains, "/")))
+			node.Name, node.GPUs(), node.Allocatable.Cpu(), node.Allocatable.Memory(), node.Product, strings.Join(domains, "/")))
 	}
 	fmt.Fprintln(table, "\nNAME\tGPUS\tCPU\tMEMORY\tPRODUCT\tFABRIC")
 	printList(table, "", rows)
@@ -50,7 +67,10 @@ func (p *Plan) Describe(out io.Writer) error {
 	printList(table, "", rows)
 	printList(table, "", obstacles)
 	p.printShares(table)
-	return table.Flush()
+	if err := table.Flush(); err != nil || len(obstacles) == 0 {
+		return err
+	}
+	return fmt.Errorf("%s can never fit", count(len(obstacles), "job"))
 }
 
 func settingsOf(job *trace.Job) string {

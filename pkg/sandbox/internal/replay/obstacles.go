@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,10 +20,14 @@ func (p *Plan) findObstacles() {
 		shape, within string
 		pods          int
 	}
-	known := map[demand]string{}
+	known, products := map[demand]string{}, p.fleet.Products()
 	for i := range p.jobs {
 		job := &p.jobs[i]
 		if job.obstacle = p.misdescribed(job); job.obstacle != "" {
+			continue
+		}
+		if len(job.Products) > 0 && !slices.ContainsFunc(products, job.Accepts) {
+			job.obstacle = fmt.Sprintf("no node has the product %s; the nodes have %s", joinProducts(job.Products), cmp.Or(joinProducts(products), "none"))
 			continue
 		}
 		d := demand{podShape(job.Job), job.Settings[keys.TopologyRequired], max(1, job.gang.Size-(job.gang.Pods-job.Pods))}

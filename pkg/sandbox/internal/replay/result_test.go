@@ -90,10 +90,9 @@ func TestChecks(t *testing.T) {
 			"a was left waiting: no scheduler said why",
 			"the gang of a has 1 of its 2 pods bound",
 		}},
-		"jobs that never fit": {"wide,0,5,2,3\ntight,0,5,2,2,rack\nlost,0,5,1,1,row\n", func(*history) {}, []string{
+		"jobs that never fit": {"wide,0,5,2,3\ntight,0,5,2,2,rack\n", func(*history) {}, []string{
 			"wide can never fit: it needs 3 pods of 2 GPUs; the empty fleet has room for 2",
 			"tight can never fit: it needs 2 pods of 2 GPUs under one rack; the best has room for 1",
-			`lost can never fit: its topology-required is "row", which is neither a level nor a label of any node`,
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
