@@ -22,8 +22,10 @@ import (
 const (
 	// patience is how long a cluster with waiting jobs may stand still before they are given up. It outlasts
 	// kube-scheduler's longest back-off.
-	patience   = 15 * time.Second
-	pollPeriod = 200 * time.Millisecond
+	patience = 15 * time.Second
+	// gangPatience applies while a gang is partly bound. It outlasts the 2 minutes after which the scheduler releases one.
+	gangPatience = 150 * time.Second
+	pollPeriod   = 200 * time.Millisecond
 )
 
 type player struct {
@@ -142,8 +144,12 @@ func (pl *player) tally() (t tally, over bool) {
 		t.total++
 	}
 	t.waiting = max(0, pl.submitted-t.done-t.running)
-	stalled := pl.submitted == t.total && kubelet.Now().Sub(pl.record.busyUntil) > patience
+	stalled := pl.submitted == t.total && pl.outOfPatience(kubelet.Now().Sub(pl.record.busyUntil))
 	// A refused pod is replaced and refused again, for ever.
 	pl.over = t.done == t.total || stalled || len(pl.record.refusals) > 0
 	return t, pl.over
+}
+
+func (pl *player) outOfPatience(still time.Duration) bool {
+	return still > gangPatience || still > patience && len((&Result{record: pl.record}).partlyBound()) == 0
 }
