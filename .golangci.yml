@@ -26,7 +26,7 @@ linters:
       rules:
         decisions-do-no-io:
           files:
-            - "**/pkg/internal/{capacity,fabric,workload,cluster,planner,engine}/*.go"
+            - "**/pkg/internal/{capacity,fabric,share,workload,cluster,planner,engine}/*.go"
             - "!$test"
           deny:
             - {pkg: k8s.io/client-go, desc: the engine has no client}

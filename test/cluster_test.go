@@ -25,6 +25,8 @@ import (
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 )
 
 const (
@@ -51,7 +53,8 @@ func startControlPlane(t *testing.T, flags ...string) *controlPlane {
 	groups, err := restmapper.GetAPIGroupResources(client.Discovery())
 	check(t, err)
 	p := &controlPlane{client: client, dynamic: dynamic.NewForConfigOrDie(connection), mapper: restmapper.NewDiscoveryRESTMapper(groups)}
-	(&cluster{controlPlane: p, t: t, namespace: metav1.NamespaceSystem}).apply(read(t, "../deploy/rbac.yaml"))
+	(&cluster{controlPlane: p, t: t, namespace: metav1.NamespaceSystem}).apply(read(t, "../deploy/rbac.yaml") + "---\n" + read(t, "../deploy/policy.yaml") + `---
+{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 100}`)
 
 	token, err := client.CoreV1().ServiceAccounts(metav1.NamespaceSystem).
 		CreateToken(t.Context(), "muster-scheduler", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
@@ -99,28 +102,36 @@ func (c *cluster) clear() {
 		check(c.t, c.client.CoreV1().Pods(c.namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), all))
 		return len(c.pods("")) == 0
 	})
+	check(c.t, c.dynamic.Resource(v1alpha1.Queues).DeleteCollection(ctx, metav1.DeleteOptions{}, all))
 	check(c.t, c.client.CoreV1().Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, all))
 }
 
-// apply applies YAML documents, as `kubectl apply --server-side` would.
 func (c *cluster) apply(text string) {
 	c.t.Helper()
+	check(c.t, c.try(text))
+}
+
+// try applies YAML documents, as `kubectl apply --server-side` would.
+func (c *cluster) try(text string) error {
 	for documents := yaml.NewYAMLToJSONDecoder(strings.NewReader(text)); ; {
 		var object unstructured.Unstructured
-		err := documents.Decode(&object)
-		if errors.Is(err, io.EOF) {
-			return
+		if err := documents.Decode(&object); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
 		}
-		check(c.t, err)
 		mapping, err := c.mapper.RESTMapping(object.GroupVersionKind().GroupKind(), object.GroupVersionKind().Version)
-		check(c.t, err)
+		if err != nil {
+			return err
+		}
 		var namespace string
 		if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
 			namespace = c.namespace
 		}
-		_, err = c.dynamic.Resource(mapping.Resource).Namespace(namespace).
-			Apply(c.t.Context(), object.GetName(), &object, metav1.ApplyOptions{FieldManager: "test", Force: true})
-		check(c.t, err)
+		if _, err := c.dynamic.Resource(mapping.Resource).Namespace(namespace).
+			Apply(c.t.Context(), object.GetName(), &object, metav1.ApplyOptions{FieldManager: "test", Force: true}); err != nil {
+			return err
+		}
 	}
 }
 
@@ -163,6 +174,8 @@ func (c *cluster) taint(node, taints string) {
 type scheduler struct {
 	*exec.Cmd
 	log bytes.Buffer
+	// cutOff is set where the test makes its writes fail.
+	cutOff bool
 }
 
 // schedule starts muster-scheduler. A profile is YAML to add to that of `muster`, or empty for no --config.
@@ -176,7 +189,7 @@ func (c *cluster) schedule(profile string, flags ...string) *scheduler {
 	s.Stderr = &s.log
 	check(c.t, s.Start())
 	c.t.Cleanup(func() {
-		if s.kill(); c.t.Failed() || strings.Contains(s.log.String(), "Unhandled") {
+		if s.kill(); c.t.Failed() || !s.cutOff && strings.Contains(s.log.String(), "Unhandled") {
 			c.t.Errorf("the scheduler's log:\n%s", &s.log)
 		}
 	})

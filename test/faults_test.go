@@ -67,8 +67,9 @@ func TestFaults(t *testing.T) {
 		if bound := len(c.nodesOf("half")); bound == 32 {
 			c.t.Fatal("the kill came too late")
 		}
-		c.apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 100}")
-		c.submit(gang{name: "rival", pods: 5, gpus: 8, spec: "priorityClassName: urgent, priority: 100"})
+		c.submit(gang{name: "rival", pods: 5, gpus: 8, spec: urgent})
+		c.apply("{apiVersion: v1, kind: Namespace, metadata: {name: kube-system, annotations: {muster.dev/pause-evictions: 'true'}}}")
+		defer c.apply("{apiVersion: v1, kind: Namespace, metadata: {name: kube-system}}")
 		c.schedule("")
 		c.expectSpan(c.bound("half", 32), leaf, 1)
 		c.expectWaiting("rival", "32 are free")

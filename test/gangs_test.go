@@ -12,7 +12,8 @@ func TestGangs(t *testing.T) {
 	plane := startControlPlane(t)
 
 	plane.run(t, "a gang waits whole, with one event for each change", func(c *cluster) {
-		messages := []string{"gang train needs 32 GPUs (4 × 8); 24 are free", "gang train needs 32 GPUs (4 × 8); 23 are free"}
+		const never = "; it would not fit even if all of Muster's other work ended"
+		messages := []string{"gang train needs 32 GPUs (4 × 8); 24 are free" + never, "gang train needs 32 GPUs (4 × 8); 23 are free" + never}
 		c.fleet(1, 3)
 		c.submit(gang{name: "train", pods: 4, gpus: 8})
 		c.schedule("")
@@ -109,7 +110,7 @@ func TestUpstreamFilters(t *testing.T) {
 		c.fleet(2, 2)
 		c.schedule("")
 		c.submit(gang{name: "j", pods: 3, gpus: 1, spec: "affinity: {podAntiAffinity: " + term("app: j", leaf) + "}"})
-		c.expectWaiting("j", "more than 2 of these 3 pods together; ruled out: 4 node(s) didn't match pod anti-affinity rules")
+		c.expectWaiting("j", "more than 2 of these 3 pods together: no node with room suits pod j-2; ruled out: 4 node(s) didn't match pod anti-affinity rules")
 		c.node("late", leaf, "late")
 		c.expectSpan(c.bound("j", 3), leaf, 3)
 	})

@@ -89,7 +89,7 @@ func (p *pool) oldEnough(u *unit) bool {
 		started = u.pods[0].started
 	}
 	until := started.Add(u.source.leaf.MinRuntime)
-	if !until.After(p.now) || p.overrides(u) || !u.pods[0].notice.IsZero() {
+	if !until.After(p.now) || p.overrides(u) || u.told() {
 		return true
 	}
 	p.shielded, p.retryAt = true, earliest(p.retryAt, until)
@@ -120,6 +120,18 @@ func (s *source) seniority(g *gang) int64 {
 	return int64(below)
 }
 
+// told reports whether the unit was chosen before, by a claim that has lapsed or a leader that has gone.
+// That leader may have reached only some of a gang's pods.
+func (u *unit) told() bool {
+	var told int
+	for _, member := range u.pods {
+		if !member.notice.IsZero() {
+			told++
+		}
+	}
+	return told == len(u.pods) || told > 0 && !u.gang.tenure.elastic
+}
+
 func (p *pool) victim(u *unit) *planner.Victim {
 	v, t := &planner.Victim{Pods: make([]planner.Assignment, len(u.pods))}, &u.gang.tenure
 	if u.cost = u.pods[0].cost; len(u.pods) > 1 {
@@ -140,8 +152,7 @@ func (p *pool) victim(u *unit) *planner.Victim {
 		if t.ends.After(p.now) {
 			v.Damage.Tier[0] = t.ends.Unix()
 		}
-	case !slices.ContainsFunc(u.pods, func(member *pod) bool { return member.notice.IsZero() }):
-		// It has been told already, by a claim that has lapsed or a leader that has gone.
+	case u.told():
 	case p.purpose == consolidate:
 		v.Damage = planner.Damage{Tier: [3]int64{1}, Loss: [4]int64{pods, gpus, notice}}
 	default:

@@ -225,13 +225,12 @@ func (p *pool) keepsMinimum(u *unit) bool {
 }
 
 func (p *pool) keepsBudgets(u *unit) bool {
-	if p.purpose == forecast || p.overrides(u) {
+	if p.purpose == forecast || p.overrides(u) || u.told() { // The budget allowed it when it was chosen.
 		return true
 	}
 	for _, member := range u.pods {
 		for _, b := range p.budgetsOf(member) {
-			// A budget has already counted the part of a gang that a former leader evicted.
-			if p.spent[b] > b.allowed && member.notice.IsZero() {
+			if p.spent[b] > b.allowed {
 				p.shielded = true
 				return false
 			}

@@ -23,7 +23,7 @@ const (
 	teamPods          = 4
 	checkpointTimeout = time.Minute
 	checkpointTakes   = 3 * time.Second
-	noticeReason      = "CheckpointNotice"
+	noticeReason      = string(reasons.CheckpointNotice)
 )
 
 type team struct {
