@@ -42,7 +42,7 @@ const (
 	CheckpointDone Key = Prefix + "checkpoint-done"
 )
 
-// PauseEvictions stops all evictions while it is "true" on the namespace kube-system.
+// PauseEvictions stops all evictions while the namespace kube-system has it, with any value but "false".
 const PauseEvictions Key = Prefix + "pause-evictions"
 
 // DefaultQueue exists without being declared.

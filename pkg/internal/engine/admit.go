@@ -30,6 +30,8 @@ type verdict struct {
 	owed bool
 	// shielded is set if there are victims that only a budget or minRuntime keeps.
 	shielded bool
+	// pinned is set if only the end of other work that cannot be evicted would help.
+	pinned bool
 	// retryAt is when the verdict may change with no news.
 	retryAt time.Time
 }
@@ -102,22 +104,25 @@ func (e *Engine) decide(g *gang) (assignments []planner.Assignment, guest bool, 
 	if c := g.claim; c != nil {
 		// A reservation may lie on top of a claim, since it counts on gangs that have yet to end.
 		restore := e.liftReservations(slices.Clone(e.reserved))
-		ready := len(e.exceeds(g, c.cost, share.Now)) == 0 && planner.Verify(e.cluster, e.rules, c.assignments, nil)
+		ready := len(e.exceeds(g, c.demand.cost, share.Now)) == 0 && planner.Verify(e.cluster, e.rules, c.assignments, nil)
 		stands := ready || e.claimStands(g)
 		if restore(); ready {
 			return c.assignments, false, nil
 		}
 		if !stands {
 			e.forgetClaim(g)
-		} else if g.turn.surplus || c.begun() {
+		} else {
+			// Until someone has been evicted, free room elsewhere is the better way.
+			if !c.begun() {
+				if assignments, refused := e.plan(g, c.demand); refused == nil {
+					return assignments, false, nil
+				}
+			}
 			return nil, false, e.awaitVictims(g)
 		}
 	}
 	if assignments, v = e.findRoom(g); v == nil {
 		return assignments, false, nil
-	}
-	if g.claim != nil {
-		return nil, false, e.awaitVictims(g)
 	}
 	if v.reason != reasons.Unschedulable && v.reason != reasons.QueueLimit {
 		return nil, false, v
@@ -131,7 +136,7 @@ func (e *Engine) decide(g *gang) (assignments []planner.Assignment, guest bool, 
 	defer e.liftReservations(yielding)()
 	if len(yielding) > 0 {
 		if assignments, refused := e.findRoom(g); refused == nil {
-			e.reserveSoon(0)
+			e.replanSoon(0)
 			return assignments, false, nil
 		}
 	}
@@ -146,7 +151,7 @@ func (e *Engine) decide(g *gang) (assignments []planner.Assignment, guest bool, 
 		return nil, false, v
 	}
 	if len(yielding) > 0 {
-		e.reserveSoon(0)
+		e.replanSoon(0)
 	}
 	return nil, false, e.awaitVictims(g)
 }
@@ -167,7 +172,7 @@ func (e *Engine) unknownLevel(t fabric.Constraints) string {
 func (e *Engine) turnAway(g *gang, v *verdict, effort int) {
 	g.setback = ""
 	e.noteOwed(g, v)
-	e.noteBlocked(g, v.reason)
+	e.noteBlocked(g, v)
 	subject := g.id.String()
 	if g.turn.surplus {
 		subject += " has its minimum, and to grow it"
@@ -196,7 +201,8 @@ func (e *Engine) place(g *gang, assignments []planner.Assignment, guest bool) {
 		g.stride = 0
 	}
 	g.progress, g.blocked, g.owedSince = e.now, "", time.Time{}
-	g.agreed.Queue, g.spec.Queue = g.queue, g.queue
+	g.spec.Queue = g.queue
+	g.agreed = g.spec
 	e.dropClaim(g)
 	e.dropReservation(g)
 	e.dropMove(e.moveOf(g))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/internal/planner"
@@ -91,5 +92,21 @@ func BenchmarkReclaim(b *testing.B) {
 				b.ReportMetric(times[mode]/times["place"], "×place")
 			}
 		})
+	}
+}
+
+// BenchmarkRestart times a new leader's first decisions, with 4,000 jobs running and 4,000 overdue for a reservation.
+func BenchmarkRestart(b *testing.B) {
+	w := newWorld(b).fleet(5, 10, 10)
+	w.queue(job("j", 8000, 1).without(keys.Gang).without(keys.GangSize))
+	for i := range 4000 {
+		w.pods[fmt.Sprint("j-", i)].Spec.NodeName = fmt.Sprint("n", i/8)
+	}
+	w.now = w.now.Add(time.Hour)
+	w.crash()
+	for b.Loop() {
+		if actions, _ := New(testProfiles, w.options, planner.NoRules{}).Step(w.now, w.events...); len(actions) < 4000 {
+			b.Fatalf("got %d actions", len(actions))
+		}
 	}
 }

@@ -54,7 +54,7 @@ func (e *Engine) unbook(p *pod) {
 	p.node = ""
 	e.rebill(p)
 	e.roomGrew()
-	e.reserveSoon(replanAfter)
+	e.replanSoon(replanAfter)
 }
 
 type podSet map[*pod]struct{}
@@ -109,11 +109,14 @@ func (e *Engine) post(p *pod, times int) {
 
 func (p *pod) overdue(now time.Time) bool { return !p.overdueAt.IsZero() && !p.overdueAt.After(now) }
 
-// leavingPods lists the pods whose room is about to be free.
-func (e *Engine) leavingPods() []planner.Assignment {
+// leavingPods lists the pods whose room is about to be free for a gang. One whose quota is overdue
+// does not wait out the long grace period of a pod that its owner deleted.
+func (e *Engine) leavingPods(g *gang) []planner.Assignment {
 	var pods []planner.Assignment
+	urgent := e.urgent(g)
 	for p := range e.departing {
-		if !p.overdue(e.now) {
+		slow := urgent && !p.evicted && p.overdueAt.Sub(e.now) > 2*overdueAfter
+		if !p.overdue(e.now) && !slow {
 			pods = append(pods, planner.Assignment{Pod: p.Pod, Node: p.node})
 			e.line.resumeBy(p.overdueAt)
 		}
@@ -157,6 +160,7 @@ type hold struct {
 	queue  share.Name
 	ledger share.Ledger
 	cost   share.Amounts
+	pinned bool
 
 	// These are set where the room is that of a lost member.
 	of    *pod
@@ -167,27 +171,23 @@ func (e *Engine) holdsFor(g *gang, ledger share.Ledger, assignments []planner.As
 	holds := make([]hold, len(assignments))
 	for i, a := range assignments {
 		holds[i] = hold{node: a.Node, amount: a.Pod.Requests, queue: g.queue, ledger: ledger, cost: share.Cost(a.Pod.Requests, e.products[a.Node])}
+		holds[i].pinned = ledger == share.Promised && g.spec.Preemptible == workload.Never
 	}
 	return holds
 }
 
-func (e *Engine) lay(holds ...hold) {
-	for _, h := range holds {
-		if h.node != "" {
-			e.cluster.Charge(h.node, h.amount)
-			e.heldGPUs += h.amount.GPUs()
-		}
-		e.tree.Post(h.queue, h.ledger, h.cost, 1)
-	}
-}
+func (e *Engine) lay(holds ...hold)  { e.shift(holds, e.cluster.Charge, 1) }
+func (e *Engine) lift(holds ...hold) { e.shift(holds, e.cluster.Refund, -1) }
 
-func (e *Engine) lift(holds ...hold) {
+func (e *Engine) shift(holds []hold, book func(types.NodeName, capacity.Resources), times int) {
 	for _, h := range holds {
 		if h.node != "" {
-			e.cluster.Refund(h.node, h.amount)
-			e.heldGPUs -= h.amount.GPUs()
+			book(h.node, h.amount)
+			e.heldGPUs += times * h.amount.GPUs()
 		}
-		e.tree.Post(h.queue, h.ledger, h.cost, -1)
+		if e.tree.Post(h.queue, h.ledger, h.cost, times); h.pinned {
+			e.tree.Post(h.queue, share.Pinned, h.cost, times)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +15,7 @@ import (
 // claim is a placement that is held, and charged, while the pods in its way leave.
 type claim struct {
 	assignments []planner.Assignment
-	cost        share.Amounts
+	demand      *demand
 	holds       []hold
 	evictions   []*eviction
 	// owed is set if the claimant is within quota.
@@ -42,7 +43,7 @@ func (e *Engine) noteOwed(g *gang, v *verdict) {
 	if g.owedSince.IsZero() {
 		g.owedSince = e.now
 	}
-	if v.shielded || len(e.claimants) > 0 {
+	if v.shielded || len(e.departing) > 0 {
 		e.line.resumeBy(e.ahead(e.dueAt(g)))
 	}
 }
@@ -63,10 +64,10 @@ func (e *Engine) urgent(g *gang) bool {
 
 // claimStands reports whether waiting for the claimed room still makes sense.
 func (e *Engine) claimStands(g *gang) bool {
-	return !e.cutIn(g) && len(e.exceeds(g, g.claim.cost, share.Later)) == 0 && planner.Verify(e.cluster, e.rules, g.claim.assignments, e.leavingPods())
+	return !e.cutIn(g) && len(e.exceeds(g, g.claim.demand.cost, share.Later)) == 0 && planner.Verify(e.cluster, e.rules, g.claim.assignments, e.leavingPods(g))
 }
 
-// cutIn drops, once, the claims of borrowers that are still giving notice: their victims may be the ones that
+// cutIn drops, once, the other claims that are still giving notice: their victims may be the ones that
 // a gang whose time is up needs now. It reports whether there were any. They claim again at their turn.
 func (e *Engine) cutIn(g *gang) (dropped bool) {
 	if g.cutIn || !e.urgent(g) {
@@ -74,7 +75,7 @@ func (e *Engine) cutIn(g *gang) (dropped bool) {
 	}
 	g.cutIn = true
 	for _, other := range slices.Clone(e.claimants) {
-		if other != g && !other.claim.owed && !other.claim.begun() {
+		if other != g && slices.ContainsFunc(other.claim.evictions, func(ev *eviction) bool { return !ev.done && ev.by.After(e.now) }) {
 			e.dropClaim(other)
 			dropped = true
 		}
@@ -102,7 +103,7 @@ func (e *Engine) claimRoom(g *gang, v *verdict) bool {
 		return false
 	}
 	e.forgetReservation(g)
-	g.claim = &claim{assignments: found.Assignments, cost: d.cost, holds: e.holdsFor(g, share.Promised, found.Assignments), evictions: evictions, owed: v.owed}
+	g.claim = &claim{assignments: found.Assignments, demand: d, holds: e.holdsFor(g, share.Promised, found.Assignments), evictions: evictions, owed: v.owed}
 	e.claimants = append(e.claimants, g)
 	for _, ev := range evictions {
 		e.doom(ev, g)
@@ -125,14 +126,16 @@ func (e *Engine) findVictims(g *gang, v *verdict) (*demand, *planner.Eviction, *
 			d = e.ask(g, g.candidates, stride)
 		}
 		for _, purpose := range e.purposes(g, v) {
-			p := e.newPool(g, d, purpose)
-			if p == nil {
-				continue
-			}
-			found := planner.Preempt(e.cluster, e.rules, e.request(g, d), e.leavingPods(), p, planner.Quick)
-			v.shielded, v.retryAt = v.shielded || p.shielded, earliest(v.retryAt, p.retryAt)
-			if found != nil && (purpose != consolidate || p.rehouse(found)) {
-				return d, found, p
+			for _, d := range e.byProduct(g, d) {
+				p := e.newPool(g, d, purpose)
+				if p == nil {
+					continue
+				}
+				found := planner.Preempt(e.cluster, e.rules, e.request(g, d), e.leavingPods(g), p, planner.Quick)
+				v.shielded, v.retryAt = v.shielded || p.shielded, earliest(v.retryAt, p.retryAt)
+				if found != nil && (purpose != consolidate || p.rehouse(found)) {
+					return d, found, p
+				}
 			}
 		}
 	}
@@ -140,6 +143,18 @@ func (e *Engine) findVictims(g *gang, v *verdict) (*demand, *planner.Eviction, *
 		v.Detail += "; a disruption budget or minRuntime protects work that it could evict"
 	}
 	return nil, nil, nil
+}
+
+// byProduct returns the demand, and then the same on each product whose limit evictions could make room under.
+func (e *Engine) byProduct(g *gang, d *demand) []*demand {
+	demands := []*demand{d}
+	for _, product := range e.tree.Spent(e.asking(g, d.cost)) {
+		tied := *d
+		tied.product, tied.cost = product, maps.Clone(d.cost)
+		tied.cost[product.Resource()] = d.cost[share.GPU]
+		demands = append(demands, &tied)
+	}
+	return demands
 }
 
 func (e *Engine) purposes(g *gang, v *verdict) []purpose {
@@ -184,7 +199,10 @@ func (e *Engine) brake(evictions []*eviction, v *verdict) string {
 func (e *Engine) awaitVictims(g *gang) *verdict {
 	v := &verdict{reason: reasons.WaitingForVictims, owed: g.claim.owed}
 	v.Detail = "has its room, and waits for the pods in it to leave"
-	if evictions := g.claim.evictions; len(evictions) > 0 {
+	evictions := slices.DeleteFunc(slices.Clone(g.claim.evictions), func(ev *eviction) bool {
+		return !slices.ContainsFunc(ev.pods, func(p *pod) bool { return p.node != "" })
+	})
+	if len(evictions) > 0 {
 		v.Detail = "has its room, and waits for " + listVictims(evictions) + " to leave it"
 	}
 	return v

@@ -17,6 +17,8 @@ import (
 type demand struct {
 	planner.Request
 	cost share.Amounts
+	// product, if set, confines pods that would take any.
+	product share.Product
 	// shape is equal for demands that would fit the same empty clusters.
 	shape signature
 	// signature is empty unless other gangs with the same one must get the same refusal.

@@ -85,7 +85,7 @@ type Engine struct {
 	creditAt time.Time
 
 	// recheckAt is when refused gangs are tried again though nothing is known to have changed.
-	recheckAt, reserveAt, reportAt, adoptUntil time.Time
+	recheckAt, reserveAt, replanAt, reportAt, adoptUntil time.Time
 
 	now     time.Time
 	actions []Action
@@ -135,13 +135,16 @@ func (e *Engine) Step(now time.Time, events ...Event) (actions []Action, wake ti
 		e.recheckAt = time.Time{}
 		e.roomGrew()
 	}
+	e.reviewTouched()
 	e.expireMoves()
 	e.evictDue()
 	e.report()
 	e.line.current = nil
 	for {
 		e.reviewTouched()
-		e.reserve()
+		if e.reserve() {
+			continue
+		}
 		if e.line.resume(now) {
 			clear(e.verdicts)
 		}
@@ -154,7 +157,7 @@ func (e *Engine) Step(now time.Time, events ...Event) (actions []Action, wake ti
 		}
 	}
 	e.settleOrphans()
-	wake = earliest(e.evictDue(), e.expireMoves(), e.alarms.next(), e.recheckAt, e.reserveAt, e.reportAt, e.ahead(e.adoptUntil))
+	wake = earliest(e.evictDue(), e.expireMoves(), e.alarms.next(), e.recheckAt, e.reserveAt, e.replanAt, e.reportAt, e.ahead(e.adoptUntil))
 	if len(e.line.parked) > 0 {
 		wake = earliest(wake, e.line.resumeAt)
 	}
@@ -166,12 +169,14 @@ func (e *Engine) Step(now time.Time, events ...Event) (actions []Action, wake ti
 
 func (e *Engine) reviewTouched() {
 	// A review may touch other gangs.
-	for i := 0; i < len(e.touched); i++ {
-		e.touched[i].touched = false
-		e.review(e.touched[i])
+	for len(e.touched) > 0 {
+		touched := e.touched
+		e.touched = nil
+		for _, g := range touched {
+			g.touched = false
+			e.review(g)
+		}
 	}
-	clear(e.touched)
-	e.touched = e.touched[:0]
 }
 
 func (e *Engine) apply(event Event) (queuesChanged bool) {
@@ -218,7 +223,7 @@ func (e *Engine) apply(event Event) (queuesChanged bool) {
 func (e *Engine) rulesChanged() {
 	clear(e.possible)
 	e.roomGrew()
-	e.reserveSoon(refreshAfter)
+	e.replanSoon(refreshAfter)
 	e.reportSoon()
 }
 

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,13 +13,18 @@ import (
 // adoptWithin is how long a new scheduler process leaves an old notice for its claimant to take up again.
 const adoptWithin = 2 * time.Second
 
+// repairMargin is the time allowed for a repair to bind once its victims are gone.
+const repairMargin = 10 * time.Second
+
 // eviction is the part of one gang that goes for one claim.
 type eviction struct {
-	gang    *gang
-	pods    []*pod
-	whole   bool
-	reason  reasons.Reason
-	message string
+	gang *gang
+	// claimant is nil for a release.
+	claimant *gang
+	pods     []*pod
+	whole    bool
+	reason   reasons.Reason
+	message  string
 	// move has the new place of a gang that is consolidated.
 	move *move
 	// by is the deadline of the notice, or zero if there is none.
@@ -35,6 +41,7 @@ func (ev *eviction) String() string {
 
 // doom gives notice. A deadline from before stands, unless the claimant's quota is due back sooner.
 func (e *Engine) doom(ev *eviction, claimant *gang) {
+	ev.claimant = claimant
 	if timeout := ev.gang.spec.CheckpointTimeout.Duration; timeout > 0 {
 		ev.by = e.now.Add(timeout + time.Second - 1).Truncate(time.Second) // A pod's status keeps whole seconds.
 		if ev.gang.queue != claimant.queue {
@@ -42,7 +49,10 @@ func (e *Engine) doom(ev *eviction, claimant *gang) {
 			ev.by = earliest(ev.by, due.Truncate(time.Second))
 		}
 		for _, p := range ev.pods {
-			ev.by = earliest(ev.by, p.notice)
+			if ev.by = earliest(ev.by, p.notice); !claimant.releaseAt.IsZero() {
+				// A repair that came later than this would find its gang released.
+				ev.by = earliest(ev.by, claimant.releaseAt.Add(-p.Grace-repairMargin).Truncate(time.Second))
+			}
 		}
 	}
 	var told []*workload.Pod
@@ -75,6 +85,28 @@ func (e *Engine) reprieve(ev *eviction) {
 	e.touch(ev.gang)
 }
 
+// guardMinimum drops the claims on a gang's surplus once that is no longer surplus.
+func (e *Engine) guardMinimum(g *gang) {
+	if !g.noticed() {
+		return
+	}
+	rest, partial := census{spec: g.spec, present: maps.Clone(g.present)}, []*eviction{}
+	for _, p := range g.holders {
+		if p.doom != nil {
+			if p.doom.whole {
+				return
+			}
+			rest.present[p.Role]--
+			partial = append(partial, p.doom)
+		}
+	}
+	if rest.shortfall() > 0 {
+		for _, ev := range partial {
+			e.dropClaim(ev.claimant)
+		}
+	}
+}
+
 // evictDue evicts each gang that has answered or run out of time. Those that take no notice wait
 // for the others: they lose nothing by it, and the claim may yet be withdrawn. It returns the next deadline.
 func (e *Engine) evictDue() (next time.Time) {
@@ -102,7 +134,7 @@ func (e *Engine) evict(evictions ...*eviction) {
 	var action Evict
 	for _, ev := range evictions {
 		ev.done = true
-		pods := slices.DeleteFunc(slices.Clone(ev.pods), func(p *pod) bool { return !p.holdsNode() })
+		pods := slices.DeleteFunc(slices.Clone(ev.pods), func(p *pod) bool { return !p.holdsNode() || ev.claimant != nil && p.doom != ev })
 		for _, p := range pods {
 			p.state, p.evicted, p.overdueAt = leaving, true, e.now.Add(p.Grace+overdueAfter)
 			e.spendBudgets(p)

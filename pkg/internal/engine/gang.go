@@ -84,6 +84,7 @@ func (e *Engine) review(g *gang) {
 	}
 	fault := g.agree(live)
 	g.queue = e.queueOf(g)
+	e.guardMinimum(g)
 	var overdueAt time.Time
 	for _, p := range g.members {
 		e.rebill(p)
@@ -110,7 +111,9 @@ func (e *Engine) review(g *gang) {
 	}
 	if len(g.members)+len(g.succeeded)+len(g.holds) == 0 && !g.running {
 		e.alarms.set(g, time.Time{})
-		delete(e.gangs, g.id)
+		if e.gangs[g.id] == g { // A claim that lapses touches victims that have gone, and may have a successor.
+			delete(e.gangs, g.id)
+		}
 	}
 }
 
@@ -158,11 +161,18 @@ func (e *Engine) queueOf(g *gang) share.Name {
 // agree works out the gang's spec. What its holders agreed on stands for the whole run, so a faulty
 // newcomer neither breaks a running gang nor shields a broken one.
 func (g *gang) agree(live []*pod) (fault error) {
-	g.agreed, _ = workload.Agree(g.agreed, podsOf(g.holders))
-	if g.spec, fault = workload.Agree(g.agreed, podsOf(live)); fault != nil {
-		return fault
+	before := g.agreed
+	if g.agreed, _ = workload.Agree(before, podsOf(g.holders)); before.Size == 0 {
+		before = g.agreed
 	}
-	return g.spec.Check()
+	g.spec, fault = workload.Agree(g.agreed, podsOf(live))
+	if len(g.holders) > 0 {
+		// A key that the gang started without stays unset, or a new pod could make it safe from eviction.
+		for _, spec := range []*workload.Spec{&g.agreed, &g.spec} {
+			spec.Preemptible, spec.Runtime, spec.CheckpointTimeout = before.Preemptible, before.Runtime, before.CheckpointTimeout
+		}
+	}
+	return cmp.Or(fault, g.spec.Check())
 }
 
 // count sorts the members into the census, and returns those that are not leaving.

@@ -33,7 +33,7 @@ func (p *pool) groundFor(g *gang, s *source) ground {
 		return noGround
 	case p.purpose == consolidate:
 		// Without a controller, a pod that is deleted does not come back.
-		if owner := g.holders[0].Owner; owner.UID == "" || owner == p.claimant.candidates[0].Owner || own && g.tenure.priority > p.claimant.turn.priority || !p.hasElsewhere(g) {
+		if g.holders[0].Owner.UID == "" || own && g.tenure.priority > p.priority || !p.hasElsewhere(g) {
 			return noGround
 		}
 		return toMove
@@ -41,12 +41,12 @@ func (p *pool) groundFor(g *gang, s *source) ground {
 		if g.outstayed(p.now) {
 			return asGuest
 		}
-		p.retryAt = earliest(p.retryAt, g.tenure.ends)
+		p.retryAt = earliest(p.retryAt, g.tenure.welcomeEnds)
 	}
 	switch {
 	case s.right != nil:
 		return byShare
-	case own && g.tenure.priority < p.claimant.turn.priority:
+	case own && g.tenure.priority < p.priority:
 		return byPriority
 	}
 	return noGround
@@ -64,7 +64,7 @@ func (p *pool) offered(g *gang) []*planner.Victim {
 		if p.purpose < consolidate {
 			pieces = g.surplus()
 		}
-		all := slices.DeleteFunc(slices.Clone(g.holders), func(member *pod) bool { return member.state != bound || member.doom != nil })
+		all := slices.DeleteFunc(slices.Clone(g.holders), func(member *pod) bool { return !member.holdsNode() || member.doom != nil })
 		for i, pods := range append(pieces, all) {
 			if u := (&unit{gang: g, source: s, pods: pods, whole: i == len(pieces), ground: ground}); len(pods) > 0 && p.oldEnough(u) {
 				victims = append(victims, p.victim(u))
@@ -75,8 +75,13 @@ func (p *pool) offered(g *gang) []*planner.Victim {
 	return victims
 }
 
-// overrides reports whether the claimant's quota is overdue, and this victim is in the way of it.
+// overrides reports whether the claimant has waited its reclaimWithin for room that is rightly its own.
 func (p *pool) overrides(u *unit) bool {
+	if u.ground == asGuest {
+		due := p.reserveFrom(p.claimant).Add(p.tree.Leaf(p.claimant.queue).ReclaimWithin)
+		p.retryAt = earliest(p.retryAt, p.ahead(due))
+		return !due.After(p.now)
+	}
 	return p.purpose == insist && u.ground == byShare && u.source.right.ByQuota
 }
 
@@ -144,7 +149,7 @@ func (p *pool) victim(u *unit) *planner.Victim {
 		v.Pods[i] = planner.Assignment{Pod: member.Pod, Node: member.node}
 	}
 	gpus, pods := u.cost[share.GPU], int64(len(u.pods))
-	notice := int64(u.gang.spec.CheckpointTimeout.Seconds())
+	notice := int64((u.gang.spec.CheckpointTimeout.Duration + u.pods[0].Grace).Seconds())
 	switch {
 	case p.purpose == forecast && u.gang.outstayed(p.now):
 	case p.purpose == forecast:
@@ -205,7 +210,7 @@ func (p *pool) explain(u *unit) (reasons.Reason, string) {
 	case byShare:
 		return reasons.Reclaimed, winner + p.rights.Explain(u.source.right)
 	case byPriority:
-		return reasons.Preempted, winner + fmt.Sprintf("that has priority %d, and this has %d", p.claimant.turn.priority, u.gang.tenure.priority)
+		return reasons.Preempted, winner + fmt.Sprintf("its priority of %d is above this one's %d", p.priority, u.gang.tenure.priority)
 	}
 	return reasons.Consolidated, winner + "the free GPUs are in fragments, and other room is held for this one to restart in"
 }

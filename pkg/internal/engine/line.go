@@ -29,6 +29,8 @@ type lane struct {
 	ready gangHeap[byTurn]
 	// waiting has the ready and the parked, in turn.
 	waiting []*gang
+	// head is the gang that is due a reservation, whether or not there is room for one.
+	head *gang
 	// running has the gangs that could be evicted, least damage first.
 	running []*gang
 }

@@ -15,11 +15,13 @@ type move struct {
 	gang  workload.GangID
 	owner workload.Owner
 	until time.Time
+	// eviction is what makes the replacements. Until it is done, the room is nobody's to take.
+	eviction *eviction
 }
 
 // rehouse reports whether every victim has somewhere else to go once the claimant is in, and notes where.
 func (p *pool) rehouse(found *planner.Eviction) bool {
-	gone := p.leavingPods()
+	gone := p.leavingPods(p.claimant)
 	for _, v := range found.Victims {
 		gone = append(gone, v.Pods...)
 	}
@@ -63,7 +65,7 @@ func (p *pool) hasElsewhere(g *gang) bool {
 
 func (e *Engine) addMove(ev *eviction) {
 	m, first := ev.move, ev.pods[0]
-	m.gang, m.owner = ev.gang.id, first.Owner
+	m.gang, m.owner, m.eviction = ev.gang.id, first.Owner, ev
 	m.until = latest(e.now, ev.by).Add(first.Grace + e.profiles[first.Profile].KeepRoomFor)
 	e.moves = append(e.moves, m)
 	e.lay(m.holds...)
@@ -71,7 +73,8 @@ func (e *Engine) addMove(ev *eviction) {
 
 func (e *Engine) moveOf(g *gang) *move {
 	for _, m := range e.moves {
-		if m.gang == g.id || m.gang.Lone != "" && g.id.Lone != "" && len(g.candidates) > 0 && m.owner == g.candidates[0].Owner {
+		sibling := m.gang.Lone != "" && g.id.Lone != "" && len(g.candidates) > 0 && m.owner == g.candidates[0].Owner
+		if m.eviction.done && (m.gang == g.id || sibling) {
 			return m
 		}
 	}

@@ -167,7 +167,7 @@ func (e *Engine) bindFailed(uid types.UID, cause string) {
 	e.backOff(g)
 	e.keepRoom(p)
 	e.unbook(p)
-	p.state = waiting
+	p.state, p.doom, p.notice = waiting, nil, time.Time{}
 	e.touch(g)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -32,6 +33,8 @@ const (
 type pool struct {
 	*Engine
 	claimant *gang
+	// priority is the one by which the claimant would then be judged as a victim.
+	priority int32
 	purpose  purpose
 	rights   *share.Claim
 	// sources are the lanes that may have victims, the likeliest first.
@@ -82,6 +85,13 @@ type loss struct {
 func (e *Engine) newPool(g *gang, d *demand, why purpose) *pool {
 	ask := e.asking(g, d.cost)
 	p := &pool{Engine: e, claimant: g, purpose: why, rights: e.tree.Claim(ask), byLane: map[*lane]*source{}}
+	p.priority = math.MinInt32
+	for _, member := range d.Pods {
+		p.priority = max(p.priority, member.Pod.Priority)
+	}
+	for _, member := range g.holders {
+		p.priority = max(p.priority, member.Priority)
+	}
 	if why != forecast {
 		if p.debts = e.tree.Exceeds(ask, share.Later); slices.ContainsFunc(p.debts, func(x share.Excess) bool { return x.Queue == nil }) {
 			return nil
@@ -96,7 +106,7 @@ func (e *Engine) newPool(g *gang, d *demand, why purpose) *pool {
 		if name != g.queue && why < consolidate {
 			s.right = p.rights.Against(s.leaf)
 		}
-		if everyone || s.right != nil || name == g.queue && lane.running[0].tenure.priority < g.turn.priority {
+		if everyone || s.right != nil || name == g.queue && lane.running[0].tenure.priority < p.priority {
 			p.sources, p.byLane[lane] = append(p.sources, s), s
 		}
 	}

@@ -43,7 +43,7 @@ func TestVictimsAreChosenForTheTopology(t *testing.T) {
 		w.submit(urgent.priority(9))
 		w.expectEvicted("v2-0")
 		w.expectOn("urgent", "n2 n3")
-		w.expectLastEviction("Preempted: gang v2 makes room for gang team/urgent of queue default: that has priority 9, and this has 0")
+		w.expectLastEviction("Preempted: gang v2 makes room for gang team/urgent of queue default: its priority of 9 is above this one's 0")
 	}
 }
 
@@ -174,7 +174,7 @@ func TestClaimedRoomIsHeldAndNoNewVictimIsChosenUntilTheOldIsOverdue(t *testing.
 }
 
 func TestBrakes(t *testing.T) {
-	full := func(options Options) *world {
+	full := func(t *testing.T, options Options) *world {
 		w := teams(t, 4)
 		options.HalfLife = time.Hour
 		w.restart(options)
@@ -182,14 +182,14 @@ func TestBrakes(t *testing.T) {
 		return w
 	}
 	t.Run("dry run", func(t *testing.T) {
-		w := full(Options{DryRun: true})
+		w := full(t, Options{DryRun: true})
 		w.submit(job("j", 1, 8).priority(9))
 		w.run(time.Minute)
 		w.expectWhy("j", "Unschedulable: gang j needs 8 GPUs; 0 are free; it would evict 1 of the pods of gang team/low, but this is a dry run")
 		w.expectEvicted("")
 	})
 	t.Run("pause", func(t *testing.T) {
-		w := full(Options{})
+		w := full(t, Options{})
 		w.set(Paused(true))
 		w.submit(job("j", 1, 8).priority(9))
 		w.run(time.Hour)
@@ -199,7 +199,7 @@ func TestBrakes(t *testing.T) {
 		w.expectRunning("j=1")
 	})
 	t.Run("rate", func(t *testing.T) {
-		w := full(Options{EvictionsPerMinute: 1})
+		w := full(t, Options{EvictionsPerMinute: 1})
 		w.submit(job("a", 2, 8).priority(9), job("b", 1, 8).priority(9))
 		w.run(119 * time.Second)
 		w.expectRunning("a=2 b=0")
@@ -237,7 +237,7 @@ func TestConsolidation(t *testing.T) {
 }
 
 func TestReservation(t *testing.T) {
-	waiting := func(running ...jobSpec) *world {
+	waiting := func(t *testing.T, running ...jobSpec) *world {
 		w := teams(t, 2, "default: reserveAfter: 1m", "b: quota: {gpu: 8}")
 		w.submit(running...)
 		w.submit(job("big", 2, 8))
@@ -246,7 +246,7 @@ func TestReservation(t *testing.T) {
 	}
 	hour := job("long", 1, 8).with(keys.Runtime, "1h")
 	t.Run("keeps a large gang from starving", func(t *testing.T) {
-		w := waiting(job("s", 2, 8).size(1))
+		w := waiting(t, job("s", 2, 8).size(1))
 		w.succeed("s-0")
 		w.submit(job("next", 1, 8))
 		w.expectWhy("next", "Unschedulable: gang next needs 8 GPUs; 0 are free; room for 16 GPUs is held for other gangs; it is number 2 in queue default")
@@ -255,13 +255,13 @@ func TestReservation(t *testing.T) {
 		w.expectRunning("big=2 next=0")
 	})
 	t.Run("gives an estimate, and lets in what ends before it", func(t *testing.T) {
-		w := waiting(hour)
+		w := waiting(t, hour)
 		w.expectWhy("big", "Unschedulable: gang big needs 16 GPUs (2 × 8); 8 are free; it is number 1 in queue default, with nodes held for it, and should start by 2030-01-01T01:00:00Z")
 		w.submit(job("unsaid", 1, 1), job("longer", 1, 1).with(keys.Runtime, "1h"), job("short", 1, 1).with(keys.Runtime, "10m"))
 		w.expectRunning("unsaid=0 longer=0 short=1")
 	})
 	t.Run("evicts a guest that overruns, once the room is needed", func(t *testing.T) {
-		w := waiting(hour)
+		w := waiting(t, hour)
 		w.submit(job("liar", 1, 1).with(keys.Runtime, "10m"))
 		w.run(30 * time.Minute)
 		w.crash()
@@ -273,7 +273,7 @@ func TestReservation(t *testing.T) {
 		w.expectLastEviction("BackfillEnded: gang liar makes room for gang team/big of queue default: it was let onto nodes that are held for waiting work, and it has run longer than it said it would")
 	})
 	t.Run("lets in preemptible work with no estimate", func(t *testing.T) {
-		w := waiting(job("long", 1, 8))
+		w := waiting(t, job("long", 1, 8))
 		w.submit(job("filler", 1, 8).with(keys.Preemptible, "true"))
 		w.expectRunning("filler=1")
 		w.succeed("long-0")
@@ -282,7 +282,7 @@ func TestReservation(t *testing.T) {
 		w.expectEvicted("filler-0")
 	})
 	t.Run("yields to a queue within its quota", func(t *testing.T) {
-		w := waiting(hour)
+		w := waiting(t, hour)
 		w.submit(job("b", 1, 8).in("b"))
 		w.expectRunning("b=1")
 	})

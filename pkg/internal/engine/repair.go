@@ -41,6 +41,7 @@ func (r *repair) nextDeadline() time.Time {
 func (e *Engine) keepRoom(p *pod) {
 	if p.gang != nil && p.node != "" && p.gang.id.Lone == "" && e.succeeded[p.UID] == nil {
 		h := hold{node: p.node, amount: p.Requests, queue: p.bill.queue, ledger: share.Promised, cost: p.cost, of: p, until: e.now.Add(e.profiles[p.Profile].KeepRoomFor)}
+		h.pinned = p.gang.spec.Preemptible == workload.Never
 		p.gang.holds = append(p.gang.holds, h)
 		e.lay(h)
 	}

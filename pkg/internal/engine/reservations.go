@@ -28,13 +28,15 @@ type waiter struct {
 	blocked     reasons.Reason
 	reservation *reservation
 	// startBy is when the gangs in its way have said they will have ended. It is zero if any has not said.
-	startBy time.Time
+	startBy  time.Time
+	forecast bool
 	// fits is set if the gang would fit an emptied cluster, and possible if its queue would let it too.
 	fits, possible bool
 }
 
-func (e *Engine) noteBlocked(g *gang, reason reasons.Reason) {
-	if reason != reasons.Unschedulable && reason != reasons.QueueLimit || g.turn.surplus || !g.possible {
+func (e *Engine) noteBlocked(g *gang, v *verdict) {
+	reason := v.reason
+	if reason != reasons.Unschedulable && reason != reasons.QueueLimit || v.pinned || g.turn.surplus || !g.possible {
 		reason = ""
 	}
 	if g.blocked == reason {
@@ -44,9 +46,13 @@ func (e *Engine) noteBlocked(g *gang, reason reasons.Reason) {
 		e.dropReservation(g)
 		return
 	}
-	if e.overdueForNodes(g) || g.place() == 0 && e.declared {
+	switch head := g.lane.head; {
+	case head == g:
+		e.dropReservation(g) // What it lacks has changed.
+	case head != nil && head.lane == g.lane && head.blocked != "" && compareTurns(head, g) < 0:
+	case g.place() == 0 && e.declared:
 		e.reserveAt = e.now
-	} else {
+	default:
 		e.reserveAt = earliest(e.reserveAt, e.reserveFrom(g))
 	}
 }
@@ -63,76 +69,101 @@ func (e *Engine) overdueForNodes(g *gang) bool {
 	return !from.IsZero() && !from.After(e.now)
 }
 
-func (e *Engine) reserveSoon(delay time.Duration) {
+// replanSoon has all the reservations and estimates worked out afresh, within that time.
+func (e *Engine) replanSoon(delay time.Duration) {
 	if len(e.line.parked)+e.line.ready > 0 {
-		e.reserveAt = earliest(e.reserveAt, e.now.Add(delay))
+		e.replanAt = earliest(e.replanAt, e.now.Add(delay))
 	}
 }
 
 // reserve holds nodes for the first gang of each queue that has waited long enough, oldest first, and
 // estimates the start of each queue's first gang. Room that has drained costs nothing, so planning
-// again keeps it, and a gang's progress is never lost.
-func (e *Engine) reserve() {
-	if e.reserveAt.IsZero() || e.reserveAt.After(e.now) {
-		return
+// afresh keeps it, and a gang's progress is never lost. It reports whether it was due.
+func (e *Engine) reserve() bool {
+	afresh := !e.replanAt.IsZero() && !e.replanAt.After(e.now)
+	if !afresh && (e.reserveAt.IsZero() || e.reserveAt.After(e.now)) {
+		return false
 	}
-	before := map[*gang]*reservation{}
+	due, early, next := e.heads()
+	changed := map[*gang]*reservation{}
 	for _, g := range slices.Clone(e.reserved) {
-		before[g] = g.reservation
-		e.lift(g.reservation.holds...)
-		e.forgetReservation(g)
-	}
-	e.reserveAt = time.Time{}
-	due, early := e.heads()
-	for _, g := range due {
-		r := &reservation{holds: []hold{{queue: g.queue, ledger: share.Reserved, cost: g.demand.cost}}}
-		if g.blocked == reasons.Unschedulable {
-			if r.assignments = e.forecast(g); r.assignments == nil {
-				continue
-			}
-			r.holds = e.holdsFor(g, share.Reserved, r.assignments)
+		if afresh || !slices.Contains(due, g) {
+			changed[g] = g.reservation
+			e.lift(g.reservation.holds...)
+			e.forgetReservation(g)
 		}
-		g.reservation, e.reserved = r, append(e.reserved, g)
-		e.lay(r.holds...)
-		if old := before[g]; old != nil && slices.Equal(old.assignments, r.assignments) {
-			delete(before, g)
+	}
+	if e.reserveAt = next; afresh {
+		e.replanAt = time.Time{}
+	}
+	for _, g := range due {
+		if g.reservation != nil || !e.grant(g, afresh) {
+			continue
+		}
+		if old := changed[g]; old != nil && slices.Equal(old.assignments, g.reservation.assignments) {
+			delete(changed, g)
 		} else {
-			before[g] = nil
+			changed[g] = nil
 		}
 	}
 	for _, g := range early {
-		e.forecast(g)
+		if afresh || !g.forecast {
+			e.forecast(g)
+		}
 	}
-	if len(before) > 0 {
+	if len(changed) > 0 {
 		e.roomGrew()
 	}
+	return true
 }
 
-// heads returns the gangs that are due a reservation, oldest first, and the first in each line that is not.
-func (e *Engine) heads() (due, early []*gang) {
-	for _, lane := range e.line.lanes {
+// grant reports whether the gang got a reservation. If those of younger gangs are in its way, all are soon planned afresh.
+func (e *Engine) grant(g *gang, afresh bool) bool {
+	r := &reservation{holds: []hold{{queue: g.queue, ledger: share.Reserved, cost: g.demand.cost}}}
+	if g.blocked == reasons.Unschedulable {
+		if r.assignments = e.forecast(g); r.assignments == nil {
+			if !afresh && slices.ContainsFunc(e.reserved, func(other *gang) bool { return compareAges(g, other) < 0 }) {
+				e.replanAt = e.now
+			}
+			return false
+		}
+		r.holds = e.holdsFor(g, share.Reserved, r.assignments)
+	}
+	g.reservation, e.reserved = r, append(e.reserved, g)
+	e.lay(r.holds...)
+	return true
+}
+
+// heads returns the gangs that are due a reservation, oldest first; the first in each line that is not
+// due one yet; and when that next changes.
+func (e *Engine) heads() (due, early []*gang, next time.Time) {
+	for name, lane := range e.line.lanes {
+		if lane.head = nil; e.tree.Leaf(name) == nil {
+			continue
+		}
 		for i, g := range lane.waiting {
-			if g.blocked == "" || g.claim != nil || g.demand == nil {
+			if g.blocked == "" || g.claim != nil {
 				continue
 			}
 			if e.overdueForNodes(g) {
-				due = append(due, g)
+				lane.head, due = g, append(due, g)
 				break
 			}
-			if e.reserveAt = earliest(e.reserveAt, e.reserveFrom(g)); i == 0 && e.declared && g.blocked == reasons.Unschedulable {
+			if next = earliest(next, e.reserveFrom(g)); i == 0 && e.declared && g.blocked == reasons.Unschedulable {
 				early = append(early, g)
 			}
 		}
 	}
 	slices.SortFunc(due, compareAges)
-	return due, early
+	return due, early, next
 }
 
 // forecast finds the nodes that will be free for the gang soonest, and sets its estimate.
 func (e *Engine) forecast(g *gang) []planner.Assignment {
 	e.lift(g.holds...)
-	found := planner.Preempt(e.cluster, e.rules, e.request(g, g.demand), e.leavingPods(), e.newPool(g, g.demand, forecast), planner.Thorough)
+	found := planner.Preempt(e.cluster, e.rules, e.request(g, g.demand), e.leavingPods(g), e.newPool(g, g.demand, forecast), planner.Thorough)
 	e.lay(g.holds...)
+	g.forecast = true
 	var by int64
 	var assignments []planner.Assignment
 	if found != nil {
@@ -158,7 +189,10 @@ func (e *Engine) dropReservation(g *gang) {
 		e.forgetReservation(g)
 		e.roomGrew()
 	}
-	g.startBy = time.Time{}
+	g.startBy, g.forecast = time.Time{}, false
+	if lane := e.line.lanes[g.queue]; lane != nil && lane.head == g {
+		lane.head, e.reserveAt = nil, e.now
+	}
 }
 
 // forgetReservation drops a reservation whose holds are lifted. The next in line is then due one.

@@ -89,7 +89,9 @@ func (e *Engine) request(g *gang, d *demand) planner.Request {
 			}
 		}
 	}
-	if ask := e.asking(g, d.cost); ask.Queue != nil {
+	if d.product != "" {
+		request.Avoid = func(node *cluster.Node) bool { return e.products[node.Name] != d.product }
+	} else if ask := e.asking(g, d.cost); ask.Queue != nil {
 		if spent := e.tree.Spent(ask); len(spent) > 0 {
 			request.Avoid = func(node *cluster.Node) bool { return slices.Contains(spent, e.products[node.Name]) }
 		}
@@ -105,7 +107,8 @@ var reasonFor = map[planner.Cause]reasons.Reason{
 
 func (e *Engine) plan(g *gang, d *demand) ([]planner.Assignment, *verdict) {
 	if excesses := e.exceeds(g, d.cost, share.Now); len(excesses) > 0 {
-		return nil, &verdict{Refusal: planner.Refusal{Pod: d.Pods[0].Pod, Detail: excesses[0].Detail, General: true}, reason: reasons.QueueLimit}
+		return nil, &verdict{Refusal: planner.Refusal{Pod: d.Pods[0].Pod, Detail: excesses[0].Detail, General: true}, reason: reasons.QueueLimit,
+			pinned: slices.ContainsFunc(excesses, func(x share.Excess) bool { return x.Queue == nil })}
 	}
 	request := e.request(g, d)
 	if len(g.avoid) > 0 {
@@ -126,7 +129,7 @@ func (e *Engine) plan(g *gang, d *demand) ([]planner.Assignment, *verdict) {
 		v.Detail += "; it is kept off the GPU products of which its queue may have no more"
 		// If there is room on those, new nodes would go unused for the same reason.
 		if _, anywhere := planner.Place(e.cluster, e.rules, d.Request); anywhere == nil {
-			v.reason = reasons.QueueLimit
+			v.reason, v.Detail = reasons.QueueLimit, "needs "+share.GPU.Describe(d.cost[share.GPU])+", and there is room only on GPU products of which its queue may have no more"
 		}
 	}
 	return nil, v

@@ -63,7 +63,7 @@ func TestQuotaByProduct(t *testing.T) {
 	}
 	w.submit(elastic("b", 4))
 	w.expectOn("b", "H100-0 T4-0 T4-1")
-	w.expectWhy("b", "QueueLimit: gang b has its minimum, and to grow it needs 8 GPUs more; 0 are free; it is kept off the GPU products of which its queue may have no more")
+	w.expectWhy("b", "QueueLimit: gang b has its minimum, and to grow it needs 8 GPUs, and there is room only on GPU products of which its queue may have no more")
 	w.submit(job("other", 1, 8))
 	w.submit(job("a", 1, 8).in("a").on(share.ProductLabel, "H100"))
 	w.expectRunning("a=1")
@@ -137,6 +137,7 @@ func TestFaultyQueuesHarmNobody(t *testing.T) {
 		"quota: {gpus: 1}":           "InvalidSpec",
 		"quota: {nvidia.com/gpu: 1}": "InvalidSpec",
 		"quota: {gpu: 1000}":         "QuotaTooLarge",
+		"quota: {gpu/h100: 32}":      "QuotaTooLarge",
 		"weight: 0":                  "InvalidWeight",
 		"weight: 1000000000":         "InvalidWeight",
 	} {
@@ -153,6 +154,14 @@ func TestFaultyQueuesHarmNobody(t *testing.T) {
 				t.Errorf("fine says %+v", fine)
 			}
 		})
+	}
+}
+
+func TestQuotaAboveALimitTakesNothingFromSiblings(t *testing.T) {
+	w := teams(t, 2, "a: quota: {gpu: 16}", "b: quota: {gpu: 100%}, limit: {gpu: 0, gpu/typo: 1}")
+	w.run(reportEvery)
+	if a, b := w.statuses["a"].Quota["gpu"], w.statuses["b"].Conditions[0].Reason; a != "16" || b != "UnknownProduct" {
+		t.Errorf("a has a quota of %s, and b says %s", a, b)
 	}
 }
 

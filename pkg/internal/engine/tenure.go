@@ -19,21 +19,25 @@ type tenure struct {
 	elastic  bool
 	// started is when the gang last became whole, and ends when it has said it will be done, if it has.
 	started, ends time.Time
-	guest         bool
+	// guest is set if any member was let into held room, and welcomeEnds is when the first has overrun.
+	guest       bool
+	welcomeEnds time.Time
 }
 
-// relist puts a gang among those that may be evicted, unless its binds or an eviction are under way.
+// relist puts a gang among those that may be evicted, once any of it is bound.
 func (e *Engine) relist(g *gang) {
 	was := g.tenure.listed != nil
 	e.unlist(g)
 	holders := slices.DeleteFunc(slices.Clone(g.holders), func(p *pod) bool { return !p.holdsNode() })
-	if len(holders) == 0 || slices.ContainsFunc(holders, func(p *pod) bool { return p.state == binding }) {
+	if !slices.ContainsFunc(holders, func(p *pod) bool { return p.state == bound }) {
 		return
 	}
-	t := tenure{listed: e.line.laneOf(g.queue), priority: math.MinInt32, elastic: g.present.Total() > g.spec.Size, guest: true}
+	t := tenure{listed: e.line.laneOf(g.queue), priority: math.MinInt32, elastic: g.present.Total() > g.spec.Size}
 	for _, p := range holders {
 		t.priority, t.gpus = max(t.priority, p.Priority), t.gpus+p.cost[share.GPU]
-		t.started, t.guest = earliest(t.started, p.started), t.guest && p.guest
+		if t.started = earliest(t.started, p.started); p.guest {
+			t.guest, t.welcomeEnds = true, earliest(t.welcomeEnds, p.started.Add(g.runtime([]*pod{p})))
+		}
 	}
 	if runtime := g.runtime(holders); runtime > 0 {
 		t.ends = slices.MaxFunc(holders, func(a, b *pod) int { return a.started.Compare(b.started) }).started.Add(runtime)
@@ -83,7 +87,7 @@ func (g *gang) runtime(pods []*pod) (longest time.Duration) {
 
 // outstayed reports whether a gang that was let into held room must leave it on demand.
 func (g *gang) outstayed(now time.Time) bool {
-	return g.tenure.guest && (g.spec.Preemptible == workload.Freely || !g.tenure.ends.After(now))
+	return g.tenure.guest && (g.spec.Preemptible == workload.Freely || !g.tenure.welcomeEnds.After(now))
 }
 
 // surplus lists what an elastic gang could lose one piece at a time, highest ranks first: pods, or segments.

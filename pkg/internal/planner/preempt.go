@@ -217,8 +217,9 @@ func (e *evictor) prune() {
 	for _, v := range victims {
 		e.taken = slices.DeleteFunc(e.taken, func(other *Victim) bool { return other == v })
 		e.pool.Return(v)
-		if e.shift(v, -1); !e.fits() {
-			e.takeVictim(v)
+		if e.shift(v, -1); !e.fits() && e.pool.Take(v) {
+			e.taken = append(e.taken, v)
+			e.shift(v, 1)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 // settle works out use, demand and entitlement. They depend on the ledgers alone, not on how those came about.
 func (t *Tree) settle() {
 	t.gather(t.root)
+	t.gatherStrays()
 	for i := range t.resources {
 		t.root.standings[i].entitlement = t.root.standings[i].quota
 		t.root.entitle(i)
@@ -46,6 +47,21 @@ func (t *Tree) gather(q *Queue) {
 			s.kept += max(below.kept, below.withheld-below.ledgers[Used]-below.ledgers[Promised])
 		}
 		s.demand = min(max(s.demand, s.withheld), s.limit)
+	}
+}
+
+// gatherStrays counts the work of deleted and closed queues toward the limits that were above it. It
+// is no part of anyone's use, so nothing is evicted on its account.
+func (t *Tree) gatherStrays() {
+	for name, a := range t.accounts {
+		if q := t.queues[name]; q != nil && q.Up != nil {
+			continue
+		}
+		for q := t.queues[t.parents[name]]; q != nil && q.Up != nil; q = q.Up {
+			for i, r := range t.resources {
+				q.standings[i].ledgers[Reserved] += a.ledgers[Used][r]
+			}
+		}
 	}
 }
 

@@ -42,7 +42,7 @@ func (t *Tree) Exceeds(ask Ask, horizon Horizon) (excesses []Excess) {
 			excesses = append(excesses, Excess{q, r, amount, "needs " + r.Describe(cost) + fmt.Sprintf(format, args...)})
 		}
 		if s := &ask.Queue.standings[i]; ask.Pinned && (i == 0 || s.named) && s.ledgers[Pinned]+cost > s.quota {
-			add(nil, s.ledgers[Pinned]+cost-s.quota, " and is not preemptible, so it must fit the quota of %s, which is %s; such work has %s of it",
+			add(nil, s.ledgers[Pinned]+cost-s.quota, " and is not preemptible, so it must fit the quota of %s, which is %s, of which other such work uses %s",
 				ask.Queue.Title(), r.Quantity(s.quota), r.Quantity(s.ledgers[Pinned]))
 		}
 		// own is the part of what is kept that is kept for this very queue.

@@ -49,7 +49,8 @@ func (t *Tree) asked(q *Queue, r Resource) (amount int64, named bool) {
 			return b.of(t.base(q.Up, r)), true
 		}
 		if r == GPU && stated.IsGPU() {
-			amount, named = amount+b.of(t.base(q.Up, stated)), true
+			there := t.base(q.Up, stated) // A misspelt product must not take GPUs from the siblings.
+			amount, named = amount+min(b.of(there), there), true
 		}
 	}
 	if named {
@@ -87,6 +88,10 @@ func (t *Tree) divide(parent *Queue, i int) {
 					r.Describe(asks[c]), parent.Title(), r.Quantity(t.base(parent, r)))}
 			}
 		}
+		if b, found := child.limit[r]; found {
+			child.standings[i].limit = b.of(t.base(parent, r))
+			asks[c] = min(asks[c], child.standings[i].limit)
+		}
 		sums[excessive[c]] += asks[c]
 	}
 	room, left := [2]int64{above.quota, max(0, above.quota-sums[0])}, above.quota
@@ -97,10 +102,6 @@ func (t *Tree) divide(parent *Queue, i int) {
 			s.quota = left
 		case sums[kind] > room[kind]:
 			s.quota = scale(asks[c], room[kind], sums[kind])
-		}
-		if b, found := child.limit[r]; found {
-			s.limit = b.of(t.base(parent, r))
-			s.quota = min(s.quota, s.limit)
 		}
 		if b, found := child.lending[r]; found {
 			s.withheld = max(0, s.quota-b.of(s.quota))

@@ -53,9 +53,11 @@ func (t *Tree) status(q *Queue, waiting func(Name) int) v1alpha1.QueueStatus {
 		if q.Fault != nil {
 			continue
 		}
-		if asked, _ := t.asked(q, r); asked > s.quota && s.quota < s.limit {
+		if _, product := r.Product(); product && t.capacity[r] == 0 {
+			status.Conditions[0].Reason, status.Conditions[0].Message = "UnknownProduct", "no node has "+string(r)+", so the figures for it have no effect"
+		} else if asked, _ := t.asked(q, r); asked > s.quota && s.quota < s.limit {
 			status.Conditions[0].Reason = "QuotaScaledDown"
-			status.Conditions[0].Message = "its quota of " + r.Describe(asked) + " and those of its siblings do not all fit " + q.Up.Title()
+			status.Conditions[0].Message = "its quota of " + r.Describe(asked) + " is scaled down, since the quotas at its level or above do not all fit"
 		}
 	}
 	return status

@@ -20,8 +20,9 @@ type Ledger int
 const (
 	// Used is what the queue's pods take up on nodes.
 	Used Ledger = iota
-	// Leaving is the part of Used that is on its way out, and Pinned the part that cannot be evicted.
+	// Leaving is the part of Used that is on its way out.
 	Leaving
+	// Pinned is the part of Used and Promised that cannot be evicted.
 	Pinned
 	// Promised is room held for pods that are about to start.
 	Promised
@@ -60,6 +61,8 @@ type Tree struct {
 	halfLife time.Duration
 	specs    map[Name]Spec
 	accounts map[Name]*account
+	// parents has the last known parent of every queue, deleted ones included.
+	parents  map[Name]Name
 	capacity Amounts
 	now      time.Time
 
@@ -72,7 +75,7 @@ type Tree struct {
 
 // NewTree returns a tree that has only the default queue. Past use fades by half in each halfLife.
 func NewTree(halfLife time.Duration) *Tree {
-	return &Tree{halfLife: halfLife, specs: map[Name]Spec{}, accounts: map[Name]*account{}, capacity: Amounts{}}
+	return &Tree{halfLife: halfLife, specs: map[Name]Spec{}, parents: map[Name]Name{}, accounts: map[Name]*account{}, capacity: Amounts{}}
 }
 
 // SetTime must be called before any change that happens later than the last.
@@ -84,7 +87,7 @@ func (t *Tree) Set(spec Spec) {
 		a := t.account(spec.Name)
 		a.recent, a.at = spec.history.GPUs, spec.history.Time.Time
 	}
-	t.specs[spec.Name], t.built = spec, false
+	t.specs[spec.Name], t.parents[spec.Name], t.built = spec, spec.Parent, false
 }
 
 // Remove drops a queue. What is charged to it stands.

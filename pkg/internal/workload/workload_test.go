@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -49,6 +50,9 @@ func TestFaultsNameTheKeyAndValue(t *testing.T) {
 		"gang=a,gang-size=16385":                              `muster.dev/gang-size is "16385" on pod p: a gang may have at most 16384 pods`,
 		"gang=a,gang-size=99999999999999999999":               `muster.dev/gang-size is "99999999999999999999" on pod p: a gang may have at most 16384 pods`,
 		"topology-require=rack":                               `muster.dev/topology-require is "rack" on pod p: there is no such key`,
+		"runtime=2d":                                          `muster.dev/runtime is "2d" on pod p: it must be a duration such as 90s or 1h30m, of at most 10000h`,
+		"checkpoint-timeout=90000":                            `muster.dev/checkpoint-timeout is "90000" on pod p: it must be a duration such as 90s or 1h30m, of at most 24h`,
+		"preemptible=no":                                      `muster.dev/preemptible is "no" on pod p: it must be "true" or "false"`,
 		"gang-size=4":                                         `muster.dev/gang-size is "4" on pod p: it needs muster.dev/gang beside it, to name the gang`,
 		"gang=,gang-size=1":                                   `muster.dev/gang is "" on pod p: it must be a name of 1 to 253 characters on one line`,
 		"gang=a\nb,gang-size=1":                               `muster.dev/gang is "a\nb" on pod p: it must be a name of 1 to 253 characters on one line`,
@@ -119,12 +123,14 @@ func TestRequestsCountAsTheKubeletDoes(t *testing.T) {
 // Pods outlive the release that marked them, so this spelling is for ever.
 func TestStoredMarks(t *testing.T) {
 	stored := map[string]string{
-		"placement.muster.dev/run":      "first",
-		"placement.muster.dev/terms":    `{"gang":"a","role":"worker","size":4,"roleSizes":{"worker":3},"segmentSize":2,"topology":{"required":"r","segment":"s","preferred":"p"}}`,
+		"placement.muster.dev/run": "first",
+		"placement.muster.dev/terms": `{"gang":"a","role":"worker","guest":true,"size":4,"roleSizes":{"worker":3},"segmentSize":2,"topology":{"required":"r","segment":"s","preferred":"p"},` +
+			`"queue":"q","preemptible":"true","runtime":"1h0m0s","checkpointTimeout":"1m0s"}`,
 		"placement.muster.dev/rank":     "3",
 		"placement.muster.dev/finished": `{"":1,"worker":2}`,
 	}
-	want := Marks{Run: "first", Rank: 3, Finished: Headcount{"": 1, "worker": 2}, Terms: &Terms{"a", "worker", Spec{
+	want := Marks{Run: "first", Rank: 3, Finished: Headcount{"": 1, "worker": 2}, Terms: &Terms{"a", "worker", true, Spec{
+		Queue: "q", Preemptible: Freely, Runtime: metav1.Duration{Duration: time.Hour}, CheckpointTimeout: metav1.Duration{Duration: time.Minute},
 		Size: 4, RoleSizes: map[Role]int{"worker": 3}, SegmentSize: 2, Topology: fabric.Constraints{Required: "r", Segment: "s", Preferred: "p"},
 	}}}
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: stored}, Spec: corev1.PodSpec{NodeName: "n"}}

@@ -41,7 +41,7 @@ func TestDescribe(t *testing.T) {
 				t.Fatal(err)
 			}
 			var out strings.Builder
-			if err := NewPlan(fleet, workload.Jobs, 1).Describe(&out); fmt.Sprint(err) != tc.err {
+			if err := NewPlan(fleet, workload.Jobs, nil, 1).Describe(&out); fmt.Sprint(err) != tc.err {
 				t.Errorf("got error %v, want %s", err, tc.err)
 			}
 			for _, want := range tc.want {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -40,9 +40,9 @@ var namespaces = reading[*corev1.Namespace]{
 	set: func(ns *corev1.Namespace) []engine.Event {
 		events := []engine.Event{engine.NamespaceSet{Name: ns.Name, Labels: ns.Labels}}
 		if ns.Name == metav1.NamespaceSystem {
-			text, _ := keys.PauseEvictions.Lookup(ns)
-			paused, _ := strconv.ParseBool(text)
-			events = append(events, engine.Paused(paused))
+			// A brake that is misspelt in a hurry should still hold.
+			text, found := keys.PauseEvictions.Lookup(ns)
+			events = append(events, engine.Paused(found && !strings.EqualFold(text, "false")))
 		}
 		return events
 	},

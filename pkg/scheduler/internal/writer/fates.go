@@ -22,6 +22,12 @@ import (
 // markPoll is how often a marked victim looks whether the others have been marked.
 const markPoll = 20 * time.Millisecond
 
+// markPatience keeps one pod whose status cannot be written from sparing all the victims.
+const markPatience = 10 * time.Second
+
+// maxRetries is well past markPatience.
+const maxRetries = 8
+
 // chore is one change to a bound pod. It gets the pod as last seen, or nil if that has ended.
 type chore func(ctx context.Context, pod *corev1.Pod) (done bool, err error)
 
@@ -55,9 +61,11 @@ func (w *Writer) carryOut(ctx context.Context, uid types.UID) {
 			w.fated.Forget(uid)
 			return
 		}
-		next := f.chores[0]
+		next, followed := f.chores[0], len(f.chores) > 1
 		w.mu.Unlock()
 		switch done, err := next(ctx, w.current(f.pod)); {
+		case err != nil && w.fated.NumRequeues(uid) >= maxRetries && followed:
+			w.fated.Forget(uid) // A notice that cannot be written must not hold up the eviction behind it.
 		case err != nil:
 			if !apierrors.IsNotFound(err) { // The watch has yet to show that the pod is gone.
 				utilruntime.HandleErrorWithContext(ctx, err, "Could not change a bound pod; will retry", "pod", klog.KRef(f.pod.Namespace, f.pod.Name))
@@ -116,7 +124,7 @@ func (w *Writer) Notify(notice engine.Notify) {
 
 // Reprieve takes a notice back.
 func (w *Writer) Reprieve(withdrawal engine.Withdraw) {
-	const message = "The room is no longer needed, and the pod will not be evicted for it"
+	const message = "The pod is not to be evicted after all: its room is no longer needed, or evictions are paused"
 	for _, pod := range withdrawal.Pods {
 		w.assign(pod, w.patching(pod, func(object *corev1.Pod) podPatch {
 			meta := unanswered()
@@ -134,6 +142,7 @@ func (w *Writer) Reprieve(withdrawal engine.Withdraw) {
 // the marks lead the next to the same victims. DisruptionTarget tells a Job that the pod was not at fault.
 func (w *Writer) Evict(action engine.Evict) {
 	var unmarked atomic.Int64
+	giveUpAt := time.Now().Add(markPatience)
 	for _, e := range action.Evictions {
 		unmarked.Add(int64(len(e.Pods)))
 	}
@@ -144,7 +153,10 @@ func (w *Writer) Evict(action engine.Evict) {
 					condition(reasons.Evicting, corev1.ConditionTrue, e.Reason, e.Message, time.Now()),
 					condition(corev1.DisruptionTarget, corev1.ConditionTrue, e.Reason, e.Message, time.Time{}))
 			}, e.Reason, e.Message)
-			count := func(context.Context, *corev1.Pod) (bool, error) {
+			count := func(ctx context.Context, object *corev1.Pod) (bool, error) {
+				if _, err := mark(ctx, object); err != nil && time.Now().Before(giveUpAt) {
+					return false, err
+				}
 				unmarked.Add(-1)
 				return true, nil
 			}
@@ -154,7 +166,7 @@ func (w *Writer) Evict(action engine.Evict) {
 				}
 				return true, w.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
 			}
-			w.assign(pod, mark, count, remove)
+			w.assign(pod, count, remove)
 		}
 	}
 }
