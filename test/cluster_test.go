@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -170,6 +171,10 @@ func (c *cluster) taint(node, taints string) {
 	check(c.t, err)
 }
 
+// complaint matches Muster's own errors, and a right that deploy/rbac.yaml lacks. kube-scheduler also
+// logs errors that are harmless, as when a busy API server cuts a watch short.
+var complaint = regexp.MustCompile(`"Could not |is forbidden: User|panic`)
+
 // scheduler is a running muster-scheduler.
 type scheduler struct {
 	*exec.Cmd
@@ -189,7 +194,7 @@ func (c *cluster) schedule(profile string, flags ...string) *scheduler {
 	s.Stderr = &s.log
 	check(c.t, s.Start())
 	c.t.Cleanup(func() {
-		if s.kill(); c.t.Failed() || !s.cutOff && strings.Contains(s.log.String(), "Unhandled") {
+		if s.kill(); c.t.Failed() || !s.cutOff && complaint.Match(s.log.Bytes()) {
 			c.t.Errorf("the scheduler's log:\n%s", &s.log)
 		}
 	})
