@@ -146,3 +146,13 @@ func TestPriorityPreemptsAtAProductLimit(t *testing.T) {
 	w.submit(job("high", 1, 8).priority(9))
 	w.expectRunning("low=0 high=1")
 }
+
+func TestGuestSurplusDoesNotPutItsGangsMinimumAtRisk(t *testing.T) {
+	w := teams(t, 2, "default: reserveAfter: 0s")
+	w.submit(job("filler", 1, 8).with(keys.Preemptible, "true"))
+	w.submit(job("big", 2, 8))
+	w.submit(job("filler", 1, 8).from(1).size(1).with(keys.Preemptible, "true"))
+	w.run(time.Hour)
+	w.expectRunning("filler=2 big=0")
+	w.expectEvicted("")
+}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"sort"
@@ -37,19 +38,36 @@ func (p *pool) groundFor(g *gang, s *source) ground {
 			return noGround
 		}
 		return toMove
-	case g.tenure.guest && p.claimant.blocked != "" && p.overdueForNodes(p.claimant):
-		if g.outstayed(p.now) {
-			return asGuest
-		}
-		p.retryAt = earliest(p.retryAt, g.tenure.welcomeEnds)
-	}
-	switch {
 	case s.right != nil:
 		return byShare
 	case own && g.tenure.priority < p.priority:
 		return byPriority
 	}
 	return noGround
+}
+
+// ousts reports whether the claimant has waited for held room, and may now ask this gang's guests to leave it.
+func (p *pool) ousts(g *gang) bool {
+	if !g.tenure.guest || p.purpose >= consolidate || p.claimant.blocked == "" || !p.overdueForNodes(p.claimant) {
+		return false
+	}
+	p.retryAt = earliest(p.retryAt, p.ahead(g.tenure.welcomeEnds))
+	return g.outstayed(p.now)
+}
+
+// guests reports whether the unit is there only as a guest. A gang that has its minimum by right is not,
+// whatever its surplus: it would only take that minimum back.
+func (u *unit) guests() bool {
+	if !u.whole {
+		return !slices.ContainsFunc(u.pods, func(member *pod) bool { return !member.guest })
+	}
+	byRight := census{spec: u.gang.spec, present: maps.Clone(u.gang.present)}
+	for _, member := range u.pods {
+		if member.guest {
+			byRight.present[member.Role]--
+		}
+	}
+	return byRight.shortfall() > 0
 }
 
 // offered returns a gang's surplus, piece by piece, and then the whole gang.
@@ -59,14 +77,18 @@ func (p *pool) offered(g *gang) []*planner.Victim {
 	if known || s == nil || g == p.claimant {
 		return victims
 	}
-	if ground := p.groundFor(g, s); ground != noGround {
+	if ground, ousts := p.groundFor(g, s), p.ousts(g); ground != noGround || ousts {
 		var pieces [][]*pod
 		if p.purpose < consolidate {
 			pieces = g.surplus()
 		}
 		all := slices.DeleteFunc(slices.Clone(g.holders), func(member *pod) bool { return !member.holdsNode() || member.doom != nil })
 		for i, pods := range append(pieces, all) {
-			if u := (&unit{gang: g, source: s, pods: pods, whole: i == len(pieces), ground: ground}); len(pods) > 0 && p.oldEnough(u) {
+			u := &unit{gang: g, source: s, pods: pods, whole: i == len(pieces), ground: ground}
+			if ousts && u.guests() {
+				u.ground = asGuest
+			}
+			if len(pods) > 0 && u.ground != noGround && p.oldEnough(u) {
 				victims = append(victims, p.victim(u))
 			}
 		}
