@@ -68,15 +68,14 @@ func (e *Engine) admit(g *gang) bool {
 	}
 	e.lift(own...)
 	assignments, guest, v := e.decide(g)
-	if v == nil {
-		e.lay(e.ownHolds(g)...)
+	heldForOthers := e.heldGPUs
+	if e.lay(e.ownHolds(g)...); v == nil {
 		e.place(g, assignments, guest)
 		return true
 	}
-	if v.reason == reasons.Unschedulable && e.heldGPUs > 0 {
-		v.Detail += fmt.Sprintf("; room for %s is held for other gangs", share.GPU.Describe(1000*int64(e.heldGPUs)))
+	if v.reason == reasons.Unschedulable && heldForOthers > 0 {
+		v.Detail += fmt.Sprintf("; room for %s is held for other gangs", share.GPU.Describe(1000*int64(heldForOthers)))
 	}
-	e.lay(e.ownHolds(g)...)
 	if shareable && v.General && g.claim == nil {
 		e.verdicts[key] = v
 	}

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -90,17 +89,16 @@ func (e *Engine) guardMinimum(g *gang) {
 	if !g.noticed() {
 		return
 	}
-	rest, partial := census{spec: g.spec, present: maps.Clone(g.present)}, []*eviction{}
+	var partial []*eviction
 	for _, p := range g.holders {
 		if p.doom != nil {
 			if p.doom.whole {
 				return
 			}
-			rest.present[p.Role]--
 			partial = append(partial, p.doom)
 		}
 	}
-	if rest.shortfall() > 0 {
+	if g.without(func(p *pod) bool { return p.doom != nil }).shortfall() > 0 {
 		for _, ev := range partial {
 			e.dropClaim(ev.claimant)
 		}

@@ -221,6 +221,17 @@ func (c *census) shortfall() int {
 	return max(byRole, c.spec.Size-c.present.Total())
 }
 
+// without is the count as it would stand once the holders that are picked had left.
+func (c *census) without(picked func(*pod) bool) *census {
+	rest := &census{spec: c.spec, present: maps.Clone(c.present)}
+	for _, p := range c.holders {
+		if picked(p) {
+			rest.present[p.Role]--
+		}
+	}
+	return rest
+}
+
 // absentees says which pods must still be created before the gang can start, if any.
 func (c *census) absentees() string {
 	exist := maps.Clone(c.present)

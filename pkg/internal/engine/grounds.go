@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"sort"
@@ -61,13 +60,7 @@ func (u *unit) guests() bool {
 	if !u.whole {
 		return !slices.ContainsFunc(u.pods, func(member *pod) bool { return !member.guest })
 	}
-	byRight := census{spec: u.gang.spec, present: maps.Clone(u.gang.present)}
-	for _, member := range u.pods {
-		if member.guest {
-			byRight.present[member.Role]--
-		}
-	}
-	return byRight.shortfall() > 0
+	return u.gang.without(func(member *pod) bool { return member.guest && member.holdsNode() && member.doom == nil }).shortfall() > 0
 }
 
 // offered returns a gang's surplus, piece by piece, and then the whole gang.

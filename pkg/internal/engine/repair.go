@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -130,12 +129,7 @@ func (e *Engine) stalled(g *gang, profile Profile) bool {
 	if g.unconfirmed == 0 || g.unconfirmed == len(g.holders) {
 		return false
 	}
-	confirmed := census{spec: g.spec, present: maps.Clone(g.present)}
-	for _, p := range g.holders {
-		if p.state == binding {
-			confirmed.present[p.Role]--
-		}
-	}
+	confirmed := g.without(func(p *pod) bool { return p.state == binding })
 	if confirmed.shortfall() > 0 {
 		g.present = confirmed.present
 	}

@@ -24,12 +24,14 @@ const (
 	MaxWeight = 1_000_000
 )
 
+// The times of a queue that gives none.
 const (
-	defaultReclaimWithin = 10 * time.Minute
-	defaultReserveAfter  = 10 * time.Minute
-	// maxAmount keeps sums over all queues from overflowing.
-	maxAmount = 1 << 50
+	DefaultReclaimWithin = 10 * time.Minute
+	DefaultReserveAfter  = 10 * time.Minute
 )
+
+// maxAmount keeps sums over all queues from overflowing.
+const maxAmount = 1 << 50
 
 // Name names a queue.
 type Name string
@@ -68,8 +70,8 @@ func Read(queue *v1alpha1.Queue) Spec {
 	s := Spec{
 		Name:          Name(queue.Name),
 		Parent:        Name(in.Parent),
-		ReclaimWithin: ptr.Deref(in.ReclaimWithin, metav1.Duration{Duration: defaultReclaimWithin}).Duration,
-		ReserveAfter:  ptr.Deref(in.ReserveAfter, metav1.Duration{Duration: defaultReserveAfter}).Duration,
+		ReclaimWithin: ptr.Deref(in.ReclaimWithin, metav1.Duration{Duration: DefaultReclaimWithin}).Duration,
+		ReserveAfter:  ptr.Deref(in.ReserveAfter, metav1.Duration{Duration: DefaultReserveAfter}).Duration,
 		MinRuntime:    ptr.Deref(in.MinRuntime, metav1.Duration{}).Duration,
 		created:       queue.CreationTimestamp.Time,
 		weight:        ptr.Deref(in.Weight, 1),

@@ -10,13 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
 	"github.com/muster-scheduler/muster/pkg/internal/trace"
 )
 
 // The scheduler's defaults, which must be spelled out to be compressed.
 var (
-	defaultReclaimWithin = metav1.Duration{Duration: 10 * time.Minute}
-	defaultReserveAfter  = metav1.Duration{Duration: 10 * time.Minute}
+	defaultReclaimWithin = metav1.Duration{Duration: share.DefaultReclaimWithin}
+	defaultReserveAfter  = metav1.Duration{Duration: share.DefaultReserveAfter}
 )
 
 // Queue returns a Queue whose durations are in real time.
