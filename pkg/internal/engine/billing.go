@@ -5,10 +5,8 @@ import (
 	"maps"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/internal/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/currency"
 	"github.com/muster-scheduler/muster/pkg/internal/planner"
@@ -234,13 +232,6 @@ func (e *Engine) leavingPods(g *gang) []planner.Assignment {
 	return pods
 }
 
-func (e *Engine) namespaceQueue(namespace string) share.Name {
-	if e.options.Quotaless {
-		return keys.DefaultQueue
-	}
-	return share.Name(cmp.Or(e.namespaces[namespace][string(keys.Queue)], keys.DefaultQueue))
-}
-
 // setWaiting replaces what a gang adds to its queue's demand.
 func (e *Engine) setWaiting(g *gang, amounts share.Amounts) {
 	if maps.Equal(amounts, g.waiting) && (len(amounts) == 0 || g.waitingIn == g.queue) {
@@ -251,26 +242,6 @@ func (e *Engine) setWaiting(g *gang, amounts share.Amounts) {
 	e.tree.Post(g.waitingIn, share.Waiting, g.waiting, 1)
 	e.roomShrank() // Entitlements have moved.
 	e.reportSoon()
-}
-
-func (e *Engine) setNamespace(name string, namespaceLabels labels.Set) {
-	if maps.Equal(e.namespaces[name], namespaceLabels) {
-		return
-	}
-	queue := e.namespaceQueue(name)
-	if e.namespaces[name] = namespaceLabels; namespaceLabels == nil {
-		delete(e.namespaces, name)
-	}
-	for _, g := range e.gangs {
-		if g.id.Namespace == name {
-			e.touch(g)
-		}
-	}
-	if queue != e.namespaceQueue(name) {
-		for _, p := range e.pods {
-			e.rebill(p)
-		}
-	}
 }
 
 func (e *Engine) reportSoon() {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
@@ -71,7 +72,10 @@ func (s *tenants) drawGang(t *rapid.T, name string) jobSpec {
 	g.minimum = rapid.SampledFrom([]int{g.pods, g.pods, 1}).Draw(t, "minimum")
 	s.gangs[name] = g
 	priorities := rapid.SliceOfN(rapid.Int32Range(0, 2), 1, 2).Draw(t, "priorities")
+	// Each queue has a namespace of its own, since one with children takes pods from no other.
+	s.set(NamespaceSet{g.queue, labels.Set{string(keys.Queue): g.queue}})
 	return g.job(name).size(g.minimum).in(g.queue).edit(func(p *corev1.Pod) {
+		p.Namespace = g.queue
 		p.Spec.Priority = &priorities[min(int(p.Name[len(p.Name)-1]-'0'), len(priorities)-1)]
 	}).
 		with(keys.CheckpointTimeout, rapid.SampledFrom([]string{"0s", "0s", "1m", "1h"}).Draw(t, "notice"))

@@ -1,7 +1,6 @@
 package overview
 
 import (
-	"cmp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +20,7 @@ type builder struct {
 	namespaces map[string]*corev1.Namespace
 	reports    map[types.NodeName]*report
 	prices     *prices
+	access     *share.Access
 }
 
 // Build takes time in proportion to the objects. If now is long after they were read, the lease and the agents seem to have lapsed.
@@ -32,6 +32,11 @@ func Build(objects *Objects, now time.Time) *Overview {
 	for _, object := range b.GPUNodes {
 		b.reports[types.NodeName(object.Name)] = readReport(&object.Status, now)
 	}
+	var specs []share.Spec
+	for _, queue := range b.Queues {
+		specs = append(specs, share.Read(queue))
+	}
+	b.access = share.NewAccess(specs)
 	pods := b.readPods()
 	o := &Overview{Time: now, Scheduler: b.scheduler(), Gangs: b.gangs(pods), Gaps: b.Gaps}
 	o.Levels, o.Nodes = b.nodes(pods)
@@ -76,7 +81,7 @@ func (b *builder) scheduler() Scheduler {
 func (b *builder) namespaceQueue(name string) share.Name {
 	switch namespace := b.namespaces[name]; {
 	case namespace != nil:
-		return share.Name(cmp.Or(namespace.Labels[string(keys.Queue)], keys.DefaultQueue))
+		return b.access.Tenant(name, namespace.Labels).Home
 	case b.Lacks(Namespaces):
 		return ""
 	}

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 )
@@ -73,6 +71,8 @@ type Tree struct {
 	built, settled bool
 	// bounded is set if any queue has a limit, on use or on lending.
 	bounded bool
+	// access is nil after a change of the queues, until it is next needed.
+	access *Access
 }
 
 // NewTree returns a tree that has only the default queue. Past use fades by half in each halfLife.
@@ -90,11 +90,13 @@ func (t *Tree) Set(spec Spec) {
 		a.recent, a.at = spec.history.GPUs, spec.history.Time.Time
 	}
 	t.specs[spec.Name], t.parents[spec.Name], t.built = spec, spec.Parent, false
+	t.access = nil
 }
 
 // Remove drops a queue. What is charged to it stands.
 func (t *Tree) Remove(name Name) {
 	delete(t.specs, name)
+	t.access = nil
 	t.built = false
 }
 
@@ -162,23 +164,6 @@ func (t *Tree) Leaf(name Name) *Queue {
 		return nil
 	}
 	return cmp.Or(q.Own, q)
-}
-
-// Admit returns why a namespace with those labels cannot submit to a queue, or nil.
-func (t *Tree) Admit(name Name, namespace string, namespaceLabels labels.Set) error {
-	q := t.Leaf(name)
-	switch declared := t.queues[name]; {
-	case declared == nil:
-		return fmt.Errorf("queue %s does not exist", name)
-	case q == nil:
-		return fmt.Errorf("queue %s is faulty: %s", name, declared.Fault.Message)
-	}
-	for ; q != nil; q = q.Up {
-		if q.namespaces != nil && !q.namespaces.Matches(namespaceLabels) {
-			return fmt.Errorf("the namespaceSelector of queue %s does not admit namespace %s", q.Name, namespace)
-		}
-	}
-	return nil
 }
 
 func (t *Tree) build() {

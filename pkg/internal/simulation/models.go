@@ -16,10 +16,11 @@ import (
 
 // models makes the pod that each job's pods are copies of.
 type models struct {
-	jobs   []trace.Job
-	levels objects.Levels
-	gangs  []*objects.Gang
-	routes []objects.Route
+	namespaces objects.Namespaces
+	jobs       []trace.Job
+	levels     objects.Levels
+	gangs      []*objects.Gang
+	routes     []objects.Route
 	// recent has the jobs that were last read in full. Most jobs differ from one of them only in name and duration.
 	recent map[likeness]reading
 }
@@ -59,7 +60,10 @@ type reading struct {
 const maxRecent = 4096
 
 func newModels(s Scenario) *models {
-	return &models{jobs: s.Jobs, levels: objects.LevelsOf(s.Fleet), gangs: objects.Gangs(s.Jobs), routes: objects.Routes(s.Fleet, s.Jobs), recent: map[likeness]reading{}}
+	return &models{
+		jobs: s.Jobs, levels: objects.LevelsOf(s.Fleet), gangs: objects.Gangs(s.Jobs), routes: objects.Routes(s.Fleet, s.Jobs), recent: map[likeness]reading{},
+		namespaces: objects.NamespacesFor(s.Jobs, s.Queues),
+	}
 }
 
 func (m *models) model(index int) workload.Pod {
@@ -93,7 +97,7 @@ func (m *models) read(index int) *workload.Pod {
 		objects.UseClaim(&template.Spec, claim)
 	}
 	resources := &template.Spec.Containers[0].Resources
-	resources.Requests, template.Spec.Priority, template.Namespace = resources.Limits, &job.Priority, object.Namespace
+	resources.Requests, template.Spec.Priority, template.Namespace = resources.Limits, &job.Priority, m.namespaces.Of(job)
 	template.UID, template.OwnerReferences = "template", []metav1.OwnerReference{
 		{APIVersion: "batch/v1", Kind: "Job", Name: object.Name, UID: ownerOf(index), Controller: new(true)},
 	}

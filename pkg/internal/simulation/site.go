@@ -50,6 +50,9 @@ func newSite(scenario Scenario) (*site, []engine.Event, error) {
 	for _, spec := range specs {
 		events = append(events, engine.QueueSet{Spec: spec})
 	}
+	for _, namespace := range objects.NamespacesFor(scenario.Jobs, scenario.Queues) {
+		events = append(events, engine.NamespaceSet{Name: namespace.Name, Labels: namespace.Labels})
+	}
 	s, machines := &site{nodes: map[types.NodeName]*node{}}, objects.Machines(scenario.Fleet)
 	var sliced bool
 	for i, object := range objects.Nodes(scenario.Fleet) {

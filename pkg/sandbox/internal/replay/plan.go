@@ -28,10 +28,11 @@ type Plan struct {
 	fleet *trace.Fleet
 	nodes []*v1.Node
 	// machines is in the order of the nodes, and zero for one without GPUs.
-	machines []hardware.Machine
-	levels   objects.Levels
-	jobs     []plannedJob
-	queues   []trace.Queue
+	machines   []hardware.Machine
+	levels     objects.Levels
+	jobs       []plannedJob
+	queues     []trace.Queue
+	namespaces objects.Namespaces
 }
 
 type plannedJob struct {
@@ -44,7 +45,7 @@ type plannedJob struct {
 
 // NewPlan takes jobs in order of submission. A speed of zero is chosen from the trace.
 func NewPlan(fleet *trace.Fleet, jobs []trace.Job, queues []trace.Queue, speed objects.Speed) *Plan {
-	p := &Plan{Speed: speed, fleet: fleet, nodes: objects.Nodes(fleet), levels: objects.LevelsOf(fleet), queues: queues}
+	p := &Plan{Speed: speed, fleet: fleet, nodes: objects.Nodes(fleet), levels: objects.LevelsOf(fleet), queues: queues, namespaces: objects.NamespacesFor(jobs, queues)}
 	for i := range fleet.Nodes {
 		machine, _ := fleet.Nodes[i].Machine()
 		p.machines = append(p.machines, machine)

@@ -33,6 +33,8 @@ func (p *Plan) undeclared() sets.Set[string] {
 
 func (p *Plan) createQueues(ctx context.Context, client dynamic.Interface) error {
 	create := func(name string, spec v1alpha1.QueueSpec) error {
+		// A trace has no namespaces, so a selector would shut every job out, or confine them all to one queue.
+		spec.NamespaceSelector = nil
 		queue, err := objects.Queue(name, spec, p.Speed)
 		if err == nil {
 			_, err = client.Resource(v1alpha1.Queues).Create(ctx, queue, metav1.CreateOptions{})

@@ -6,7 +6,10 @@ import (
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 
@@ -14,15 +17,34 @@ import (
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controlplane"
 )
 
-// Prepare creates all that the jobs name: queues, priority classes and claim templates.
+// Prepare creates all that the jobs name: queues, namespaces, priority classes and claim templates.
 func (p *Plan) Prepare(ctx context.Context, cluster *controlplane.Cluster) error {
 	if err := p.createQueues(ctx, cluster.Dynamic); err != nil {
+		return err
+	}
+	if err := p.createNamespaces(ctx, cluster.Client); err != nil {
 		return err
 	}
 	if err := p.createPriorityClasses(ctx, cluster.Client); err != nil {
 		return err
 	}
 	return p.createClaimTemplates(ctx, cluster.Client)
+}
+
+func (p *Plan) createNamespaces(ctx context.Context, client kubernetes.Interface) error {
+	for queue, namespace := range p.namespaces {
+		_, err := client.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
+		if err != nil {
+			return fmt.Errorf("queue %s has children, so its own jobs need a namespace that is labelled with it: %w", queue, err)
+		}
+		// The first pods could come before the controller has made this, and their Job would then back off.
+		account := &v1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
+		_, err = client.CoreV1().ServiceAccounts(namespace.Name).Create(ctx, account, metav1.CreateOptions{})
+		if err != nil && !apierrors.IsAlreadyExists(err) {
+			return fmt.Errorf("creating the service account of namespace %s: %w", namespace.Name, err)
+		}
+	}
+	return nil
 }
 
 func (p *Plan) createPriorityClasses(ctx context.Context, client kubernetes.Interface) error {
@@ -40,13 +62,20 @@ func (p *Plan) createPriorityClasses(ctx context.Context, client kubernetes.Inte
 }
 
 func (p *Plan) createClaimTemplates(ctx context.Context, client kubernetes.Interface) error {
-	created := sets.New[string]()
+	created := sets.New[types.NamespacedName]()
 	for _, job := range p.jobs {
-		if job.Claim == nil || job.obstacle != "" || created.Has(job.Claim.Name) {
+		if job.Claim == nil || job.obstacle != "" {
 			continue
 		}
-		created.Insert(job.Claim.Name)
-		if _, err := client.ResourceV1().ResourceClaimTemplates(job.Claim.Namespace).Create(ctx, job.Claim, metav1.CreateOptions{}); err != nil {
+		name := types.NamespacedName{Namespace: p.namespaces.Of(job.Job), Name: job.Claim.Name}
+		if created.Has(name) {
+			continue
+		}
+		created.Insert(name)
+		template := job.Claim.DeepCopy()
+		template.Namespace = name.Namespace
+		_, err := client.ResourceV1().ResourceClaimTemplates(name.Namespace).Create(ctx, template, metav1.CreateOptions{})
+		if err != nil {
 			return fmt.Errorf("creating the claim template of job %s: %w", job.Name, err)
 		}
 	}
@@ -71,6 +100,7 @@ func (p *Plan) Submissions() (all []Submission) {
 
 func (p *Plan) object(job plannedJob) *batchv1.Job {
 	object := objects.Job(job.Job, job.gang, p.levels, p.Speed)
+	object.Namespace = p.namespaces.Of(job.Job)
 	if job.Claim != nil {
 		objects.UseClaim(&object.Spec.Template.Spec, job.Claim)
 	}

@@ -1,0 +1,37 @@
+package engine
+
+import (
+	"maps"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster-scheduler/muster/pkg/internal/share"
+)
+
+// namespaceQueue is the queue of a namespace's pods that name none, and of other schedulers' pods in it.
+func (e *Engine) namespaceQueue(namespace string) share.Name {
+	return e.tree.Tenant(namespace, e.namespaces[namespace]).Home
+}
+
+func (e *Engine) setNamespace(name string, namespaceLabels labels.Set) {
+	// Where another keeps quota, every pod is in the default queue.
+	if e.options.Quotaless || maps.Equal(e.namespaces[name], namespaceLabels) {
+		return
+	}
+	queue := e.namespaceQueue(name)
+	e.namespaces[name] = namespaceLabels
+	for _, g := range e.gangs {
+		if g.id.Namespace == name {
+			e.touch(g)
+		}
+	}
+	if queue != e.namespaceQueue(name) {
+		for _, p := range e.pods {
+			e.rebill(p)
+		}
+	}
+	if namespaceLabels == nil {
+		delete(e.namespaces, name)
+		e.tree.ForgetTenant(name)
+	}
+}

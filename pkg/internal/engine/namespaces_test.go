@@ -1,0 +1,80 @@
+package engine
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster-scheduler/muster/pkg/apis/keys"
+)
+
+func (j jobSpec) inNamespace(name string) jobSpec {
+	return j.edit(func(p *corev1.Pod) { p.Namespace = name })
+}
+
+func labelledWith(queue string) labels.Set { return labels.Set{string(keys.Queue): queue} }
+
+func TestATenantStaysInItsQueue(t *testing.T) {
+	for name, test := range map[string]struct {
+		selector string
+		labels   labels.Set
+	}{
+		"by its label":            {"", labelledWith("vision")},
+		"by the queue's selector": {", namespaceSelector: {matchLabels: {team: vision}}", labels.Set{"team": "vision"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := teams(t, 4, "dept: quota: {gpu: 16}", "vision: parent: dept, limit: {gpu: 8}"+test.selector, "speech: parent: dept", "science: quota: {gpu: 16}", "guests:")
+			w.set(NamespaceSet{"team", test.labels})
+			w.submit(job("own", 2, 8).size(1))
+			for _, queue := range []string{"dept", "speech", "science", "default"} {
+				w.submit(job(queue, 1, 8).in(queue))
+			}
+			w.expectRunning("own=1 dept=0 speech=0 science=0 default=0")
+
+			// Nor does it evict a borrower with the quota of the queues that it names.
+			w.submit(elastic("guests", 3).inNamespace("elsewhere"))
+			w.run(time.Hour)
+			w.expectRunning("own=1 guests=3")
+			w.expectEvicted("")
+		})
+	}
+}
+
+func TestWorkThatRanBeforeItsNamespaceWasConfined(t *testing.T) {
+	w := teams(t, 4, "vision:", "science:")
+	w.submit(job("old", 2, 8).in("science"))
+	w.set(NamespaceSet{"team", labelledWith("vision")})
+	w.crash()
+	w.run(time.Minute)
+	w.expectRunning("old=2")
+
+	// It is repaired, and does not grow.
+	w.remove("old-1")
+	w.submit(job("old", 2, 8).from(1).size(2).in("science"))
+	w.run(time.Hour)
+	w.expectRunning("old=2")
+	w.expectEvicted("")
+	if used := w.statuses["science"].Used["gpu"]; used != "16" {
+		t.Errorf("science uses %s GPUs, want 16", used)
+	}
+}
+
+func TestConfiningANamespaceWithdrawsItsNotices(t *testing.T) {
+	w := teams(t, 1, "vision:", "science: quota: {gpu: 8}", "guests:")
+	w.submit(job("guest", 1, 8).in("guests").inNamespace("elsewhere").with(keys.CheckpointTimeout, "5m"))
+	w.submit(job("stranger", 1, 8).in("science"))
+	w.expectNotice("guest-0", 5*time.Minute)
+	w.set(NamespaceSet{"team", labelledWith("vision")})
+	w.run(time.Hour)
+	w.expectEvicted("")
+}
+
+func TestALabelConfinesNothingUnderKueue(t *testing.T) {
+	w := teams(t, 1)
+	w.restart(Options{Quotaless: true})
+	w.set(NamespaceSet{"team", labelledWith("vision")})
+	w.submit(job("j", 1, 8))
+	w.expectRunning("j=1")
+}
