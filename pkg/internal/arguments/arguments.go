@@ -24,6 +24,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
 	"github.com/muster-scheduler/muster/pkg/internal/kinds"
+	"github.com/muster-scheduler/muster/pkg/internal/quantity"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
@@ -236,6 +237,10 @@ func decode[Args config.GangArgs | config.TopologyArgs | config.DevicesArgs | co
 	}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		one, err := json.Marshal(map[string]json.RawMessage{name: fields[name]})
+		if err != nil {
+			return args, err
+		}
+		err = quantity.CheckJSON(one, &args)
 		if err != nil {
 			return args, err
 		}

@@ -11,6 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/muster-scheduler/muster/pkg/internal/quantity"
 )
 
 // Resources holds CPU in thousandths of a core, and everything else in its base unit.
@@ -25,16 +27,13 @@ const ceiling = 1 << 48
 // FromList converts quantities, and leaves out those that are zero.
 func FromList(list corev1.ResourceList) Resources {
 	r := make(Resources, len(list)+1)
-	for name, quantity := range list {
+	for name, amount := range list {
 		var scale resource.Scale
 		if name == corev1.ResourceCPU {
 			scale = resource.Milli
 		}
-		switch {
-		case quantity.Cmp(*resource.NewScaledQuantity(ceiling, scale)) > 0:
-			r[name] = ceiling
-		case quantity.Sign() > 0:
-			r[name] = quantity.ScaledValue(scale)
+		if amount.Sign() > 0 {
+			r[name] = quantity.Clamp(amount, scale, ceiling)
 		}
 	}
 	return r
@@ -117,7 +116,7 @@ func Quantity(name corev1.ResourceName, amount int64) string {
 
 // Describe writes an amount with its unit, such as "32 GPUs" or "64Gi of memory".
 func Describe(name corev1.ResourceName, amount int64) string {
-	quantity := Quantity(name, amount)
+	text := Quantity(name, amount)
 	var unit string
 	switch {
 	case IsGPU(name):
@@ -127,10 +126,10 @@ func Describe(name corev1.ResourceName, amount int64) string {
 	case name == corev1.ResourcePods:
 		unit = "pod slot"
 	default:
-		return fmt.Sprintf("%s of %s", quantity, name)
+		return fmt.Sprintf("%s of %s", text, name)
 	}
-	if quantity != "1" {
+	if text != "1" {
 		unit += "s"
 	}
-	return quantity + " " + unit
+	return text + " " + unit
 }

@@ -9,10 +9,10 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
+	"github.com/muster-scheduler/muster/pkg/internal/quantity"
 	"github.com/muster-scheduler/muster/pkg/internal/trace"
 )
 
@@ -94,8 +94,9 @@ func replica(n trace.Node, round int, places []fabric.Key) trace.Node {
 func scaled(amounts map[v1alpha1.Resource]v1alpha1.Amount, factor float64) map[v1alpha1.Resource]v1alpha1.Amount {
 	amounts = maps.Clone(amounts)
 	for name, amount := range amounts {
-		if quantity, err := resource.ParseQuantity(string(amount)); err == nil {
-			amounts[name] = v1alpha1.Amount(strconv.FormatFloat(quantity.AsApproximateFloat64()*factor, 'f', 3, 64))
+		parsed, err := quantity.Parse(string(amount))
+		if err == nil {
+			amounts[name] = v1alpha1.Amount(strconv.FormatFloat(parsed.AsApproximateFloat64()*factor, 'f', 3, 64))
 		}
 	}
 	return amounts

@@ -26,6 +26,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/cli/internal/documents"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/plan/expand"
 	"github.com/muster-scheduler/muster/pkg/internal/kinds"
+	"github.com/muster-scheduler/muster/pkg/internal/quantity"
 )
 
 const maxFileBytes = 4 << 20
@@ -50,11 +51,7 @@ func (m manifest) String() string { return m.GetKind() + " " + m.GetName() }
 
 func (m manifest) blame(err error) error { return fmt.Errorf("%s: %s: %w", m.source, m, err) }
 
-var (
-	namesMuster = regexp.MustCompile(`"(schedulerName|batchScheduler)"\s*:\s*"` + keys.SchedulerName)
-	// outlandish matches a quantity whose power of ten would take minutes to work out.
-	outlandish = regexp.MustCompile(`"(limits|requests|overhead|quota|limit|lendingLimit)"\s*:\s*\{[^}]*"\s*[-+]?[\d.]+[eE][-+]?\d{3,}\s*"`)
-)
+var namesMuster = regexp.MustCompile(`"(schedulerName|batchScheduler)"\s*:\s*"` + keys.SchedulerName)
 
 // readFiles puts objects that name no namespace in that one. With insist, it refuses those that name another.
 func readFiles(paths []string, stdin io.Reader, namespace string, insist bool) (*files, error) {
@@ -77,8 +74,6 @@ func readFiles(paths []string, stdin io.Reader, namespace string, insist bool) (
 		at := slices.IndexFunc(builtins, func(b builtin) bool { return b.fromFiles && b.kind() == kind })
 		namespaced := kind != queueKind && (at < 0 || builtins[at].namespaced)
 		switch {
-		case outlandish.Match(document.JSON):
-			return nil, m.blame(errors.New("a quantity has a power of ten above 99"))
 		case kind == queueKind:
 			f.queues = append(f.queues, m)
 		case expand.Knows(kind):
@@ -158,6 +153,10 @@ func (m manifest) identify(namespaced bool, namespace string, insist bool) error
 // strictDecode refuses an unknown field, as kubectl apply does.
 func strictDecode(content, into any) error {
 	text, _ := utiljson.Marshal(content) // It was JSON a moment ago.
+	err := quantity.CheckJSON(text, into)
+	if err != nil {
+		return err
+	}
 	unknown, err := strictjson.UnmarshalStrict(text, into)
 	return errors.Join(append(unknown, err)...)
 }

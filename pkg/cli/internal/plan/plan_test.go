@@ -80,13 +80,13 @@ func TestBadFilesAreRefused(t *testing.T) {
 		onePod + "---\n" + onePod:           "document 2: Pod p: it is also in standard input, document 1",
 		strings.Repeat("#", maxFileBytes+1): "larger than the limit of 4 MiB",
 
-		"{apiVersion: v1, kind: Pod}":                                                               "name or generateName is required",
-		"{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: other}}":                        "--namespace is team",
-		"{apiVersion: v1, kind: Pod, metadata: {name: p, labels: {muster.dev/gang-size: 4}}}":       "cannot unmarshal number",
-		"{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {overhead: {cpu: '1e-999999999'}}}": "power of ten",
-		"{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: p}, priority: 1}": `unknown field "priority"`,
-		"{apiVersion: muster.dev/v1alpha1, kind: queue, metadata: {name: p}}":                       "only the kind Queue",
-		"{apiVersion: ray.io/v1, kind: RayJob, metadata: {name: p}, spec: {schedulerName: muster}}": "cannot tell the pods of a RayJob",
+		"{apiVersion: v1, kind: Pod}":                                                                                                  "name or generateName is required",
+		"{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: other}}":                                                           "--namespace is team",
+		"{apiVersion: v1, kind: Pod, metadata: {name: p, labels: {muster.dev/gang-size: 4}}}":                                          "cannot unmarshal number",
+		"{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: p}, spec: {resources: {requests: {storage: '1e-999999999'}}}}": "power of ten",
+		"{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: p}, priority: 1}":                                    `unknown field "priority"`,
+		"{apiVersion: muster.dev/v1alpha1, kind: queue, metadata: {name: p}}":                                                          "only the kind Queue",
+		"{apiVersion: ray.io/v1, kind: RayJob, metadata: {name: p}, spec: {schedulerName: muster}}":                                    "cannot tell the pods of a RayJob",
 	} {
 		_, err := fromText(text)
 		expectError(t, text, err, want)

@@ -19,6 +19,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
+	"github.com/muster-scheduler/muster/pkg/internal/quantity"
 )
 
 // MaxPods is the most pods that one plan may add. maxBytes bounds their size, which a long template multiplies.
@@ -136,6 +137,10 @@ func (c *Creation) times(count int64) iter.Seq[int] {
 type strict[T any] struct{ value T }
 
 func (s *strict[T]) UnmarshalJSON(text []byte) error {
+	err := quantity.CheckJSON(text, &s.value)
+	if err != nil {
+		return err
+	}
 	unknown, err := strictjson.UnmarshalStrict(text, &s.value)
 	return errors.Join(append(unknown, err)...)
 }
@@ -144,7 +149,11 @@ type template = strict[corev1.PodTemplateSpec]
 
 func decode[T any](c *Creation, object *unstructured.Unstructured) (typed T) {
 	text, _ := object.MarshalJSON() // It was JSON a moment ago.
-	c.fail(strictjson.UnmarshalCaseSensitivePreserveInts(text, &typed))
+	err := quantity.CheckJSON(text, &typed)
+	if err == nil {
+		err = strictjson.UnmarshalCaseSensitivePreserveInts(text, &typed)
+	}
+	c.fail(err)
 	return typed
 }
 

@@ -186,6 +186,9 @@ func TestRaysAutoscalerTakesRoomOnTheHead(t *testing.T) {
 func TestBadWorkloadsAreRefused(t *testing.T) {
 	for object, want := range map[string]string{
 		job + "spec: {paralelism: 2, " + never + "}":                                                         `unknown field "spec.paralelism"`,
+		"apiVersion: v1, kind: Pod, spec: {overhead: {cpu: '1e-999999999'}}":                                 "power of ten",
+		job + "spec: {template: {spec: {volumes: [{emptyDir: {sizeLimit: '1e-999999999'}}]}}}":               "power of ten",
+		ray + "spec: {autoscalerOptions: {resources: {limits: {cpu: '1e-999999999'}}}}":                      "power of ten",
 		job + "spec: {parallelism: two}":                                                                     "parallelism",
 		job + "spec: {}":                                                                                     "restartPolicy must be Never or OnFailure",
 		job + "spec: {parallelism: -1, " + never + "}":                                                       "-1 replicas",
