@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/muster-scheduler/muster/pkg/internal/bounded"
 )
 
 var (
@@ -26,12 +28,9 @@ type Line struct {
 
 // Lines reads UTF-8, or UTF-16 with a byte-order mark.
 func Lines(in io.Reader, maxBytes int) ([]Line, error) {
-	data, err := io.ReadAll(io.LimitReader(in, int64(maxBytes)+1))
+	data, err := bounded.ReadAll(in, maxBytes)
 	if err != nil {
 		return nil, err
-	}
-	if len(data) > maxBytes {
-		return nil, fmt.Errorf("larger than the limit of %d MiB", maxBytes>>20)
 	}
 	// Bytes that are not UTF-8 pass, since a tool's output is ASCII whatever the prompt above it is.
 	if data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data); err != nil {

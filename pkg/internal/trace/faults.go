@@ -37,7 +37,7 @@ func LoadFaults(path string) ([]Fault, error) { return load(path, ReadFaults) }
 
 // ReadFaults reads a JSON list of events, in any order, and returns the faults in order of their start. file names it in errors.
 func ReadFaults(file string, in io.Reader) ([]Fault, error) {
-	text, err := readText(file, in)
+	text, err := readText(file, in, textLimits{maxBytes: MaxFileBytes, jsonStart: "["})
 	if err != nil {
 		return nil, err
 	}

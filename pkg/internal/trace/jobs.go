@@ -120,7 +120,7 @@ func LoadJobs(path string, fleet *Fleet) (*Workload, error) {
 
 // ReadJobs reads a jobs table, or the output of Slurm's sacct. file names it in errors. The fleet decides how a job with no pod count is split.
 func ReadJobs(file string, in io.Reader, fleet *Fleet) (*Workload, error) {
-	text, err := readText(file, in)
+	text, err := readText(file, in, textLimits{maxBytes: MaxFileBytes})
 	if err != nil {
 		return nil, err
 	}
@@ -130,6 +130,10 @@ func ReadJobs(file string, in io.Reader, fleet *Fleet) (*Workload, error) {
 			return readSacct(accounting, fleet)
 		}
 		return nil, cmp.Or(unparsableSacct(file, text), err)
+	}
+	err = t.checkCount(MaxJobs)
+	if err != nil {
+		return nil, err
 	}
 	workload := &Workload{Ignored: t.ignored()}
 	reader := jobReader{names: map[string]int{}, sizes: newNodeSizes(fleet), levels: newLevelNames(fleet), products: fleet.Products()}

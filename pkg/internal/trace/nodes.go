@@ -113,7 +113,7 @@ func LoadNodes(path string) (*Fleet, error) {
 
 // ReadNodes reads a nodes table, or the output of `kubectl get nodes -o yaml`. file names it in errors.
 func ReadNodes(file string, in io.Reader) (*Fleet, error) {
-	text, err := readText(file, in)
+	text, err := readText(file, in, textLimits{maxBytes: MaxFileBytes, jsonStart: "{"})
 	if err != nil {
 		return nil, err
 	}

@@ -42,7 +42,7 @@ var tabIndent = regexp.MustCompile(`(?m)^ *\t`)
 // ReadQueues reads YAML documents, each a Queue or a list of them. file names it in errors. Amounts are left for the
 // CRD's own rules to judge.
 func ReadQueues(file string, in io.Reader) ([]Queue, error) {
-	text, err := readText(file, in)
+	text, err := readText(file, in, textLimits{maxBytes: MaxQueuesBytes, jsonStart: "{"})
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,8 @@ const (
 	separators = ",;\t|"
 	// headerWindow is how many lines may hold the header; those above it are a title.
 	headerWindow = 50
+	// readAheadBytes is more than a csv.Reader reads past the end of a row.
+	readAheadBytes = 16 << 10
 )
 
 // field is what a column means, whatever its header calls it.
@@ -55,8 +57,8 @@ func foldHeader(header string) string {
 	return headerSpacing.Replace(strings.TrimPrefix(strings.ToLower(header), keys.Prefix))
 }
 
-func newReader(text string, separator rune) *csv.Reader {
-	reader := csv.NewReader(strings.NewReader(text))
+func newReader(text io.Reader, separator rune) *csv.Reader {
+	reader := csv.NewReader(text)
 	reader.Comma = separator
 	reader.FieldsPerRecord = -1
 	// Trimming would swallow the empty cells between tabs.
@@ -80,7 +82,7 @@ func findHeader(file, text string, s schema) *table {
 		var line string
 		line, rest, _ = strings.Cut(rest, "\n")
 		for _, separator := range separators {
-			cells, err := newReader(line, separator).Read()
+			cells, err := newReader(strings.NewReader(line), separator).Read()
 			if err != nil {
 				continue
 			}
@@ -147,9 +149,19 @@ func (t *table) headerError(column string, err error) error {
 }
 
 func (t *table) quotedRows(yield func(*row) bool) {
-	for reader := newReader(t.body, t.separator); ; {
+	// Quotation marks carry a row over any number of lines, so the limit on lines does not bound it.
+	body := &io.LimitedReader{R: strings.NewReader(t.body)}
+	for reader := newReader(body, t.separator); ; {
+		body.N = MaxLineBytes + readAheadBytes
+		start := reader.InputOffset()
 		cells, err := reader.Read()
 		r := &row{table: t, cells: cells}
+		if body.N == 0 {
+			r.line = t.headerLine + 1 + strings.Count(t.body[:start], "\n")
+			r.failAt("", fmt.Errorf("the row is longer than the limit of %d MiB; is a quotation mark not closed?", MaxLineBytes>>20))
+			yield(r)
+			return
+		}
 		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
 			r.line = t.headerLine + syntax.StartLine
 			r.failAt(t.header(len(cells)), syntax.Err)
@@ -163,6 +175,14 @@ func (t *table) quotedRows(yield func(*row) bool) {
 			return
 		}
 	}
+}
+
+// checkCount refuses a table with too many rows before any takes up memory.
+func (t *table) checkCount(limit int) error {
+	if strings.Count(t.body, "\n") < limit {
+		return nil
+	}
+	return t.each(limit, func(*row) {})
 }
 
 // each visits the rows that are not blank, and stops at the first that fails.

@@ -12,6 +12,10 @@ import (
 // The limits past which a file is refused.
 const (
 	MaxFileBytes = 256 << 20
+	// MaxQueuesBytes is for a queues file. YAML takes many times its size to parse.
+	MaxQueuesBytes = 16 << 20
+	// MaxLineBytes is for a row of a table, and for a line of any file that is not JSON.
+	MaxLineBytes = 1 << 20
 	MaxNodes     = 20_000
 	MaxJobs      = 1_000_000
 	MaxLevels    = 8

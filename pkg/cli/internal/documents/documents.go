@@ -18,6 +18,8 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
+
+	"github.com/muster-scheduler/muster/pkg/internal/bounded"
 )
 
 // Object is a document, or an item of one that is a list.
@@ -52,11 +54,12 @@ func readFile(path string, in io.Reader, maxBytes int) (objects []Object, err er
 		defer file.Close()
 		in = file
 	}
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(in, unicode.BOMOverride(unicode.UTF8.NewDecoder())), int64(maxBytes)+1))
+	text, err := bounded.ReadAll(in, maxBytes)
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), text)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
-	} else if len(text) > maxBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxBytes>>20)
 	}
 	documents, err := split(text)
 	if err != nil {

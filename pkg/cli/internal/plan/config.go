@@ -3,8 +3,6 @@ package plan
 import (
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
 
+	"github.com/muster-scheduler/muster/pkg/internal/bounded"
 	"github.com/muster-scheduler/muster/pkg/internal/profiles"
 	"github.com/muster-scheduler/muster/pkg/internal/survey"
 )
@@ -39,7 +38,7 @@ func (c *cluster) loadConfig(ctx context.Context, path string) (*configuration, 
 	if path == "" {
 		text, config.source, err = c.installedConfig(ctx)
 	} else {
-		text, err = readConfig(path)
+		text, err = bounded.ReadFile(path, maxConfigBytes)
 	}
 	if err != nil {
 		return nil, err
@@ -52,19 +51,6 @@ func (c *cluster) loadConfig(ctx context.Context, path string) (*configuration, 
 		config.Extenders[i] = schedulerconfig.Extender{ManagedResources: extender.ManagedResources}
 	}
 	return config, nil
-}
-
-func readConfig(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
-	if len(text) > maxConfigBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxConfigBytes>>20)
-	}
-	return text, err
 }
 
 func decodeConfig(text []byte) (*schedulerconfig.KubeSchedulerConfiguration, error) {

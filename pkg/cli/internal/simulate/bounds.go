@@ -8,12 +8,13 @@ import (
 	"io"
 	"maps"
 	"math"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/muster-scheduler/muster/pkg/internal/bounded"
 )
 
 const maxBoundsBytes = 1 << 20
@@ -41,17 +42,9 @@ func loadBounds(file string) (bounds, error) {
 	if file == "" {
 		return nil, nil
 	}
-	in, err := os.Open(file)
+	text, err := bounded.ReadFile(file, maxBoundsBytes)
 	if err != nil {
 		return nil, err
-	}
-	defer in.Close()
-	text, err := io.ReadAll(io.LimitReader(in, maxBoundsBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxBoundsBytes {
-		return nil, fmt.Errorf("%s: larger than the limit of %d MiB", file, maxBoundsBytes>>20)
 	}
 	var all bounds
 	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
@@ -92,7 +85,7 @@ func (all *bounds) read(file string, path []string, node *yaml.Node) error {
 		case b.side != floor && b.side != ceiling:
 			return fmt.Errorf("%s: %s has %q, where `min: NUMBER` or `max: NUMBER` belongs", b.source, b.name(), key.Value)
 		case err != nil || math.IsNaN(b.limit):
-			return fmt.Errorf("%s: the %s of %s is %q, and must be a plain number, such as 2.5", b.source, b.side, b.name(), value.Value)
+			return fmt.Errorf("%s: the %s of %s is %.40q, and must be a plain number, such as 2.5", b.source, b.side, b.name(), value.Value)
 		}
 		*all = append(*all, b)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/apis/config"
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/internal/arguments"
+	"github.com/muster-scheduler/muster/pkg/internal/bounded"
 )
 
 const maxConfigBytes = 1 << 20
@@ -31,12 +32,9 @@ func loadConfig(path string) (settings *arguments.Settings, ignored []string, er
 
 // readConfig checks every profile, and returns the settings of muster or of the only one, with the other plugins that it configures.
 func readConfig(in io.Reader) (chosen *arguments.Settings, ignored []string, err error) {
-	text, err := io.ReadAll(io.LimitReader(in, maxConfigBytes+1))
+	text, err := bounded.ReadAll(in, maxConfigBytes)
 	if err != nil {
 		return nil, nil, err
-	}
-	if len(text) > maxConfigBytes {
-		return nil, nil, fmt.Errorf("larger than the limit of %d MiB", maxConfigBytes>>20)
 	}
 	var file configv1.KubeSchedulerConfiguration
 	err = yaml.UnmarshalStrict(text, &file)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"regexp"
 	"strings"
 
@@ -17,7 +16,10 @@ import (
 	"k8s.io/client-go/transport"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
+	"github.com/muster-scheduler/muster/pkg/internal/bounded"
 )
+
+const maxTokenBytes = 1 << 20
 
 // service is as the API server's proxy takes it, after the namespace. A path may follow.
 var service = regexp.MustCompile(`^([a-z0-9-]+)/((?:https:)?[a-z0-9-]+:[a-z0-9-]+)((?:/[\w-]+)*)/?$`)
@@ -54,7 +56,7 @@ func (o *options) connect() (server, error) {
 			return server{}, errors.New("--prometheus must give a URL, such as http://localhost:9090, or a Service as NAMESPACE/NAME:PORT, such as monitoring/prometheus-operated:9090")
 		}
 		if name = u.Redacted(); o.tokenFile != "" {
-			token, err := os.ReadFile(o.tokenFile)
+			token, err := bounded.ReadFile(o.tokenFile, maxTokenBytes)
 			if err != nil {
 				return server{}, fmt.Errorf("--prometheus-token-file: %w", err)
 			}
