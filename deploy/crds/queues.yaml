@@ -51,10 +51,26 @@ spec:
                   maxLength: 253
                 quota:
                   description: >-
-                    What is guaranteed, and lent while unused. Keys are gpu, gpu/<product> or a pod resource such as cpu.
+                    What is guaranteed, and lent while unused. Keys are gpu, gpu/<product> or a pod resource such as cpu or nvidia.com/gpu.
                     Values are quantities, or percentages of the parent's quota.
                   type: object
                   maxProperties: 32
+                  x-kubernetes-validations:
+                    - &names
+                      rule: >-
+                        self.all(r, r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$') &&
+                        !r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'))
+                      message: names must be gpu, gpu/<product>, or a pod resource such as cpu, memory or nvidia.com/gpu
+                      messageExpression: >-
+                        self.filter(r, !r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$') ||
+                        r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-')).map(r, '%s is not the name of a resource: write %s'.format([r,
+                        r.matches('^(requests|limits)[.]') ? 'it without the prefix, as in cpu, gpu or nvidia.com/gpu' :
+                        r.matches('^(?i:gpus?)/') ? 'gpu/<product>' :
+                        r.matches('(?i:gpu)') ? 'gpu' :
+                        'gpu, gpu/<product>, cpu, memory, ephemeral-storage, pods, or a name as pods request it, such as nvidia.com/mig-1g.10gb']))[0]
+                    - &oneTotal
+                      rule: "!('gpu' in self) || !self.exists(r, r.matches('/gpu$|^nvidia[.]com/mig-'))"
+                      message: "gpu includes nvidia.com/gpu, other vendors' GPUs and MIG slices: write either gpu or those names"
                   additionalProperties: &amount
                     x-kubernetes-int-or-string: true
                     maxLength: 24
@@ -67,11 +83,13 @@ spec:
                   description: What is never exceeded, written as quota is.
                   type: object
                   maxProperties: 32
+                  x-kubernetes-validations: [*names]
                   additionalProperties: *amount
                 lendingLimit:
                   description: How much of the quota may be lent. The rest stays ready. A percentage is of this queue's quota. The default is all.
                   type: object
                   maxProperties: 32
+                  x-kubernetes-validations: [*names, *oneTotal]
                   additionalProperties: *amount
                 weight:
                   description: The queue's share of what quotas leave over, from 1 to 1000000. The default is 1.
@@ -113,7 +131,13 @@ spec:
                   properties:
                     matchLabels:
                       type: object
-                      additionalProperties: {type: string}
+                      maxProperties: 64
+                      x-kubernetes-validations:
+                        - rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                          message: each key must be that of a label, such as team or example.com/team
+                      additionalProperties: &labelValue
+                        type: string
+                        pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'
                     matchExpressions:
                       type: array
                       maxItems: 64
@@ -124,9 +148,14 @@ spec:
                           - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                             message: In and NotIn need values, and Exists and DoesNotExist take none
                         properties:
-                          key: {type: string}
+                          key:
+                            type: string
+                            maxLength: 317
+                            x-kubernetes-validations:
+                              - rule: "!format.qualifiedName().validate(self).hasValue()"
+                                message: must be the key of a label, such as team or example.com/team
                           operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
-                          values: {type: array, items: {type: string}}
+                          values: {type: array, items: *labelValue}
             status:
               description: The figures include those of the queues below.
               type: object

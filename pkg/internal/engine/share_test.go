@@ -138,14 +138,14 @@ func TestRecentUseOrdersEqualBorrowersAndOutlivesARestart(t *testing.T) {
 
 func TestFaultyQueuesHarmNobody(t *testing.T) {
 	for spec, want := range map[string]string{
-		"parent: nobody":             "MissingParent",
-		"parent: loop":               "ParentCycle",
-		"quota: {gpus: 1}":           "InvalidSpec",
-		"quota: {nvidia.com/gpu: 1}": "InvalidSpec",
-		"quota: {gpu: 1000}":         "QuotaTooLarge",
-		"quota: {gpu/h100: 32}":      "QuotaTooLarge",
-		"weight: 0":                  "InvalidWeight",
-		"weight: 1000000000":         "InvalidWeight",
+		"parent: nobody":            "MissingParent",
+		"parent: loop":              "ParentCycle",
+		"quota: {disk: 1}":          "InvalidSpec",
+		"quota: {gpu: 1e999999999}": "InvalidSpec",
+		"quota: {gpu: 1000}":        "QuotaTooLarge",
+		"quota: {gpu/h100: 32}":     "QuotaTooLarge",
+		"weight: 0":                 "InvalidWeight",
+		"weight: 1000000000":        "InvalidWeight",
 	} {
 		t.Run(spec, func(t *testing.T) {
 			w := teams(t, 4, "fine: quota: {gpu: 8}", "loop: parent: odd", "odd: "+spec)

@@ -6,11 +6,11 @@ import (
 
 	"github.com/fvbommel/sortorder"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/quantity"
 	"github.com/muster-scheduler/muster/pkg/internal/share"
 )
 
@@ -115,7 +115,7 @@ func (t *tree) declaration(name share.Name) Queue {
 		q.State, q.Message, q.Quota, q.Entitlement = Missing, "pods name it, and it does not exist", 0, 0
 		return q
 	}
-	q.Limit, q.Weight = object.Spec.Limit[v1alpha1.Resource(share.GPU)], ptr.Deref(object.Spec.Weight, 1)
+	q.Limit, q.Weight = share.GPULimit(object), ptr.Deref(object.Spec.Weight, 1)
 	if valid := meta.FindStatusCondition(object.Status.Conditions, v1alpha1.QueueValid); valid != nil {
 		status := &object.Status
 		q.State, q.Message, q.WaitingGangs = QueueState(valid.Reason), valid.Message, new(status.WaitingGangs)
@@ -125,9 +125,9 @@ func (t *tree) declaration(name share.Name) Queue {
 }
 
 func figure(amounts map[v1alpha1.Resource]v1alpha1.Amount) GPUs {
-	quantity, err := resource.ParseQuantity(string(amounts[v1alpha1.Resource(share.GPU)]))
-	if err != nil || quantity.Sign() < 0 {
+	amount, err := quantity.Parse(string(amounts[v1alpha1.Resource(share.GPU)]))
+	if err != nil || amount.Sign() < 0 {
 		return Unknown
 	}
-	return GPUs(quantity.MilliValue())
+	return GPUs(amount.MilliValue())
 }

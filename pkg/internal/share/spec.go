@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/quantity"
 )
 
 // Limits on the tree. A queue past one takes no work, and its status says so.
@@ -88,7 +88,9 @@ func Read(queue *v1alpha1.Queue) Spec {
 		s.fault = &Fault{Reason: "InvalidWeight", Message: fmt.Sprintf("weight is %d and must be from 1 to %d, so 1 is used", s.weight, MaxWeight)}
 		s.weight = 1
 	}
-	s.quota, s.limit, s.lending = s.bounds("quota", in.Quota), s.bounds("limit", in.Limit), s.bounds("lendingLimit", in.LendingLimit)
+	s.quota = foldGPUs(s.bounds("quota", in.Quota))
+	s.limit = foldLimits(s.bounds("limit", in.Limit))
+	s.lending = foldGPUs(s.bounds("lendingLimit", in.LendingLimit))
 	if in.NamespaceSelector != nil {
 		var err error
 		if s.namespaces, err = metav1.LabelSelectorAsSelector(in.NamespaceSelector); err != nil {
@@ -104,27 +106,29 @@ func (s *Spec) Invalid() *Fault { return s.fault }
 // Reject closes a queue whose spec cannot be read.
 func (s *Spec) Reject(err error) { s.fault = &Fault{"InvalidSpec", err.Error(), true} }
 
+// bounds reads one field. GPUs are in thousandths, whatever their name.
 func (s *Spec) bounds(field string, amounts map[v1alpha1.Resource]v1alpha1.Amount) map[Resource]bound {
 	bounds := map[Resource]bound{}
 	for _, key := range slices.Sorted(maps.Keys(amounts)) {
-		name, text := Resource(key), string(amounts[key])
-		if !name.counted() {
-			s.Reject(fmt.Errorf("%s names %q; use gpu, gpu/<product>, or a pod resource such as cpu", field, name))
+		name := Resource(key).corrected()
+		if !name.countable() {
+			s.Reject(name.unknown(field))
+			continue
+		}
+		_, alsoSpelledRight := amounts[v1alpha1.Resource(name)]
+		if name != Resource(key) && alsoSpelledRight {
+			continue
 		}
 		if product, is := name.Product(); is {
 			name = OfProduct(currency.ProductOf(string(product)))
 		}
-		var b bound
-		var err error
-		if number, isPercent := strings.CutSuffix(text, "%"); isPercent {
-			b.percent, err = strconv.ParseFloat(number, 64)
-		} else if quantity, e := resource.ParseQuantity(text); e != nil {
-			err = e
-		} else if b.amount = maxAmount; quantity.Cmp(*resource.NewScaledQuantity(maxAmount, name.scale())) < 0 {
-			b.amount = quantity.ScaledValue(name.scale())
+		unit := name.scale()
+		if name.worth() > 0 {
+			unit = resource.Milli
 		}
-		if err != nil || b.amount < 0 || !(b.percent >= 0 && b.percent <= 100) {
-			s.Reject(fmt.Errorf("%s of %s is %q, which is no quantity or percentage", field, name, text))
+		b, err := parseBound(string(amounts[key]), unit)
+		if err != nil {
+			s.Reject(fmt.Errorf("%s of %.80s: %w", field, key, err))
 			continue
 		}
 		bounds[name] = b
@@ -132,15 +136,22 @@ func (s *Spec) bounds(field string, amounts map[v1alpha1.Resource]v1alpha1.Amoun
 	return bounds
 }
 
-// counted is false for a name that no pod would ever be charged under, such as "gpus" or "nvidia.com/gpu".
-func (r Resource) counted() bool {
-	name := corev1.ResourceName(r)
-	switch {
-	case r.IsGPU():
-		return true
-	case strings.Contains(string(r), "/"):
-		return currency.Rates{}.Tariff(nil, nil).Rate(name) == 0
+func parseBound(text string, unit resource.Scale) (bound, error) {
+	err := quantity.Check(text)
+	if err != nil {
+		return bound{}, err
 	}
-	return strings.HasPrefix(string(r), corev1.ResourceHugePagesPrefix) ||
-		slices.Contains([]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage, corev1.ResourcePods}, name)
+	number, isPercent := strings.CutSuffix(text, "%")
+	if isPercent {
+		percent, err := strconv.ParseFloat(number, 64)
+		if err == nil && percent >= 0 && percent <= 100 {
+			return bound{percent: percent}, nil
+		}
+	} else {
+		amount, err := quantity.Parse(text)
+		if err == nil && amount.Sign() >= 0 {
+			return bound{amount: quantity.Clamp(amount, unit, maxAmount)}, nil
+		}
+	}
+	return bound{}, fmt.Errorf("%q is no quantity or percentage", text)
 }

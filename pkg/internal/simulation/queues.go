@@ -35,6 +35,10 @@ func declare(scenario Scenario) (specs []share.Spec, err error) {
 	declared := sets.New[string](keys.DefaultQueue)
 	for _, queue := range scenario.Queues {
 		object := &v1alpha1.Queue{ObjectMeta: metav1.ObjectMeta{Name: queue.Name}, Spec: queue.Spec}
+		err = share.CheckNames(&queue.Spec)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", queue.Source, err)
+		}
 		if fault := new(share.Read(object)).Invalid(); fault != nil && fault.Closed {
 			return nil, fmt.Errorf("%s: %s", queue.Source, fault.Message)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/currency"
+	quantities "github.com/muster-scheduler/muster/pkg/internal/quantity"
 	"github.com/muster-scheduler/muster/pkg/internal/share"
 )
 
@@ -20,11 +21,19 @@ const gpu = v1alpha1.Resource(share.GPU)
 // boundless is above any cluster's memory in bytes. Larger amounts stand for no bound, and the CRD lacks their suffix.
 var boundless = resource.MustParse("100Pi")
 
+// maxSlices keeps the worth of slices of GPUs, in thousandths, from overflowing.
+const maxSlices = 1 << 40
+
 // quantity is an amount as it is read. Its error quotes the text, which that of a resource.Quantity does not.
 type quantity struct{ resource.Quantity }
 
 func (q *quantity) UnmarshalJSON(text []byte) error {
-	if q.Quantity.UnmarshalJSON(text) != nil {
+	err := quantities.Check(strings.Trim(string(text), `"`))
+	if err != nil {
+		return err
+	}
+	err = q.Quantity.UnmarshalJSON(text)
+	if err != nil {
 		return fmt.Errorf("%.63s is not an amount, such as 8, 500m or 64Gi", text)
 	}
 	return nil
@@ -68,17 +77,17 @@ func (c *conversion) exchange(o *object, name corev1.ResourceName, amount resour
 		c.fail(o, "%s is %s, and must not be negative", name, &amount)
 	}
 	class, isClass := strings.CutPrefix(string(name), "deviceclass/")
-	probe := share.Read(&v1alpha1.Queue{Spec: v1alpha1.QueueSpec{Quota: map[v1alpha1.Resource]v1alpha1.Amount{v1alpha1.Resource(name): "1"}}})
+	nameErr := share.CheckNames(&v1alpha1.QueueSpec{Quota: map[v1alpha1.Resource]v1alpha1.Amount{v1alpha1.Resource(name): "1"}})
 	switch rate := (currency.Rates{}).Tariff(nil, nil).Rate(name); {
 	case rate == currency.Whole || isClass && (currency.Rates{}).Counts(class):
 		return gpu, amount
 	case rate > 0:
 		c.lose(o, "a separate bound on %s; each counts as %g of a gpu", name, float64(rate)/float64(currency.Whole))
-		return gpu, *resource.NewMilliQuantity(amount.Value()*int64(rate), resource.DecimalSI)
+		return gpu, *resource.NewMilliQuantity(quantities.Clamp(amount, 0, maxSlices)*int64(rate), resource.DecimalSI)
 	case strings.HasPrefix(string(name), "volcano.sh/") || strings.Contains(string(name), "deviceclass/"):
 		c.lose(o, "%s; shares and claims of GPUs count toward gpu", name)
-	case probe.Invalid() != nil:
-		c.lose(o, "%q, which is no resource that pods request", name)
+	case nameErr != nil:
+		c.lose(o, "%q, which is no resource that pods request; check its spelling", name)
 	default:
 		if strings.Contains(string(name), "gpu") {
 			c.lose(o, "%s is no GPU that Muster knows, so it is counted by that name and not as gpu; check its spelling", name)

@@ -177,7 +177,7 @@ func TestAVictimsReplacementKeepsItsPlaceInLine(t *testing.T) {
 
 func TestAChangeThatBreaksAQueueFails(t *testing.T) {
 	s := newScene(t, 1, queueText("lab", "quota: {gpu: 8}"))
-	if answer, page := s.answer(queueText("lab", "quota: {gpus: 8}")); answer.status() != statusFails {
+	if answer, page := s.answer(queueText("lab", "parent: nobody")); answer.status() != statusFails {
 		t.Error(page)
 	}
 }
