@@ -172,7 +172,13 @@ func (e *Engine) decide(g *gang) (assignments []planner.Assignment, guest bool, 
 			return assignments, true, nil
 		}
 	}
-	if !e.claimRoom(g, v) {
+	assignments = e.overtake(g, v)
+	if assignments != nil {
+		e.replanSoon(0)
+		return assignments, false, nil
+	}
+	claimed := g.claim != nil || e.claimRoom(g, v)
+	if !claimed {
 		return nil, false, v
 	}
 	if len(yielding) > 0 {
@@ -234,6 +240,10 @@ func (e *Engine) heed(g *gang, v *verdict) {
 	}
 	e.noteOwed(g, v)
 	e.noteBlocked(g, v)
+	if v.reason == reasons.Unschedulable {
+		_, holdsOutUntil := e.holdOut(g, g.demand)
+		e.line.resumeBy(holdsOutUntil)
+	}
 	e.line.resumeBy(v.retryAt)
 }
 
@@ -242,7 +252,7 @@ func (e *Engine) inform(g *gang, v *verdict) {
 	if g.turn.surplus {
 		subject += " has its minimum, and to grow it"
 	}
-	e.refuse(g, v.reason, subject+" "+v.Detail+g.lateNote()+e.outlook(g, v.reason))
+	e.refuse(g, v.reason, subject+" "+v.Detail+e.holdOutNote(g, v.reason)+g.lateNote()+e.outlook(g, v.reason))
 }
 
 func (e *Engine) turnAway(g *gang, v *verdict, effort int) {
@@ -269,7 +279,7 @@ func (e *Engine) place(g *gang, assignments []planner.Assignment, guest bool) {
 	if g.stride *= 2; g.stride >= len(g.candidates) {
 		g.stride = 0
 	}
-	g.progress, g.blocked, g.owedSince = e.now, "", time.Time{}
+	g.progress, g.blocked, g.owedSince, g.reservedSince = e.now, "", time.Time{}, time.Time{}
 	if g.lane.head == g || g.lane.waiting[0] == g && !g.returned() {
 		g.lane.movedAt = e.now
 	}

@@ -57,6 +57,7 @@ func (e *Engine) unbook(p *pod) {
 		return
 	}
 	e.shiftLoad(p, (*cluster.Cluster).Refund)
+	e.capacity.podsChanged(p.node)
 	leave(e.podsOn, p.node, p)
 	if p.isPlaceholder() {
 		e.heldNodes.count(p.node, false, -1)
@@ -115,46 +116,6 @@ func (e *Engine) payer(p *pod) share.Name {
 	return p.bill.queue
 }
 
-// account says which holders of a claim pay for it, in equal parts: those that are billed at all, or if
-// any of them cannot be evicted, only those. Then what cannot be taken back counts as that in full.
-type account struct {
-	payers int
-	pinned bool
-	// first also pays what does not divide.
-	first *pod
-}
-
-func (a *account) charges(p *pod) bool { return p.bill.queue != "" && p.bill.pinned == a.pinned }
-
-func (e *Engine) apportion(c *deviceClaim) {
-	c.account = account{}
-	for p := range c.holders {
-		c.pinned = c.pinned || p.bill.pinned
-	}
-	for p := range c.holders {
-		if c.charges(p) {
-			if c.payers++; c.first == nil || p.UID < c.first.UID {
-				c.first = p
-			}
-		}
-	}
-	for p := range c.holders {
-		e.reprice(p)
-	}
-}
-
-// paidFor reports whether a pod that is to stay pays for the claim on those terms. The claim may be nil.
-func (c *deviceClaim) paidFor(terms bill) bool {
-	if c != nil {
-		for p := range c.holders {
-			if p.bill.queue == terms.queue && !p.bill.leaving && (p.bill.pinned || !terms.pinned) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // reprice enters a pod again, after a change in what its node or its devices are worth.
 func (e *Engine) reprice(p *pod) {
 	if p.bill.queue != "" && !maps.Equal(p.cost, e.costOf(p)) {
@@ -188,6 +149,7 @@ func (e *Engine) relief(p *pod) share.Amounts {
 
 func (e *Engine) enter(p *pod, b bill) {
 	e.post(p, -1)
+	e.capacity.podsChanged(p.node)
 	if p.bill, p.cost = b, nil; b.queue != "" {
 		p.cost = e.costOf(p)
 	}

@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"slices"
+	"time"
+
 	"k8s.io/apimachinery/pkg/labels"
 )
 
@@ -63,4 +66,44 @@ func (e *Engine) budgetsAllow(pods []*pod) bool {
 		}
 	}
 	return true
+}
+
+// shieldedByBudget returns the first of the evictions that a disruption budget no longer allows, or nil.
+// Other pods under that budget may have failed while these had notice.
+func (e *Engine) shieldedByBudget(evictions []*eviction) *eviction {
+	if len(e.budgets) == 0 {
+		return nil
+	}
+	spent := map[*budget]int{}
+	for _, ev := range evictions {
+		if e.outlastsBudgets(ev) {
+			continue
+		}
+		for _, p := range ev.pods {
+			// A pod that has stopped serving in order to save is already missing from the budget's count.
+			if p.state != bound || p.readyWhenChosen && p.ready.IsZero() {
+				continue
+			}
+			for _, b := range e.budgetsOf(p) {
+				spent[b]++
+				if spent[b] > b.allowed {
+					return ev
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// outlastsBudgets reports whether the eviction goes ahead whatever the budgets say: for quota that is overdue,
+// or because the gang has begun to exit, and what is left of it serves nobody.
+func (e *Engine) outlastsBudgets(ev *eviction) bool {
+	if ev.pastBudgets || ev.whole && slices.ContainsFunc(ev.pods, func(p *pod) bool { return !p.holdsNode() }) {
+		return true
+	}
+	if !ev.byQuota {
+		return false
+	}
+	due := e.dueAt(ev.claimant)
+	return !due.IsZero() && !due.Truncate(time.Second).After(e.now) // As the notice's deadline is.
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
-	"github.com/muster-scheduler/muster/pkg/internal/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/planner"
 	"github.com/muster-scheduler/muster/pkg/internal/share"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
@@ -34,6 +32,9 @@ type claimant struct {
 	owedSince time.Time
 	// cutIn is set once that time has run out and the gang has gone ahead of other claims.
 	cutIn bool
+	// overtaking is set while the gang looks at the room of lower priorities' claims, and overtookAt is when it last took any.
+	overtaking bool
+	overtookAt time.Time
 }
 
 func (c *claim) begun() bool {
@@ -48,9 +49,7 @@ func (e *Engine) noteOwed(g *gang, v *verdict) {
 	if g.owedSince.IsZero() {
 		g.owedSince = e.now
 	}
-	if v.shielded || len(e.departing) > 0 {
-		e.line.resumeBy(e.ahead(e.dueAt(g)))
-	}
+	e.line.resumeBy(e.ahead(e.dueAt(g)))
 }
 
 // dueAt is when a gang that is within its quota must have it back.
@@ -69,10 +68,13 @@ func (e *Engine) urgent(g *gang) bool {
 
 // claimStands reports whether waiting for the claimed room still makes sense.
 func (e *Engine) claimStands(g *gang) bool {
+	droppedOthers := e.cutIn(g)
+	return !droppedOthers && e.claimFits(g)
+}
+
+// claimFits reports whether the gang could start in its claimed room once the pods that are leaving have gone. Its own holds must be lifted.
+func (e *Engine) claimFits(g *gang) bool {
 	d := g.claim.demand
-	if e.cutIn(g) {
-		return false
-	}
 	leaving := e.leavingPods(g)
 	later := e.verifyLocally(g.claim, leaving)
 	if later == nil {
@@ -118,6 +120,21 @@ func (e *Engine) cutIn(g *gang) (dropped bool) {
 
 // claimRoom looks for victims, and reports whether the gang now has a claim. If not, it may add to the verdict.
 func (e *Engine) claimRoom(g *gang, v *verdict) bool {
+	if !e.mayEvict(g, v) {
+		return false
+	}
+	if v.owed {
+		e.noteOwed(g, v)
+		e.cutIn(g)
+	}
+	claimed := e.makeClaim(g, v)
+	if !claimed && v.owed && v.reason == reasons.Unschedulable {
+		v.Detail += e.fragmentsNote(g)
+	}
+	return claimed
+}
+
+func (e *Engine) mayEvict(g *gang, v *verdict) bool {
 	if !g.possible || e.options.Quotaless || slices.ContainsFunc(g.candidates, func(p *pod) bool { return p.Polite }) {
 		return false
 	}
@@ -125,10 +142,10 @@ func (e *Engine) claimRoom(g *gang, v *verdict) bool {
 		v.forbid(ban)
 		return false
 	}
-	if v.owed {
-		e.noteOwed(g, v)
-		e.cutIn(g)
-	}
+	return true
+}
+
+func (e *Engine) makeClaim(g *gang, v *verdict) bool {
 	d, found, p := e.findVictims(g, v)
 	if found == nil {
 		return false
@@ -158,96 +175,6 @@ func (e *Engine) claimRoom(g *gang, v *verdict) bool {
 	}
 	e.roomGrew() // What the victims leave over may be within reach of a gang that has just been spared its turn.
 	return true
-}
-
-// findVictims asks for as much surplus as the queue is entitled to, and then for less.
-func (e *Engine) findVictims(g *gang, v *verdict) (*demand, *planner.Eviction, *pool) {
-	stride := 1
-	if g.turn.surplus {
-		if stride = min(e.headroom(g), len(g.candidates)); stride < 1 {
-			stride = len(g.candidates)
-		}
-	}
-	// The nodes that are its last choice are so here too.
-	avoidances := []sets.Set[types.NodeName]{nil}
-	if avoided := e.avoided(g); len(avoided) > 0 {
-		avoidances = []sets.Set[types.NodeName]{avoided, nil}
-	}
-	for ; stride > 0; stride /= 2 {
-		d := g.demand
-		if g.turn.surplus {
-			d = e.ask(g, g.candidates, stride)
-		}
-		for _, purpose := range e.purposes(g, v) {
-			for _, d := range e.byProduct(g, d) {
-				for _, avoided := range avoidances {
-					if d, found, p := e.preempt(g, d, purpose, v, avoided); found != nil {
-						return d, found, p
-					}
-				}
-			}
-		}
-	}
-	if v.shielded {
-		v.Detail += "; a disruption budget or minRuntime protects work that it could evict"
-	}
-	return nil, nil, nil
-}
-
-// preempt finds victims for one demand. If the room that they leave costs more than was quoted, the
-// claimant's right to it is weighed again at that cost.
-func (e *Engine) preempt(g *gang, d *demand, why purpose, v *verdict, avoided sets.Set[types.NodeName]) (*demand, *planner.Eviction, *pool) {
-	for range 2 {
-		p := e.newPool(g, d, why, e.rights(g, d))
-		if p == nil || why == reclaim && p.onlyShares() && e.bides(g, v) {
-			break
-		}
-		var found *planner.Eviction
-		if leaving := e.leavingPods(g); p.anyHope(d, leaving) {
-			request := e.request(g, d)
-			if e.horizon(g) > 0 {
-				request = request.Avoiding(e.tooLate(g))
-			}
-			if len(avoided) > 0 {
-				request = request.Avoiding(func(node *cluster.Node) bool { return avoided.Has(node.Name) })
-			}
-			found = planner.Preempt(e.cluster, e.rules, request, leaving, p, planner.Quick)
-		}
-		v.shielded, v.retryAt = v.shielded || p.shielded, earliest(v.retryAt, p.retryAt)
-		if found == nil || why == consolidate && !p.rehouse(found) {
-			break
-		}
-		cost := e.actual(g, d, found.Assignments)
-		if cost[share.GPU] <= d.cost[share.GPU] {
-			return d, found, p
-		}
-		dearer := *d
-		dearer.cost, d = cost, &dearer
-	}
-	return nil, nil, nil
-}
-
-// byProduct returns the demand, and then the same on each product whose limit evictions could make room under.
-func (e *Engine) byProduct(g *gang, d *demand) []*demand {
-	demands := []*demand{d}
-	for _, product := range e.tree.Spent(e.asking(g, d.cost)) {
-		tied := *d
-		tied.product, tied.cost = product, maps.Clone(d.cost)
-		tied.cost[share.OfProduct(product)] = d.cost[share.GPU]
-		demands = append(demands, &tied)
-	}
-	return demands
-}
-
-func (e *Engine) purposes(g *gang, v *verdict) []purpose {
-	purposes := []purpose{reclaim}
-	if v.owed && e.urgent(g) {
-		purposes = append(purposes, insist)
-	}
-	if e.options.Consolidate && v.reason == reasons.Unschedulable && !g.turn.surplus {
-		purposes = append(purposes, consolidate)
-	}
-	return purposes
 }
 
 func (e *Engine) awaitVictims(g *gang) *verdict {

@@ -34,7 +34,7 @@ type Profile struct {
 	RepairTimeout time.Duration
 	// HoldRoomFor is how long after a gang's last start room is held for the pods that it is to create.
 	HoldRoomFor time.Duration
-	// HoldOut is how long a gang that would fill a leaf waits for one. Smaller gangs wait longer.
+	// HoldOut is the longest that a gang waits for room under one leaf, where it would fit scattered.
 	HoldOut time.Duration
 	// ReadyTimeout is how long a member's containers may fail to run, unless its gang says otherwise. 0 is for ever.
 	ReadyTimeout time.Duration
@@ -48,7 +48,7 @@ type Options struct {
 	EvictionsPerMinute int
 	// DryRun says what would be evicted for a gang, and evicts nothing for it.
 	DryRun bool
-	// Consolidate moves running work to join fragments of free room.
+	// Consolidate moves any work to join fragments of free room, for any gang and at once.
 	Consolidate bool
 	// Quotaless leaves quota to whoever admits the pods: there are no queues, and nothing is evicted to make room.
 	Quotaless bool
@@ -134,6 +134,7 @@ type Engine struct {
 	mix       packing.Mix
 
 	tree       *share.Tree
+	capacity   sharedCapacity
 	namespaces map[string]labels.Set
 	budgets    map[string]map[string]*budget
 
@@ -201,6 +202,7 @@ func New(profiles map[workload.Profile]Profile, options Options, rules planner.R
 		catalog: gpu.NewCatalog(options.Features, options.Rates), restocks: 1, hearing: 1,
 		outages:          nodehealth.NewOutages(options.NodeLostAfter),
 		failures:         nodehealth.NewFailures(),
+		capacity:         newSharedCapacity(),
 		evictionRate:     evictionRate{perMinute: float64(options.EvictionsPerMinute)},
 		others:           otherSchedulers{gpuPods: sets.New[types.UID](), nominations: map[types.UID]*nomination{}},
 		reallocated:      sets.New[types.NodeName](),
@@ -317,13 +319,15 @@ func (e *Engine) Step(now time.Time, events ...Event) (actions []Action, wake ti
 	if len(e.ailing) > 0 { // Otherwise staleness only changes what is preferred.
 		wake = earliest(wake, e.staleAt)
 	}
-	if len(e.touched)+len(e.stirred) > 0 || e.triageDue {
+	if len(e.touched)+len(e.stirred)+len(e.capacity.stale) > 0 || e.triageDue {
 		wake = now
 	}
 	return e.actions, wake
 }
 
 func (e *Engine) reviewTouched() {
+	e.recountCapacity()
+	defer e.recountCapacity()
 	// A review may touch other gangs.
 	for e.tellUsers(); len(e.touched) > 0; e.tellUsers() {
 		touched := e.touched

@@ -27,6 +27,8 @@ type NodeSet struct {
 	Labels      fabric.Labels
 	Allocatable capacity.Resources
 	Readiness   nodehealth.Readiness
+	// Cordoned is set for a node that Kubernetes or an autoscaler keeps new pods off.
+	Cordoned    bool
 	Maintenance maintenance.Window
 	// MaintenanceFault says why the window that the node declares cannot be read.
 	MaintenanceFault string
@@ -35,7 +37,7 @@ type NodeSet struct {
 // ReadNode returns the news of an object.
 func ReadNode(node *corev1.Node) NodeSet {
 	news := NodeSet{Name: types.NodeName(node.Name), Labels: node.Labels, Allocatable: capacity.FromList(node.Status.Allocatable)}
-	news.Readiness = nodehealth.ReadReadiness(node)
+	news.Readiness, news.Cordoned = nodehealth.ReadReadiness(node), nodehealth.Cordoned(node)
 	var err error
 	if news.Maintenance, err = maintenance.Read(node.Annotations); err != nil {
 		news.MaintenanceFault = err.Error()
@@ -144,7 +146,7 @@ type RulesChanged struct{}
 // QueueSet adds or replaces a queue.
 type QueueSet struct{ Spec share.Spec }
 
-// QueueGone removes a queue. Its running work is left alone.
+// QueueGone removes a queue. Its running work then counts as borrowed.
 type QueueGone struct{ Name share.Name }
 
 // NamespaceSet gives a namespace's labels. They are nil once it is gone.

@@ -28,6 +28,9 @@ type eviction struct {
 	move *move
 	// by is the deadline of the notice, or zero if there is none.
 	by time.Time
+	// byQuota is set if the claimant takes its own quota back. Disruption budgets then hold only until its reclaimWithin has passed.
+	// pastBudgets is set if they no longer held when the pods were chosen.
+	byQuota, pastBudgets bool
 	// latest, if set, cuts the notice short.
 	latest time.Time
 	// startBackOff is set if the pods go because they failed to start.
@@ -50,7 +53,8 @@ func (e *Engine) doom(ev *eviction, claimant *gang) {
 	if timeout := ev.gang.spec.CheckpointTimeout.Duration; timeout > 0 {
 		ev.by = e.now.Add(timeout + time.Second - 1).Truncate(time.Second) // A pod's status keeps whole seconds.
 		ev.by = earliest(ev.by, ev.latest.Truncate(time.Second))
-		if claimant != nil && ev.gang.queue != claimant.queue {
+		// A gang that is moved may be within its own quota, and is moved because it can save its work.
+		if claimant != nil && ev.gang.queue != claimant.queue && ev.move == nil {
 			due := earliest(e.dueAt(claimant), e.now.Add(e.tree.Leaf(claimant.queue).ReclaimWithin))
 			ev.by = earliest(ev.by, due.Truncate(time.Second))
 		}
@@ -65,6 +69,9 @@ func (e *Engine) doom(ev *eviction, claimant *gang) {
 	for _, p := range ev.pods {
 		if ev.by.After(e.now) && !p.notice.Equal(ev.by) {
 			p.notice, told = ev.by, append(told, actualPods([]*pod{p})...)
+		}
+		if p.doom == nil {
+			p.readyWhenChosen = !p.ready.IsZero()
 		}
 		p.doom = ev
 		delete(e.orphans, p)
@@ -117,7 +124,7 @@ func (e *Engine) guardMinimum(g *gang) {
 // evictDue evicts each gang that has answered or run out of time. Those that take no notice wait
 // for the others: they lose nothing by it, and the claim may yet be withdrawn. It returns the next deadline.
 func (e *Engine) evictDue() (next time.Time) {
-	for _, g := range e.claimants {
+	for _, g := range slices.Clone(e.claimants) {
 		var saving bool
 		var due []*eviction
 		for _, ev := range g.claim.evictions {
@@ -132,20 +139,42 @@ func (e *Engine) evictDue() (next time.Time) {
 		if saving {
 			due = slices.DeleteFunc(due, func(ev *eviction) bool { return ev.by.IsZero() })
 		}
+		if shielded := e.shieldedByBudget(due); shielded != nil {
+			e.dropClaim(g)
+			e.withdrawNotice(shielded.pods)
+			continue
+		}
 		e.evict(due...)
 	}
-	e.releases = slices.DeleteFunc(e.releases, func(ev *eviction) bool {
-		if ev.saving(e.now) {
+	for _, ev := range slices.Clone(e.releases) {
+		switch {
+		case ev.saving(e.now):
 			next = earliest(next, ev.by)
-			return false
+		case e.shieldedByBudget([]*eviction{ev}) != nil:
+			e.dropRelease(ev)
+			e.withdrawNotice(ev.pods)
+		default:
+			e.releases = slices.DeleteFunc(e.releases, func(other *eviction) bool { return other == ev })
+			if ev.reason == reasons.Drained {
+				e.relocate(ev)
+			}
+			e.evict(ev)
 		}
-		if ev.reason == reasons.Drained {
-			e.relocate(ev)
-		}
-		e.evict(ev)
-		return true
-	})
+	}
 	return next
+}
+
+// withdrawNotice is for pods that are part of no eviction any more.
+func (e *Engine) withdrawNotice(pods []*pod) {
+	told := slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return p.state != bound || p.notice.IsZero() })
+	for _, p := range told {
+		p.notice, p.answered = time.Time{}, false
+		delete(e.orphans, p)
+		e.touch(p.gang)
+	}
+	if len(told) > 0 {
+		e.actions = append(e.actions, Withdraw{actualPods(told)})
+	}
 }
 
 // releaseOf returns the gang's eviction that has no claimant, or nil.
@@ -218,11 +247,7 @@ func (e *Engine) settleOrphans() {
 			e.evict(&eviction{gang: g, pods: pods, reason: reasons.GangIncomplete, message: g.id.String() + " is released: the rest of it has been evicted"})
 			continue
 		}
-		for _, p := range pods {
-			p.notice, p.answered = time.Time{}, false
-		}
-		e.actions = append(e.actions, Withdraw{actualPods(pods)})
-		e.touch(g)
+		e.withdrawNotice(pods)
 	}
 }
 

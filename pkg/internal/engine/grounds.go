@@ -20,43 +20,61 @@ const (
 	asGuest
 	asIdle
 	byShare
+	// asCPUWork is for work without GPUs that keeps guaranteed ones idle.
+	asCPUWork
 	byPriority
 	// toMove also covers a forecast, which needs no ground.
 	toMove
 )
 
+// groundFor returns the claimant's ground to evict the gang, with no other room found for it.
 func (p *pool) groundFor(g *gang, s *source) ground {
-	own := g.queue == p.claimant.queue
 	switch {
+	case p.purpose == forecast && g.tenure.serves && !g.outstayed(p.now):
+		return noGround // It will not end, so no reservation may wait for it.
 	case p.purpose == forecast:
 		return toMove
-	case g.spec.Preemptible == workload.Never:
+	case g.spec.Preemptible == workload.Never && !p.forfeits(g, s):
 		return noGround
-	case p.purpose == consolidate:
-		// Without a controller, a pod that is deleted does not come back.
-		if g.holders[0].Owner.UID == "" || own && g.tenure.priority > p.priority || !p.hasElsewhere(g) {
-			return noGround
-		}
-		return toMove
+	case s.cpuRight != nil && g.tenure.cpuOnGPUNode:
+		return asCPUWork
 	case s.right != nil && !g.tenure.elastic && !s.right.ByQuota && g.tenure.gpus > s.limit:
 		return noGround // Take would refuse it, at far more cost.
 	case s.right != nil:
 		return byShare
-	case own && g.tenure.priority < p.priority:
+	case g.queue == p.claimant.queue && g.tenure.priority < p.priority:
 		return byPriority
 	}
 	return noGround
 }
 
-func (p *pool) takesIdle(g *gang) bool { return g.idle && p.wantsGPUs && p.purpose < consolidate }
+// forfeits reports whether a gang that is not preemptible has lost that protection, with the queue whose quota gave it.
+// It keeps it until another queue's quota is overdue, since a queue may be deleted only to be created again.
+func (p *pool) forfeits(g *gang, s *source) bool {
+	return p.overdue && (s.cpuRight != nil || s.right != nil && s.right.ByQuota) && !p.tree.Exists(g.queue)
+}
+
+func (p *pool) takesIdle(g *gang) bool { return g.idle && p.wantsGPUs && p.purpose != forecast }
 
 // ousts reports whether the claimant has waited for held room, and may now ask this gang's guests to leave it.
 func (p *pool) ousts(g *gang) bool {
-	if !g.tenure.guest || p.purpose >= consolidate || p.claimant.blocked == "" || !p.overdueForNodes(p.claimant) {
+	if !g.tenure.guest || p.purpose == forecast || p.claimant.blocked == "" || !p.overdueForNodes(p.claimant) {
 		return false
 	}
 	p.retryAt = earliest(p.retryAt, p.ahead(g.tenure.welcomeEnds))
-	return g.outstayed(p.now)
+	return g.outstayed(p.now) && !p.staysByRight(g)
+}
+
+// staysByRight reports whether a guest that promised nothing, having come into a stalled reservation, has the better right to its room.
+func (p *pool) staysByRight(g *gang) bool {
+	switch {
+	case g.spec.Preemptible == workload.Freely || !g.tenure.ends.IsZero():
+		return false
+	case g.queue == p.claimant.queue:
+		return g.tenure.priority > p.priority
+	}
+	leaf := p.tree.Leaf(g.queue)
+	return leaf != nil && g.tenure.gpus > 0 && !leaf.Borrows()
 }
 
 // guests reports whether the unit is there only as a guest. A gang that has its minimum by right is not,
@@ -79,9 +97,10 @@ func (p *pool) offered(g *gang) []*planner.Victim {
 	}
 	var victims []*planner.Victim
 	s := p.sources[at]
-	if ground, ousts := p.groundFor(g, s), p.ousts(g); ground != noGround || ousts || p.takesIdle(g) {
+	ground, ousts, movable := p.groundFor(g, s), p.ousts(g), p.mayMove(g, s)
+	if ground != noGround || ousts || movable || p.takesIdle(g) {
 		var pieces [][]*pod
-		if p.purpose < consolidate {
+		if p.purpose != forecast {
 			pieces = g.surplus()
 		}
 		all, going := g.holders, func(member *pod) bool { return !member.holdsNode() || member.doom != nil }
@@ -90,11 +109,14 @@ func (p *pool) offered(g *gang) []*planner.Victim {
 		}
 		for i, pods := range append(pieces, all) {
 			u := &unit{gang: g, source: s, pods: pods, whole: i == len(pieces), ground: ground}
+			u.movable = movable && u.whole
 			switch {
 			case ousts && u.guests():
 				u.ground = asGuest
 			case u.whole && p.takesIdle(g) && !p.overrides(u):
 				u.ground = asIdle
+			case u.movable && ground == noGround:
+				u.ground = toMove
 			}
 			if len(pods) > 0 && u.ground != noGround && p.oldEnough(u) {
 				victims = append(victims, p.victim(u))
@@ -112,7 +134,12 @@ func (p *pool) overrides(u *unit) bool {
 		p.retryAt = earliest(p.retryAt, p.ahead(due))
 		return !due.After(p.now)
 	}
-	return p.purpose == insist && u.ground == byShare && u.source.right.ByQuota
+	return p.overdue && u.byQuota()
+}
+
+// byQuota reports whether the unit borrows what is the claimant's by its quota.
+func (u *unit) byQuota() bool {
+	return u.ground == asCPUWork || u.ground == byShare && u.source.right.ByQuota
 }
 
 func (p *pool) oldEnough(u *unit) bool {
@@ -134,7 +161,7 @@ func (p *pool) oldEnough(u *unit) bool {
 // stand orders the queues that lose: those above their entitlement, those above their quota, and the claimant's own.
 func (s *source) stand() int64 {
 	switch {
-	case s.right == nil:
+	case s.right == nil && s.cpuRight == nil:
 		return 3
 	case s.leaf.Fullness() > 1:
 		return 1
@@ -189,8 +216,8 @@ func (p *pool) victim(u *unit) *planner.Victim {
 			v.Damage.Tier[0] = t.ends.Unix()
 		}
 	case u.told():
-	case p.purpose == consolidate:
-		v.Damage = planner.Damage{Tier: [3]int64{1}, Loss: [4]int64{pods, gpus, notice}}
+	case u.ground == toMove:
+		v.Damage = planner.Damage{Tier: [3]int64{2}, Loss: [4]int64{pods, gpus, notice}}
 	default:
 		v.Damage = planner.Damage{Tier: [3]int64{1, u.source.standing, u.source.seniority(u.gang)}, Loss: [4]int64{gpus, pods, 0, notice}}
 		if u.ground == asGuest || u.gang.idle {
@@ -211,7 +238,7 @@ func (p *pool) evictions(victims []*planner.Victim) (evictions []*eviction) {
 		u := p.units[v.Serial]
 		ev := byGang[u.gang]
 		if ev == nil {
-			ev = &eviction{gang: u.gang}
+			ev = &eviction{gang: u.gang, byQuota: u.byQuota(), pastBudgets: p.overrides(u)}
 			ev.reason, ev.message = p.explain(u)
 			byGang[u.gang], evictions = ev, append(evictions, ev)
 		}
@@ -222,7 +249,7 @@ func (p *pool) evictions(victims []*planner.Victim) (evictions []*eviction) {
 		case !ev.whole:
 			ev.pods = append(ev.pods, u.pods...)
 		}
-		if u.moveTo != nil {
+		if u.moved {
 			ev.move = &move{holds: p.holdsFor(u.gang, share.Promised, u.moveTo)}
 		}
 	}
@@ -231,11 +258,18 @@ func (p *pool) evictions(victims []*planner.Victim) (evictions []*eviction) {
 
 func (p *pool) explain(u *unit) (reasons.Reason, string) {
 	winner := fmt.Sprintf("%s makes room for %s of queue %s: ", u.gang.id, p.claimant.id.Qualified(), p.claimant.queue)
-	switch u.ground {
+	ground := u.ground
+	if u.moved {
+		ground = toMove
+	}
+	switch ground {
 	case asGuest:
 		why := "it has run longer than it said it would"
-		if u.gang.spec.Preemptible == workload.Freely {
+		switch {
+		case u.gang.spec.Preemptible == workload.Freely:
 			why = "it is preemptible"
+		case u.gang.tenure.ends.IsZero():
+			why = "that work can now start"
 		}
 		return reasons.BackfillEnded, winner + "it was let onto nodes that are held for waiting work, and " + why
 	case asIdle:
@@ -243,6 +277,8 @@ func (p *pool) explain(u *unit) (reasons.Reason, string) {
 		return reasons.IdleReclaimed, winner + fmt.Sprintf("it has not used its GPUs for %s", after)
 	case byShare:
 		return reasons.Reclaimed, winner + p.rights.Explain(u.source.right)
+	case asCPUWork:
+		return reasons.Reclaimed, winner + p.rights.ExplainCPUWork(u.source.cpuRight)
 	case byPriority:
 		return reasons.Preempted, winner + fmt.Sprintf("its priority of %d is above this one's %d", p.priority, u.gang.tenure.priority)
 	}

@@ -36,6 +36,8 @@ type lane struct {
 	movedAt time.Time
 	// running has the gangs that could be evicted, least damage first.
 	running []*gang
+	// cpuOnGPUNodes counts those of them whose tenure says so.
+	cpuOnGPUNodes int
 }
 
 // position is a gang's place in the line and among the alarms.

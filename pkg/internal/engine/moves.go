@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-scheduler/muster/pkg/internal/planner"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
@@ -20,48 +19,6 @@ type move struct {
 	askAt time.Time
 	// eviction is what makes the replacements. Until it is done, the room is nobody's to take.
 	eviction *eviction
-}
-
-// rehouse reports whether every victim has somewhere else to go once the claimant is in, and notes where.
-func (p *pool) rehouse(found *planner.Eviction) bool {
-	gone := p.leavingPods(p.claimant)
-	for _, v := range found.Victims {
-		gone = append(gone, v.Pods...)
-	}
-	defer planner.Vacate(p.cluster, p.rules, gone)()
-	taken := slices.Clone(found.Assignments)
-	defer func() {
-		for _, a := range taken {
-			p.cluster.Refund(a.Node, a.Load())
-		}
-	}()
-	for _, a := range taken {
-		p.cluster.Charge(a.Node, a.Load())
-	}
-	for _, v := range found.Victims {
-		u := p.units[v.Serial]
-		request := p.terms(u.gang)
-		request.Pods = p.replacements(u.pods, u.gang.segments())
-		if u.moveTo, _ = planner.Place(p.cluster, p.rules, request); u.moveTo == nil {
-			return false
-		}
-		for _, a := range u.moveTo {
-			p.cluster.Charge(a.Node, a.Load())
-		}
-		taken = append(taken, u.moveTo...)
-	}
-	return true
-}
-
-// hasElsewhere is a quick test that a gang's first pod could go on some node besides its own.
-func (p *pool) hasElsewhere(g *gang) bool {
-	first := g.holders[0]
-	for _, spot := range p.cluster.Tree(p.claimant.demand.Levels, p.claimant.spec.Topology).Root().Spots {
-		if spot.Node.Name != first.node && (first.grant != nil || spot.Node.Free.Copies(first.Requests) > 0) {
-			return true
-		}
-	}
-	return false
 }
 
 func (e *Engine) addMove(ev *eviction) {

@@ -2,12 +2,11 @@ package engine
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
+	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
 	"github.com/muster-scheduler/muster/pkg/internal/share"
 )
@@ -18,8 +17,6 @@ const (
 	lasting = 10 * time.Minute
 	// lull is how long after the last such end more are expected, and the most that a borrower waits for one.
 	lull = time.Hour
-	// longestHoldOut is in multiples of Profile.HoldOut.
-	longestHoldOut = 48
 )
 
 // noteEnd is for a pod that is about to give up its node.
@@ -68,10 +65,10 @@ func (p *pool) onlyShares() bool {
 }
 
 // holdOut returns the level of which the gang takes only one domain for now, if any, and until when.
-// A scattered start slows the whole run, so it is worth a wait.
+// A scattered start slows the whole run, so it is worth a short wait.
 func (e *Engine) holdOut(g *gang, d *demand) (fabric.Key, time.Time) {
-	base, gpus := e.profiles[g.spec.Profile].HoldOut, d.cost[share.GPU]
-	if base == 0 || gpus == 0 || len(d.Pods) < 2 || d.Spread || d.Topology != (fabric.Constraints{}) || len(d.Placed) > 0 || g.turn.repair ||
+	wait := e.profiles[g.spec.Profile].HoldOut
+	if wait == 0 || d.cost[share.GPU] == 0 || len(d.Pods) < 2 || d.Spread || d.Topology != (fabric.Constraints{}) || len(d.Placed) > 0 || g.turn.repair ||
 		d.Pods[0].Pod.Owner.Serves() || !e.turnsOver() {
 		return "", time.Time{}
 	}
@@ -79,12 +76,6 @@ func (e *Engine) holdOut(g *gang, d *demand) (fabric.Key, time.Time) {
 	if len(tree.Levels) == 0 {
 		return "", time.Time{}
 	}
-	var largest currency.Milli
-	for _, leaf := range tree.Layers[len(tree.Levels)] {
-		largest = max(largest, leaf.GPUs)
-	}
-	// The less of a leaf a gang needs, the less room its wait keeps empty.
-	wait := time.Duration(float64(base) * min(longestHoldOut, math.Pow(float64(largest)/float64(gpus), 3)))
 	if runtime := g.runtime(g.candidates); runtime > 0 {
 		wait = min(wait, runtime/2)
 	}
@@ -96,4 +87,18 @@ func (e *Engine) holdOut(g *gang, d *demand) (fabric.Key, time.Time) {
 		return level, until
 	}
 	return "", time.Time{}
+}
+
+// holdOutNote is no part of a verdict, since gangs that share one have deadlines of their own.
+func (e *Engine) holdOutNote(g *gang, reason reasons.Reason) string {
+	if reason != reasons.Unschedulable {
+		return ""
+	}
+	level, until := e.holdOut(g, g.demand)
+	if level == "" {
+		return ""
+	}
+	// Rounded up, so that the wait is over by the time that is shown.
+	shown := until.Add(time.Second - 1).UTC().Format(time.RFC3339)
+	return fmt.Sprintf("; it holds out for that until %s, rather than start scattered, and %s: %s ends the wait", shown, keys.TopologyPreferred, level)
 }

@@ -73,7 +73,7 @@ func TestAGangHoldsOutForOneLeafWhileWorkKeepsEnding(t *testing.T) {
 	t.Run("until one has room", func(t *testing.T) {
 		w := scattered(t, 10*time.Minute, true)
 		w.submit(job("j", 2, 8))
-		w.expectWhy("j", "Unschedulable: gang j needs 16 GPUs (2 × 8) under one leaf; the best leaf has room for 1 such pod; while work keeps ending, it holds out for that rather than start scattered")
+		w.expectWhy("j", "Unschedulable: gang j needs 16 GPUs (2 × 8) under one leaf; the best leaf has room for 1 such pod; it holds out for that until 2030-01-01T00:20:01Z, rather than start scattered, and muster.dev/topology-preferred: "+leaf+" ends the wait")
 		w.remove("y-0")
 		w.run(0)
 		w.expectOn("j", "n2 n3")
@@ -84,6 +84,7 @@ func TestAGangHoldsOutForOneLeafWhileWorkKeepsEnding(t *testing.T) {
 		job            jobSpec
 	}{
 		"until its time is up":         {10 * time.Minute, 10 * time.Minute, true, job("j", 2, 8)},
+		"however small it is":          {10 * time.Minute, 10 * time.Minute, true, job("j", 2, 5)},
 		"for half its runtime at most": {10 * time.Minute, time.Minute, true, job("j", 2, 8).with(keys.Runtime, "2m")},
 		"until work stops ending":      {5 * time.Hour, lull, true, job("j", 2, 8)},
 		"not if that is turned off":    {0, 0, true, job("j", 2, 8)},

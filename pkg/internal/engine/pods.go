@@ -79,6 +79,8 @@ type pod struct {
 	doom     *eviction
 	notice   time.Time
 	answered bool
+	// readyWhenChosen is how the pod stood when it became a victim.
+	readyWhenChosen bool
 	// ready is when the pod last became so, and slowSince the first heartbeat at which it seemed to lag.
 	ready, slowSince time.Time
 	finding          finding

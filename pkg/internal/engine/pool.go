@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/muster-scheduler/muster/pkg/internal/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/currency"
 	"github.com/muster-scheduler/muster/pkg/internal/planner"
@@ -23,7 +25,7 @@ const (
 	reclaim purpose = iota
 	// insist is reclaim once reclaimWithin has run out. Budgets and minRuntime no longer shield borrowers.
 	insist
-	// consolidate moves work that has somewhere else to go.
+	// consolidate also moves work that has somewhere else to go.
 	consolidate
 	// forecast evicts nothing. Its victims are the gangs whose end a reservation would wait for.
 	forecast
@@ -38,6 +40,10 @@ type pool struct {
 	priority  int32
 	purpose   purpose
 	wantsGPUs bool
+	// overdue is set once the claimant has waited its reclaimWithin.
+	overdue bool
+	// unmovable are the gangs for which an earlier search found no other place.
+	unmovable sets.Set[*gang]
 	rights    *share.Claim
 	sources   []*source
 	// closed, if set, is true of a node on which no victims would make room.
@@ -61,7 +67,9 @@ type source struct {
 	lane  *lane
 	leaf  *share.Queue
 	right *share.Right
-	// limit is that of the right.
+	// cpuRight is the right against its work that uses no GPU.
+	cpuRight *share.Right
+	// limit is that of right.
 	limit    currency.Milli
 	standing int64
 	// priorities are those of the lane's gangs, ascending. Across queues only the place in this list counts.
@@ -79,7 +87,21 @@ type unit struct {
 	cost   share.Amounts
 	// charged is the cost less that of the surplus that was taken before, while the unit is taken.
 	charged share.Amounts
-	moveTo  []planner.Assignment
+	// movable is set if the unit may be moved where it may not be evicted, and moved while it is taken for that.
+	movable, moved bool
+	moveTo         []planner.Assignment
+}
+
+// right is the one that the unit counts against when it is evicted, or nil.
+func (u *unit) right() *share.Right {
+	switch u.ground {
+	case byShare, asIdle:
+		return u.source.right
+	case asCPUWork:
+		return u.source.cpuRight
+	default:
+		return nil
+	}
 }
 
 // offer is a gang's victims in the last pool that asked for them.
@@ -105,12 +127,13 @@ func (e *Engine) newPool(g *gang, d *demand, why purpose, rights *share.Claim) *
 	sources := e.sources(g, priority, why, rights)
 	// Room that is being vacated anyway may be all that a gang with a right to it needs. What an earlier leader cleared
 	// is claimed by whichever gang's turn it is, or it would be open to other schedulers.
-	vacated := len(e.departing)+len(e.lingering) > 0 && (len(e.inheritedVictims) > 0 || rights.Owed())
+	vacated := len(e.departing)+len(e.lingering) > 0 && (len(e.inheritedVictims) > 0 || g.overtaking || rights.Owed())
 	if len(sources) == 0 && why != forecast && !vacated {
 		return nil
 	}
 	e.pools++
 	p := &pool{Engine: e, serial: e.pools, claimant: g, priority: priority, purpose: why, wantsGPUs: d.cost[share.GPU] > 0, rights: rights, sources: sources}
+	p.overdue = why == insist || why == consolidate && e.urgent(g)
 	if why != forecast {
 		if p.debts = e.exceeds(g, d.cost, share.Later); slices.ContainsFunc(p.debts, func(x share.Excess) bool { return x.Queue == nil }) {
 			return nil
@@ -122,7 +145,7 @@ func (e *Engine) newPool(g *gang, d *demand, why purpose, rights *share.Claim) *
 // sources lists the lanes that may have victims, the likeliest first.
 func (e *Engine) sources(g *gang, priority int32, why purpose, rights *share.Claim) (sources []*source) {
 	everyone := why >= consolidate || len(e.orphans) > 0 || g.reservation != nil && e.guests+len(e.departing)+len(e.lingering) > 0
-	outranks, entitled := len(g.lane.running) > 0 && g.lane.running[0].tenure.priority < priority, why < consolidate && rights.Entitled()
+	outranks, entitled := len(g.lane.running) > 0 && g.lane.running[0].tenure.priority < priority, why != forecast && rights.Entitled()
 	if !everyone && !outranks && !entitled && len(e.idlers) == 0 {
 		return nil
 	}
@@ -134,16 +157,19 @@ func (e *Engine) sources(g *gang, priority int32, why purpose, rights *share.Cla
 		if len(lane.running) == 0 {
 			continue
 		}
-		leaf := e.tree.Leaf(name)
-		if leaf == nil && why != forecast {
-			continue // Work in a queue that is missing or closed is left alone.
+		leaf := e.tree.Charged(name)
+		if leaf == nil {
+			continue
 		}
-		var right *share.Right
+		var right, cpuRight *share.Right
 		if entitled && lane != g.lane {
 			right = rights.Against(leaf)
+			if lane.cpuOnGPUNodes > 0 {
+				cpuRight = rights.AgainstCPUWork(leaf)
+			}
 		}
-		if everyone || idle[lane] || right != nil || lane == g.lane && outranks {
-			s := &source{lane: lane, leaf: leaf, right: right}
+		if everyone || idle[lane] || right != nil || cpuRight != nil || lane == g.lane && outranks {
+			s := &source{lane: lane, leaf: leaf, right: right, cpuRight: cpuRight}
 			if s.standing = s.stand(); right != nil {
 				s.limit = rights.Limit(right)
 			}
@@ -218,11 +244,16 @@ func (p *pool) Take(v *planner.Victim) bool {
 		u.charged = maps.Clone(u.cost)
 		u.charged.Add(lost.cost, -1)
 	}
-	if u.ground == byShare && !p.rights.Take(u.source.right, u.charged) {
+	u.moved = u.ground == toMove
+	switch right := u.right(); {
+	case right == nil:
+	case u.ground == asIdle: // Its queue then has that much less to lose.
+		p.rights.Count(right, u.charged)
+	case p.rights.Take(right, u.charged):
+	case u.movable:
+		u.moved = true
+	default:
 		return false
-	}
-	if u.ground == asIdle && u.source.right != nil { // Its queue then has that much less to lose.
-		p.rights.Count(u.source.right, u.charged)
 	}
 	if p.count(u, 1); !p.keepsMinimum(u) || !p.keepsBudgets(u) {
 		p.Return(v)
@@ -234,8 +265,9 @@ func (p *pool) Take(v *planner.Victim) bool {
 // Return implements planner.Pool.
 func (p *pool) Return(v *planner.Victim) {
 	u := p.units[v.Serial]
-	if p.count(u, -1); u.ground == byShare || u.ground == asIdle && u.source.right != nil {
-		p.rights.Return(u.source.right, u.charged)
+	p.count(u, -1)
+	if right := u.right(); right != nil && !u.moved {
+		p.rights.Return(right, u.charged)
 	}
 }
 
@@ -261,7 +293,7 @@ func (p *pool) count(u *unit, times int) {
 		}
 	}
 	for i, debt := range p.debts {
-		if debt.Queue.Contains(u.source.leaf) {
+		if !u.moved && debt.Queue.Contains(u.source.leaf) {
 			p.debts[i].Amount -= int64(times) * u.charged[debt.Resource]
 		}
 	}
@@ -286,7 +318,7 @@ func (p *pool) keepsMinimum(u *unit) bool {
 }
 
 func (p *pool) keepsBudgets(u *unit) bool {
-	if p.purpose == forecast || p.overrides(u) || u.told() { // The budget allowed it when it was chosen.
+	if p.purpose == forecast || p.overrides(u) || u.told() { // The budget allowed it when it was chosen, and is asked again before the delete.
 		return true
 	}
 	for _, member := range u.pods {

@@ -302,6 +302,23 @@ func TestReservation(t *testing.T) {
 		w.expectRunning("big=2 filler=0")
 		w.expectEvicted("filler-0")
 	})
+	t.Run("is not made behind work that never ends", func(t *testing.T) {
+		w := waiting(t, singles("serve", 1, 1).controlledBy("apps/v1", "ReplicaSet"))
+		w.submit(job("next", 1, 8))
+		w.expectRunning("next=1")
+	})
+	t.Run("takes any work as a guest once it has stalled, and is not lost by that", func(t *testing.T) {
+		w := waiting(t, job("long", 1, 8))
+		w.submit(job("next", 1, 8))
+		w.run(stallAfter - time.Second)
+		w.expectRunning("next=0")
+		w.run(time.Second)
+		w.expectRunning("next=1")
+		w.succeed("long-0")
+		w.run(time.Second)
+		w.expectRunning("big=2 next=0")
+		w.expectLastEviction("BackfillEnded: gang next makes room for gang team/big of queue default: it was let onto nodes that are held for waiting work, and that work can now start")
+	})
 	t.Run("yields to a queue within its quota", func(t *testing.T) {
 		w := waiting(t, hour)
 		w.submit(job("b", 1, 8).in("b"))

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/muster-scheduler/muster/pkg/internal/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/currency"
 	"github.com/muster-scheduler/muster/pkg/internal/gpu"
@@ -31,11 +33,23 @@ func bulkOf(d *demand) (b bulk) {
 // mightFit is false only if the demand would lack room even with all of the windfall.
 func (e *Engine) mightFit(d *demand, w *cluster.Windfall) bool {
 	b, tree := d.bulk, e.cluster.Tree(d.Levels, d.Topology)
-	if tree.Root().FreeGPUs+w.Total() < b.GPUs*currency.Milli(b.pods) {
+	if !e.enoughInTotal(d, w) {
 		return false
 	}
 	need := cluster.Need{Shape: b.Pod.Shape, Requests: b.Pod.Requests, Terms: gpu.Terms{Choice: gpu.AnyChoice, Links: d.Links}}
 	return tree.Gauge(need).Slots(tree.Root())+w.Slots(b.GPUs) >= b.pods
+}
+
+func (e *Engine) enoughInTotal(d *demand, w *cluster.Windfall) bool {
+	return e.cluster.Tree(d.Levels, d.Topology).Root().FreeGPUs+w.Total() >= d.bulk.GPUs*currency.Milli(d.bulk.pods)
+}
+
+// mightClear is mightFit for a pool that may also move work. A move frees no GPU, but may open any node.
+func (p *pool) mightClear(d *demand, w *cluster.Windfall) bool {
+	movesAny := func(s *source) bool {
+		return slices.ContainsFunc(s.lane.running, func(g *gang) bool { return p.toleratesMove(g, s) })
+	}
+	return p.mightFit(d, w) || p.purpose == consolidate && p.enoughInTotal(d, w) && slices.ContainsFunc(p.sources, movesAny)
 }
 
 // glance is the step between the gangs of a sample. Most hopeful gangs are found to be so from one.
@@ -52,7 +66,7 @@ func (p *pool) tot(w *cluster.Windfall, leaving []planner.Assignment, step int) 
 		for i := 0; i < len(s.lane.running); i += step {
 			g := s.lane.running[i]
 			ground := p.groundFor(g, s)
-			free := ground == byPriority || p.ousts(g) || p.takesIdle(g)
+			free := ground == byPriority || ground == asCPUWork || p.ousts(g) || p.takesIdle(g)
 			if !free && ground == noGround {
 				continue
 			}
@@ -79,6 +93,9 @@ func (e *Engine) outOfReach(g *gang) bool {
 	if g.deniedIn != e.hearing || d == nil || d.bulk.pods == 0 || len(d.Pods) < len(g.candidates) || g.claim != nil || len(g.holds)+len(e.moves) > 0 || e.options.Consolidate {
 		return false
 	}
+	if len(e.outrankedClaimants(g)) > 0 {
+		return false
+	}
 	ask := e.asking(g, d.cost)
 	if ask.Queue == nil || e.tree.Confines(ask) {
 		return false
@@ -89,7 +106,12 @@ func (e *Engine) outOfReach(g *gang) bool {
 	if owed == g.owedSince.IsZero() || owed && len(e.claimants) > 0 {
 		return false
 	}
-	p := e.newPool(g, d, reclaim, rights)
+	e.line.resumeBy(e.ahead(e.dueAt(g)))
+	why := reclaim
+	if e.consolidates(g) {
+		why = consolidate
+	}
+	p := e.newPool(g, d, why, rights)
 	if p == nil {
 		return !e.mightFit(d, e.passable(g, owed))
 	}
@@ -97,7 +119,7 @@ func (e *Engine) outOfReach(g *gang) bool {
 	hopeful := func(step int) bool {
 		w := e.passable(g, owed)
 		p.tot(w, leaving, step)
-		return e.mightFit(d, w)
+		return p.mightClear(d, w)
 	}
 	if hopeful(glance) || hopeful(1) {
 		return false
@@ -123,12 +145,13 @@ func (e *Engine) passable(g *gang, owed bool) *cluster.Windfall {
 
 // anyHope reports whether a search for victims is worth making. If so, it spares that the nodes that no victims would open.
 func (p *pool) anyHope(d *demand, leaving []planner.Assignment) bool {
-	if d.bulk.pods == 0 || p.purpose >= consolidate {
+	if d.bulk.pods == 0 || p.purpose == forecast {
 		return true
 	}
 	w := p.cluster.Windfall()
-	if p.tot(w, leaving, 1); d.bulk.pods == len(d.Pods) {
+	p.tot(w, leaving, 1)
+	if d.bulk.pods == len(d.Pods) && p.purpose != consolidate {
 		p.closed = func(node *cluster.Node) bool { return w.SlotsOn(node, d.bulk.GPUs) == 0 }
 	}
-	return p.mightFit(d, w)
+	return p.mightClear(d, w)
 }

@@ -29,12 +29,19 @@ type reservation struct {
 	// assignments is empty for a gang that its queue's limit holds back, which reserves only a part of that limit.
 	assignments []planner.Assignment
 	holds       []hold
+	// stalled is set once the work in its way has outlasted stallAfter. Any gang may then be its guest.
+	stalled bool
 }
+
+// stallAfter is how long a reservation keeps room empty with no end in sight.
+const stallAfter = 4 * time.Hour
 
 // waiter is the state of a gang that has been refused for lack of room or quota.
 type waiter struct {
 	blocked     reasons.Reason
 	reservation *reservation
+	// reservedSince is when it first had one. Planning afresh does not change that.
+	reservedSince time.Time
 	// startBy is when the gangs in its way have said they will have ended. It is zero if any has not said.
 	startBy  time.Time
 	forecast bool
@@ -131,10 +138,28 @@ func (e *Engine) reserve() bool {
 			e.forecast(g)
 		}
 	}
+	e.markStalled()
 	if len(changed) > 0 {
 		e.roomGrew()
 	}
 	return true
+}
+
+// markStalled opens the reservations whose time has come, and has the others looked at again when theirs does.
+func (e *Engine) markStalled() {
+	for _, g := range e.reserved {
+		at := g.reservedSince.Add(stallAfter)
+		if g.startBy.Sub(e.now) <= stallAfter {
+			at = latest(at, g.startBy)
+		}
+		switch {
+		case at.After(e.now):
+			e.reserveAt = earliest(e.reserveAt, at)
+		case !g.reservation.stalled:
+			g.reservation.stalled = true
+			e.roomGrew()
+		}
+	}
 }
 
 // grant reports whether the gang got a reservation. If those of younger gangs are in its way, all are soon planned afresh.
@@ -149,7 +174,7 @@ func (e *Engine) grant(g *gang, afresh bool) bool {
 		}
 		r.holds = e.holdsFor(g, share.Reserved, r.assignments)
 	}
-	g.reservation, e.reserved = r, append(e.reserved, g)
+	g.reservation, g.reservedSince, e.reserved = r, cmp.Or(g.reservedSince, e.now), append(e.reserved, g)
 	e.lay(r.holds...)
 	return true
 }
@@ -293,13 +318,13 @@ func (e *Engine) yielding(g *gang, owed bool) []*gang {
 	return slices.DeleteFunc(slices.Clone(e.reserved), func(host *gang) bool { return !yields(host, g, owed) })
 }
 
-// backfills reports whether a gang with a reservation is not expected to start until g would have ended.
+// backfills reports whether g may use another gang's reserved room, on the terms that it leaves when that gang can start.
 func (e *Engine) backfills(g, host *gang) bool {
 	if host == g || g.spec.Preemptible == workload.Never {
 		return false
 	}
 	runtime := g.runtime(g.candidates)
-	return g.spec.Preemptible == workload.Freely || runtime > 0 && !e.now.Add(runtime).After(host.startBy)
+	return host.reservation.stalled || g.spec.Preemptible == workload.Freely || runtime > 0 && !e.now.Add(runtime).After(host.startBy)
 }
 
 func (e *Engine) backfillable(g *gang) (hosts []*gang) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -100,7 +101,16 @@ func (e *Engine) request(g *gang, d *demand) planner.Request {
 			request.Avoid = func(node *cluster.Node) bool { return slices.Contains(spent, node.Product()) }
 		}
 	}
+	if e.keptOffGPUNodes(g, d) {
+		request = request.Avoiding(func(node *cluster.Node) bool { return node.Room.Total > 0 })
+	}
 	return request
+}
+
+// keptOffGPUNodes is true of work without GPUs that could keep guaranteed ones idle for good.
+func (e *Engine) keptOffGPUNodes(g *gang, d *demand) bool {
+	ask := e.asking(g, d.cost)
+	return ask.Pinned && ask.Queue != nil && d.cost[share.GPU] == 0 && len(g.holders) == 0 && !e.tree.MayPinGPUNodes(ask.Queue)
 }
 
 // replicaNodes has the node of each pod of the service that runs, or that has claimed room and is not of that gang.
@@ -150,9 +160,11 @@ func (e *Engine) plan(g *gang, d *demand) ([]planner.Assignment, *verdict) {
 	v := &verdict{Refusal: *refusal, reason: reasonFor[refusal.Cause]}
 	if level, until := e.holdOut(g, d); level != "" {
 		v.retryAt = until
-		v.Detail += "; while work keeps ending, it holds out for that rather than start scattered"
 	}
-	if request.Avoid != nil {
+	if e.keptOffGPUNodes(g, d) {
+		v.General = false
+		v.Detail += fmt.Sprintf("; it is not preemptible and queue %s has no quota, so it is kept off the nodes whose GPUs other queues are guaranteed", g.queue)
+	} else if request.Avoid != nil {
 		v.Detail += "; it is kept off the GPU products of which its queue may have no more"
 		// If there is room on those, new nodes would go unused for the same reason.
 		if _, anywhere := planner.Place(e.cluster, e.rules, d.Request); anywhere == nil {

@@ -142,10 +142,6 @@ func TestFaultyQueuesHarmNobody(t *testing.T) {
 		"parent: loop":              "ParentCycle",
 		"quota: {disk: 1}":          "InvalidSpec",
 		"quota: {gpu: 1e999999999}": "InvalidSpec",
-		"quota: {gpu: 1000}":        "QuotaTooLarge",
-		"quota: {gpu/h100: 32}":     "QuotaTooLarge",
-		"weight: 0":                 "InvalidWeight",
-		"weight: 1000000000":        "InvalidWeight",
 	} {
 		t.Run(spec, func(t *testing.T) {
 			w := teams(t, 4, "fine: quota: {gpu: 8}", "loop: parent: odd", "odd: "+spec)
@@ -160,6 +156,27 @@ func TestFaultyQueuesHarmNobody(t *testing.T) {
 				t.Errorf("fine says %+v", fine)
 			}
 		})
+	}
+}
+
+func TestAnInvalidWeightCountsAsOneAndCostsNoQuota(t *testing.T) {
+	for _, weight := range []string{"0", "1000000000"} {
+		w := teams(t, 4, "fine: quota: {gpu: 8}", "odd: quota: {gpu: 8}, weight: "+weight)
+		w.submit(elastic("fine", 4))
+		w.submit(elastic("odd", 4))
+		w.run(time.Hour)
+		w.expectRunning("fine=2 odd=2")
+		if got := w.statuses["odd"].Conditions[0]; got.Status != "False" || got.Reason != "InvalidWeight" {
+			t.Errorf("odd says %+v", got)
+		}
+	}
+}
+
+func TestAMisspeltProductTakesNoQuotaFromSiblings(t *testing.T) {
+	w := teams(t, 4, "fine: quota: {gpu: 32}", "odd: quota: {gpu/h100: 32}")
+	w.expectQuotas("fine=32 odd=0")
+	if got := w.statuses["odd"].Conditions[0]; got.Status != "False" || got.Reason != "QuotaTooLarge" {
+		t.Errorf("odd says %+v", got)
 	}
 }
 
@@ -199,7 +216,7 @@ func TestQueueThatIsMissingOrClosed(t *testing.T) {
 	w.remove("a-1")
 	w.submit(job("b", 1, 8).in("b"), job("a", 1, 8).from(1).size(2).in("a"))
 	w.run(time.Hour)
-	w.expectRunning("a=2 b=0")
+	w.expectRunning("a=0 b=1")
 }
 
 func TestEditingARunningPodGainsNothing(t *testing.T) {

@@ -51,9 +51,7 @@ func TestNoDeviceIsBookedTwiceThroughAnyHistory(t *testing.T) {
 			name, pods := fmt.Sprint("g", len(h.gangs)), rapid.IntRange(1, 3).Draw(t, "pods")
 			minimum := rapid.SampledFrom([]int{pods, pods, 1}).Draw(t, "minimum")
 			spec := drawDevices(t, name, pods).size(minimum).ownedBy(name).priority(rapid.Int32Range(0, 1).Draw(t, "priority"))
-			if queue := rapid.SampledFrom([]string{"a", "b"}).Draw(t, "queue"); !slices.Contains(claimsOf(spec.pod(0)), "common") {
-				spec = spec.in(queue) // A claim that two queues share is split between them, whatever their limits.
-			}
+			spec = spec.in(rapid.SampledFrom([]string{"a", "b"}).Draw(t, "queue"))
 			h.gangs[name] = submitted{alike{pods: pods}, spec, minimum}
 			h.queue(spec)
 		}

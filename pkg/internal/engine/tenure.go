@@ -17,6 +17,10 @@ type tenure struct {
 	priority int32
 	gpus     currency.Milli
 	elastic  bool
+	// cpuOnGPUNode is set for a gang that uses no GPU, and has a pod on a node with some.
+	cpuOnGPUNode bool
+	// serves is set if a controller keeps the gang running for good.
+	serves bool
 	// started is when the gang last became whole, and ends when it has said it will be done, if it has.
 	started, ends time.Time
 	// guest is set if any member was let into held room, and welcomeEnds is when the first has overrun.
@@ -35,6 +39,7 @@ func (e *Engine) relist(g *gang) {
 	t := tenure{listed: e.line.laneOf(g.queue), priority: math.MinInt32, elastic: g.present.Total() > g.spec.Size}
 	for _, p := range holders {
 		t.priority, t.gpus = max(t.priority, p.Priority), t.gpus+p.gpus
+		t.cpuOnGPUNode = t.cpuOnGPUNode || p.host != nil && p.host.Room.Total > 0
 		if t.started = earliest(t.started, p.started); p.guest {
 			t.guest, t.welcomeEnds = true, earliest(t.welcomeEnds, p.started.Add(g.runtime([]*pod{p})))
 		}
@@ -42,8 +47,14 @@ func (e *Engine) relist(g *gang) {
 	if runtime := g.runtime(holders); runtime > 0 {
 		t.ends = slices.MaxFunc(holders, func(a, b *pod) int { return a.started.Compare(b.started) }).started.Add(runtime)
 	}
-	if g.tenure = t; t.guest {
+	t.cpuOnGPUNode = t.cpuOnGPUNode && t.gpus == 0
+	t.serves = t.ends.IsZero() && holders[0].Owner.Serves()
+	g.tenure = t
+	if t.guest {
 		e.guests++
+	}
+	if t.cpuOnGPUNode {
+		t.listed.cpuOnGPUNodes++
 	}
 	at, _ := slices.BinarySearchFunc(t.listed.running, g, compareTenures)
 	t.listed.running = slices.Insert(t.listed.running, at, g)
@@ -58,6 +69,9 @@ func (e *Engine) unlist(g *gang) {
 		lane.running, g.tenure.listed = slices.Delete(lane.running, at, at+1), nil
 		if g.tenure.guest {
 			e.guests--
+		}
+		if g.tenure.cpuOnGPUNode {
+			lane.cpuOnGPUNodes--
 		}
 	}
 }

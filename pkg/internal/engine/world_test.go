@@ -74,6 +74,7 @@ type world struct {
 	// settings are the queues, namespaces and budgets, which outlive a crash.
 	settings []Event
 	options  Options
+	profiles profiles
 	// recreates has evicted pods come back, as under a controller. ownersLive has CheckOwner go unanswered.
 	recreates, ownersLive bool
 	onEvict               func(Evict)
@@ -95,6 +96,7 @@ func newWorld(t tester) *world {
 		t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 		nodes: map[types.NodeName]NodeSet{}, pods: map[string]*corev1.Pod{}, why: map[string]Refuse{}, rosters: map[string]*workload.Roster{},
 		options: Options{HalfLife: time.Hour, Features: allFeatures, QuarantinePercent: 20, NodeLostAfter: time.Minute}, agents: newAgents(),
+		profiles:   testProfiles,
 		heldTaints: map[types.NodeName]bool{},
 		claimed:    claimed{slices: map[string]*resourceapi.ResourceSlice{}, claims: map[string]*resourceapi.ResourceClaim{}},
 	}
@@ -283,7 +285,7 @@ func (w *world) remove(names ...string) {
 
 // crash loses the engine and the binds not yet made, and starts another engine on what is stored.
 func (w *world) crash() {
-	w.engine, w.events, w.binds = New(testProfiles, w.options, w.rules), slices.Clone(w.settings), nil
+	w.engine, w.events, w.binds = New(w.profiles, w.options, w.rules), slices.Clone(w.settings), nil
 	for _, name := range slices.Sorted(maps.Keys(w.nodes)) {
 		w.events = append(w.events, w.nodes[name])
 	}

@@ -21,8 +21,8 @@ func (p *plan) arrange() layout {
 	}
 	// Batch by batch, the first would take a domain too tight for the others. So choose the domain first.
 	depth := p.leaves
-	if p.scatter {
-		depth = 0
+	if p.scatter || p.cpuFirst {
+		depth = p.required
 	}
 	for ; depth >= p.required; depth-- {
 		if seats := p.arrangeInOne(p.scopes(depth), all); seats != nil {
@@ -75,7 +75,10 @@ func (p *plan) put(b *batch, scopes []*cluster.Domain) bool {
 		size = 1
 	}
 	for pods := range slices.Chunk(b.pods, size) {
-		if !p.distribute(pods, p.splitter(b, size, p.allowed(pods[0])).into(scopes)) {
+		if p.cpuFirst {
+			pods = p.putOnCPUNodes(b, pods, scopes)
+		}
+		if len(pods) > 0 && !p.distribute(pods, p.splitter(b, len(pods), p.allowed(pods[0])).into(scopes)) {
 			return false
 		}
 	}

@@ -32,7 +32,9 @@ type plan struct {
 	// bounds are the domains of which the gang may use one: those of its required key, or the root.
 	bounds []*cluster.Domain
 	// scatter is set where each pod is a replica by itself, to keep apart from the others.
-	scatter  bool
+	scatter bool
+	// cpuFirst is set where the pods go to nodes without GPUs first.
+	cpuFirst bool
 	coupling workload.Coupling
 	terms    gpu.Terms
 
@@ -93,6 +95,7 @@ func newPlan(c *cluster.Cluster, rules Rules, request Request) *plan {
 		homes:     map[Segment]*cluster.Domain{},
 		surveys:   map[workload.Class]*survey{},
 	}
+	p.cpuFirst = p.prefersCPUNodes()
 	for _, member := range request.Pods {
 		p.coupling = max(p.coupling, member.Pod.Traits.Coupling)
 	}

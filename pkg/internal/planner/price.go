@@ -68,7 +68,9 @@ func (p *plan) entry(d *cluster.Domain) (s span) {
 
 // price ranks placements, by its fields in order. Lower is better.
 type price struct {
-	span span
+	// onGPUNodes counts the pods that would rather be on nodes without GPUs.
+	onGPUNodes int
+	span       span
 	// crowd counts the replicas in the domains used, widest first.
 	crowd [fabric.MaxLevels + 2]int32
 	nodes int
@@ -81,6 +83,7 @@ type price struct {
 
 func (a *price) compare(b *price) int {
 	return cmp.Or(
+		cmp.Compare(a.onGPUNodes, b.onGPUNodes),
 		a.span.compare(&b.span),
 		slices.Compare(a.crowd[:], b.crowd[:]),
 		cmp.Compare(a.nodes, b.nodes),
@@ -144,6 +147,9 @@ func (p *plan) price(shares []share) price {
 	var total price
 	var previous *cluster.Domain
 	for _, s := range shares {
+		if p.cpuFirst && s.spot.GPUs > 0 {
+			total.onGPUNodes += s.pods
+		}
 		grain := p.grain(s)
 		total.grain.spread, total.grain.waste = total.grain.spread+grain.spread, total.grain.waste+grain.waste
 		// Climb to where this node's path joins that of the one before.

@@ -8,6 +8,8 @@ type boundOn struct {
 	resource Resource
 	// pinned is the quota, as the bound on work that cannot be evicted.
 	pinned bool
+	// own tells a queue's own pods from the queue with its children, which has the same name.
+	own bool
 }
 
 // Grant is what one Ask has of an Allowance.
@@ -29,13 +31,15 @@ func (t *Tree) Allow(a Allowance, grant *Grant, ask Ask) (bound string) {
 		if cost == 0 {
 			continue
 		}
-		if s, on := &ask.Queue.standings[i], (boundOn{ask.Queue.Name, r, true}); ask.Pinned && (i == 0 || s.named) {
-			if more = append(more, grantOn{on, cost}); s.ledgers[Pinned]+a[on]+cost > s.quota {
-				return "the quota of " + ask.Queue.Title()
+		for q := range ask.pinnedIn(i) {
+			s, on := &q.standings[i], boundOn{queue: q.Name, resource: r, pinned: true, own: q == q.Up.Own}
+			more = append(more, grantOn{on, cost})
+			if s.ledgers[Pinned]+a[on]+cost > s.pinnable {
+				return "the quota of " + q.Title()
 			}
 		}
 		for q := ask.Queue; q != nil; q = q.Up {
-			if s, on := &q.standings[i], (boundOn{q.Name, r, false}); s.limit != unlimited {
+			if s, on := &q.standings[i], (boundOn{queue: q.Name, resource: r}); s.limit != unlimited {
 				if more = append(more, grantOn{on, cost}); s.ledgers[Used]+s.ledgers[Promised]+a[on]+cost > s.limit {
 					return "the limit of " + q.Title()
 				}

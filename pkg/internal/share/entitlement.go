@@ -8,7 +8,6 @@ import (
 // settle works out use, demand and entitlement. They depend on the ledgers alone, not on how those came about.
 func (t *Tree) settle() {
 	t.gather(t.root)
-	t.gatherStrays()
 	for i := range t.resources {
 		t.root.standings[i].entitlement = t.root.standings[i].quota
 		t.root.entitle(i)
@@ -48,21 +47,6 @@ func (t *Tree) gather(q *Queue) {
 			s.kept += max(below.kept, below.withheld-below.ledgers[Used]-below.ledgers[Promised])
 		}
 		s.demand = min(max(s.demand, s.withheld), s.limit)
-	}
-}
-
-// gatherStrays counts the work of deleted and closed queues toward the limits that were above it. It
-// is no part of anyone's use, so nothing is evicted on its account.
-func (t *Tree) gatherStrays() {
-	for name, a := range t.accounts {
-		if q := t.queues[name]; q != nil && q.Up != nil {
-			continue
-		}
-		for q := t.queues[t.parents[name]]; q != nil && q.Up != nil; q = q.Up {
-			for i, r := range t.resources {
-				q.standings[i].ledgers[Reserved] += a.ledgers[Used][r]
-			}
-		}
 	}
 }
 
@@ -119,6 +103,9 @@ func (q *Queue) Fullness() (fullness float64) {
 	}
 	return fullness
 }
+
+// Borrows reports whether the queue is above its quota of GPUs.
+func (q *Queue) Borrows() bool { return q.standings[0].fair() > q.standings[0].quota }
 
 // Headroom counts how many pods of that cost a queue can add before it, or one above it, passes its entitlement.
 func (t *Tree) Headroom(q *Queue, each Amounts) int {

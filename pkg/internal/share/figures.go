@@ -30,8 +30,8 @@ func (t *Tree) Exists(name Name) bool {
 	return t.queues[name] != nil
 }
 
-// Capacity returns the GPUs that there are to share.
-func (t *Tree) Capacity() Products { return t.capacity.products() }
+// Capacity returns the GPUs that the nodes offer, in service or not.
+func (t *Tree) Capacity() Products { return t.installed.products() }
 
 // Allocated returns the GPUs that are charged under each name, whether or not such a queue exists.
 func (t *Tree) Allocated() map[Name]Products {

@@ -2,6 +2,7 @@ package share
 
 import (
 	"fmt"
+	"iter"
 
 	"github.com/muster-scheduler/muster/pkg/internal/currency"
 )
@@ -12,6 +13,18 @@ type Ask struct {
 	Cost  Amounts
 	// Pinned is set for work that cannot be evicted.
 	Pinned bool
+}
+
+// pinnedIn yields the queues whose quota of a resource the ask must fit, which are none for work that can be evicted.
+// Those above count too, since their children's quotas may add up to more than their own.
+func (a Ask) pinnedIn(resource int) iter.Seq[*Queue] {
+	return func(yield func(*Queue) bool) {
+		for q := a.Queue; a.Pinned && q.Up != nil; q = q.Up {
+			if (resource == 0 || q.standings[resource].named) && !yield(q) {
+				return
+			}
+		}
+	}
 }
 
 // Excess is a bound that an Ask would break.
@@ -47,9 +60,11 @@ func (t *Tree) Exceeds(ask Ask, horizon Horizon) (excesses []Excess) {
 		add := func(q *Queue, amount int64, format string, args ...any) {
 			excesses = append(excesses, Excess{q, r, amount, "needs " + r.Describe(cost) + fmt.Sprintf(format, args...)})
 		}
-		if s := &ask.Queue.standings[i]; ask.Pinned && (i == 0 || s.named) && s.ledgers[Pinned]+cost > s.quota {
-			add(nil, s.ledgers[Pinned]+cost-s.quota, " and is not preemptible, so it must fit the quota of %s, which is %s, of which other such work uses %s",
-				ask.Queue.Title(), r.Quantity(s.quota), r.Quantity(s.ledgers[Pinned]))
+		for q := range ask.pinnedIn(i) {
+			if s := &q.standings[i]; s.ledgers[Pinned]+cost > s.pinnable {
+				add(nil, s.ledgers[Pinned]+cost-s.pinnable, " and is not preemptible, so it must fit the quota of %s, which is %s, of which other such work uses %s",
+					q.Title(), r.Quantity(s.pinnable), r.Quantity(s.ledgers[Pinned]))
+			}
 		}
 		// own is the part of what is kept that is kept for this very queue.
 		var own int64
@@ -84,8 +99,10 @@ func (t *Tree) Exceeds(ask Ask, horizon Horizon) (excesses []Excess) {
 // Ever reports whether the ask would be within bounds if nothing else ran.
 func (t *Tree) Ever(ask Ask) bool {
 	for i, r := range t.resources {
-		if s := &ask.Queue.standings[i]; ask.Pinned && (i == 0 || s.named) && ask.Cost[r] > s.quota {
-			return false
+		for q := range ask.pinnedIn(i) {
+			if ask.Cost[r] > q.standings[i].pinnable {
+				return false
+			}
 		}
 		for q := ask.Queue; q != nil; q = q.Up {
 			if ask.Cost[r] > q.standings[i].limit {

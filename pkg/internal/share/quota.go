@@ -1,6 +1,7 @@
 package share
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/bits"
@@ -12,6 +13,8 @@ const unlimited = math.MaxInt64
 type standing struct {
 	// These follow from the specs and the cluster's size. Withheld quota is not lent.
 	quota, limit, withheld int64
+	// pinnable bounds the work that cannot be evicted. It is the stated quota if that fits by itself, however far quota is scaled down.
+	pinnable int64
 	// named is set where the queue or one above it has a quota of this very resource.
 	named bool
 
@@ -26,7 +29,8 @@ func (s *standing) fair() int64 { return s.ledgers[Used] - s.ledgers[Leaving] + 
 
 // allot works out every queue's quota and limits in one resource.
 func (t *Tree) allot(i int) {
-	t.root.standings[i] = standing{quota: t.capacity[t.resources[i]], limit: unlimited}
+	capacity := t.capacity[t.resources[i]]
+	t.root.standings[i] = standing{quota: capacity, pinnable: capacity, limit: unlimited}
 	t.divide(t.root, i)
 }
 
@@ -63,8 +67,33 @@ func (t *Tree) asked(q *Queue, r Resource) (amount int64, named bool) {
 	return min(amount, t.base(q.Up, r)), named
 }
 
-// divide fits the children's quotas into their parent's. Those that ask for more than the parent
-// has come last, so that one wrong figure does not shrink its siblings.
+// plausibleExcess is how many times the cluster's size a quota may be, and still be put down to lost nodes.
+const plausibleExcess = 2
+
+// mistaken says why a child's quota is too large for lost nodes to be the cause, if it is.
+func (t *Tree) mistaken(parent *Queue, r Resource, asked int64) string {
+	const format = "its quota is %s and %s has %s, so it gets what the other quotas leave"
+	for q := parent; q.Up != nil; q = q.Up {
+		b, stated := q.quota[r]
+		if !stated {
+			continue
+		}
+		if b.percent > 0 {
+			break // That shrinks with the cluster.
+		}
+		if asked > b.amount {
+			return fmt.Sprintf(format, r.Describe(asked), q.Title(), r.Quantity(b.amount))
+		}
+		return ""
+	}
+	if asked > plausibleExcess*t.installed[r] {
+		return fmt.Sprintf(format, r.Describe(asked), t.root.Title(), r.Quantity(t.installed[r]))
+	}
+	return ""
+}
+
+// divide fits the children's quotas into their parent's, in proportion. Mistaken ones come last, so that
+// one wrong figure does not shrink its siblings.
 func (t *Tree) divide(parent *Queue, i int) {
 	r, above := t.resources[i], &parent.standings[i]
 	asks, anyNamed := make([]int64, len(parent.Children)), false
@@ -81,12 +110,8 @@ func (t *Tree) divide(parent *Queue, i int) {
 		if _, product := r.Product(); product && !anyNamed && child != parent.Own {
 			// With no word on this product, a quota of GPUs serves for it, as far as it goes round.
 			asks[c] = min(child.standings[0].quota, above.quota)
-		} else if asks[c] > t.base(parent, r) {
-			excessive[c] = 1
-			if child.Fault == nil {
-				child.Fault = &Fault{Reason: "QuotaTooLarge", Message: fmt.Sprintf("its quota is %s and %s has %s, so it gets what the other quotas leave",
-					r.Describe(asks[c]), parent.Title(), r.Quantity(t.base(parent, r)))}
-			}
+		} else if cause := t.mistaken(parent, r, asks[c]); cause != "" {
+			excessive[c], child.tooLarge = 1, cmp.Or(child.tooLarge, cause)
 		}
 		if b, found := child.limit[r]; found {
 			child.standings[i].limit = b.of(t.base(parent, r))
@@ -102,6 +127,14 @@ func (t *Tree) divide(parent *Queue, i int) {
 			s.quota = left
 		case sums[kind] > room[kind]:
 			s.quota = scale(asks[c], room[kind], sums[kind])
+		}
+		switch {
+		case child == parent.Own:
+			s.pinnable = max(s.quota, above.pinnable-sums[0]-sums[1])
+		case asks[c] <= above.pinnable:
+			s.pinnable = asks[c]
+		default:
+			s.pinnable = s.quota
 		}
 		if b, found := child.lending[r]; found {
 			s.withheld = max(0, s.quota-b.of(s.quota))

@@ -34,6 +34,8 @@ type Right struct {
 	ByQuota bool
 
 	resource int
+	// unlimited is set against work without GPUs that no quota covers.
+	unlimited bool
 	// mine and theirs are the children of the two queues' common ancestor.
 	leaf, mine, theirs *Queue
 }
@@ -56,7 +58,7 @@ func (t *Tree) Claim(ask Ask) *Claim {
 }
 
 func (c *Claim) within(q *Queue, bound func(*standing) int64) bool {
-	return len(c.contested) > 0 && q.Fault == nil && !slices.ContainsFunc(c.contested, func(i int) bool {
+	return len(c.contested) > 0 && !slices.ContainsFunc(c.contested, func(i int) bool {
 		return q.standings[i].fair()+c.ask.Cost[c.tree.resources[i]] > bound(&q.standings[i])
 	})
 }
@@ -80,7 +82,7 @@ func (c *Claim) Against(leaf *Queue) *Right {
 	right, known := c.rights[leaf]
 	if !known {
 		if c.rights == nil {
-			c.rights, c.taken = map[*Queue]*Right{}, map[level]*haul{}
+			c.rights = map[*Queue]*Right{}
 		}
 		right = c.weigh(leaf)
 		c.rights[leaf] = right
@@ -88,19 +90,32 @@ func (c *Claim) Against(leaf *Queue) *Right {
 	return right
 }
 
+// rivals returns the two children of the common ancestor of the claimant and another leaf. They are nil unless
+// the ask is within its share at every level up to there.
+func (c *Claim) rivals(leaf *Queue) (mine, theirs *Queue) {
+	for mine = c.ask.Queue; mine != leaf && c.within(mine, share); mine = mine.Up {
+		if mine.Up.Contains(leaf) {
+			return mine, leaf.above(mine.depth)
+		}
+	}
+	return nil, nil
+}
+
 func (c *Claim) weigh(leaf *Queue) *Right {
-	mine := c.ask.Queue
-	for ; c.within(mine, share); mine = mine.Up {
-		if !mine.Up.Contains(leaf) {
-			continue
+	mine, theirs := c.rivals(leaf)
+	if mine == nil {
+		return nil
+	}
+	byQuota := c.within(mine, quota)
+	// A closed queue's quota is unknown, and a slip in its spec must cost it no more than others' guarantees need.
+	if leaf.isClosed() && !byQuota {
+		return nil
+	}
+	for _, i := range c.contested {
+		right := &Right{ByQuota: byQuota, resource: i, leaf: leaf, mine: mine, theirs: theirs}
+		if c.allows(right, 1) {
+			return right
 		}
-		for _, i := range c.contested {
-			right := &Right{ByQuota: c.within(mine, quota), resource: i, leaf: leaf, mine: mine, theirs: leaf.above(mine.depth)}
-			if right.theirs != mine && c.allows(right, 1) {
-				return right
-			}
-		}
-		break
 	}
 	return nil
 }
@@ -128,7 +143,7 @@ func (c *Claim) Take(right *Right, victim Amounts) bool {
 	r := c.tree.resources[right.resource]
 	// A quota of CPU elsewhere does not undo a guarantee of GPUs.
 	shielded := !r.IsGPU() && victim[GPU] > 0 && !right.leaf.standings[right.resource].named
-	if victim[r] == 0 || shielded || !c.allows(right, victim[r]) {
+	if !right.unlimited && (victim[r] == 0 || shielded || !c.allows(right, victim[r])) {
 		return false
 	}
 	c.Count(right, victim)
@@ -138,6 +153,9 @@ func (c *Claim) Take(right *Right, victim Amounts) bool {
 // Count is Take for a victim that goes on other grounds, and so whatever the right.
 func (c *Claim) Count(right *Right, victim Amounts) {
 	r := c.tree.resources[right.resource]
+	if c.taken == nil {
+		c.taken = map[level]*haul{}
+	}
 	for q := right.leaf; q != right.theirs.Up; q = q.Up {
 		at := level{q, right.resource}
 		if c.taken[at] == nil {

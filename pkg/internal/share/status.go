@@ -21,8 +21,11 @@ func (t *Tree) Statuses(waiting func(Name) int) map[Name]v1alpha1.QueueStatus {
 
 func (t *Tree) status(q *Queue, waiting func(Name) int) v1alpha1.QueueStatus {
 	valid := metav1.Condition{Type: v1alpha1.QueueValid, Status: metav1.ConditionTrue, Reason: "Valid"}
-	if q.Fault != nil {
+	switch {
+	case q.Fault != nil:
 		valid.Status, valid.Reason, valid.Message = metav1.ConditionFalse, q.Fault.Reason, q.Fault.Message
+	case q.tooLarge != "":
+		valid.Status, valid.Reason, valid.Message = metav1.ConditionFalse, "QuotaTooLarge", q.tooLarge
 	}
 	type figures = map[v1alpha1.Resource]v1alpha1.Amount
 	status := v1alpha1.QueueStatus{
@@ -50,14 +53,17 @@ func (t *Tree) status(q *Queue, waiting func(Name) int) v1alpha1.QueueStatus {
 		set(status.Used, s.ledgers[Used])
 		set(status.Borrowed, max(0, s.ledgers[Used]-s.quota))
 		set(status.Waiting, s.ledgers[Waiting])
-		if q.Fault != nil {
+		if valid.Status == metav1.ConditionFalse {
 			continue
 		}
-		if _, product := r.Product(); product && t.capacity[r] == 0 {
+		if _, product := r.Product(); product && t.installed[r] == 0 {
 			status.Conditions[0].Reason, status.Conditions[0].Message = "UnknownProduct", "no node has "+string(r)+", so the figures for it have no effect"
 		} else if asked, _ := t.asked(q, r); asked > s.quota && s.quota < s.limit {
 			status.Conditions[0].Reason = "QuotaScaledDown"
 			status.Conditions[0].Message = "its quota of " + r.Describe(asked) + " is scaled down, since the quotas at its level or above do not all fit"
+			if out := t.installed[r] - t.capacity[r]; out > 0 {
+				status.Conditions[0].Message += ", with " + r.Describe(out) + " out of service"
+			}
 		}
 	}
 	return status

@@ -24,7 +24,7 @@ const (
 	Pinned
 	// Promised is room held for pods that are about to start.
 	Promised
-	// Reserved is room held for a gang that has waited long. It counts toward limits only.
+	// Reserved counts toward limits only: room held for a gang that has waited long, and other queues' part of a shared claim.
 	Reserved
 	// Waiting is what waiting gangs ask for.
 	Waiting
@@ -49,6 +49,9 @@ type Queue struct {
 	// Own stands for the pods of a queue that also has children. It is a leaf of the same name.
 	Own *Queue
 
+	// tooLarge is set if the quota is taken for a mistake, and says why.
+	tooLarge string
+
 	depth     int
 	standings []standing
 	recent    float64
@@ -60,12 +63,15 @@ type Tree struct {
 	specs    map[Name]Spec
 	accounts map[Name]*account
 	// parents has the last known parent of every queue, deleted ones included.
-	parents  map[Name]Name
-	capacity Amounts
-	now      time.Time
+	parents map[Name]Name
+	// installed is what the nodes have, and capacity what of that is divided: all that has work or can take it.
+	installed, capacity Amounts
+	now                 time.Time
 
 	root   *Queue
 	queues map[Name]*Queue
+	// remnants stand for the running work of queues that are deleted or closed.
+	remnants map[Name]*Queue
 	// resources index every queue's standings. GPU is first.
 	resources      []Resource
 	built, settled bool
@@ -77,7 +83,7 @@ type Tree struct {
 
 // NewTree returns a tree that has only the default queue. Past use fades by half in each halfLife.
 func NewTree(halfLife time.Duration) *Tree {
-	return &Tree{halfLife: halfLife, specs: map[Name]Spec{}, parents: map[Name]Name{}, accounts: map[Name]*account{}, capacity: Amounts{}}
+	return &Tree{halfLife: halfLife, specs: map[Name]Spec{}, parents: map[Name]Name{}, accounts: map[Name]*account{}, installed: Amounts{}, capacity: Amounts{}}
 }
 
 // SetTime must be called before any change that happens later than the last.
@@ -103,6 +109,12 @@ func (t *Tree) Remove(name Name) {
 // Declared reports whether there is any Queue object.
 func (t *Tree) Declared() bool { return len(t.specs) > 0 }
 
+// AddInstalled adds to what the nodes have, in service or not. A negative count subtracts.
+func (t *Tree) AddInstalled(amounts Amounts, times int) {
+	t.installed.Add(amounts, times)
+	t.built = false
+}
+
 // AddCapacity adds to what there is to share. A negative count subtracts.
 func (t *Tree) AddCapacity(amounts Amounts, times int) {
 	t.capacity.Add(amounts, times)
@@ -120,6 +132,9 @@ func (t *Tree) Post(name Name, ledger Ledger, amounts Amounts, times int) {
 	}
 	a.ledgers[ledger].Add(amounts, times)
 	t.settled = false
+	if t.built && ledger == Used && times > 0 && t.Charged(name) == nil {
+		t.built = false // It needs a remnant.
+	}
 }
 
 func (t *Tree) account(name Name) *account {
@@ -186,8 +201,10 @@ func (t *Tree) build() {
 			}
 		}
 	}
-	for r := range t.capacity {
-		named[r] = named[r] || r.IsGPU()
+	for _, amounts := range []Amounts{t.installed, t.capacity} {
+		for r := range amounts {
+			named[r] = named[r] || r.IsGPU()
+		}
 	}
 	maps.DeleteFunc(named, func(r Resource, keep bool) bool { return !keep || r == GPU })
 	t.resources = append([]Resource{GPU}, slices.Sorted(maps.Keys(named))...)
@@ -205,6 +222,7 @@ func (t *Tree) build() {
 			q.Up.Children = append(q.Up.Children, q)
 		}
 	}
+	t.addRemnants()
 	t.root.prepare(len(t.resources))
 	for i := range t.resources {
 		t.allot(i)
