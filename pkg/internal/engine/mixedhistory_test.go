@@ -57,8 +57,9 @@ type mixedHistory struct {
 }
 
 type mixedGang struct {
-	spec  jobSpec
-	queue string
+	spec     jobSpec
+	queue    string
+	priority int32
 	// gpus and cpus are those of each pod.
 	minimum, gpus, cpus int
 	// plain is set if it asks for nothing but a device plugin's GPUs on any nodes.
@@ -182,7 +183,8 @@ func (h *mixedHistory) submitAny(t *rapid.T) {
 	case "apart":
 		j = j.apart(corev1.LabelHostname)
 	}
-	j = j.asJob().cpus(g.cpus).in(g.queue).priority(rapid.Int32Range(0, 2).Draw(t, "priority"))
+	g.priority = rapid.Int32Range(0, 2).Draw(t, "priority")
+	j = j.asJob().cpus(g.cpus).in(g.queue).priority(g.priority)
 	switch rapid.SampledFrom([]string{"", "", "notice", "runtime", "preemptible", "pinned", "replica"}).Draw(t, "terms") {
 	case "notice":
 		j = j.saves("3m")
@@ -274,6 +276,7 @@ func (h *mixedHistory) toggleGPU(t *rapid.T) {
 	if h.failed(node) {
 		state = v1alpha1.Healthy
 	}
+	h.dead[node] = h.silent(string(node))
 	h.ail(node, 0, state)
 }
 
@@ -318,6 +321,10 @@ func (h *mixedHistory) mendAndFinish(t *rapid.T) {
 		}
 	}
 	clear(h.healths)
+	for _, node := range gpuNodes {
+		h.dead[types.NodeName(node)] = false
+	}
+	h.beat()
 	h.team("c", mixedQueues["c"])
 	h.team("guest", mixedQueues["guest"])
 	clear(h.deleted)
@@ -335,7 +342,7 @@ func (h *mixedHistory) mendAndFinish(t *rapid.T) {
 		}
 		if stalled > 60 {
 			name := slices.Min(slices.Collect(maps.Keys(h.gangs)))
-			t.Fatalf("%s never starts, and says: %s", name, h.why[name].Message)
+			t.Fatalf("%s never starts:%s", name, h.describe())
 		}
 	}
 	for _, claim := range h.claims {

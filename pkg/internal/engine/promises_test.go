@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -48,7 +49,7 @@ func (h *mixedHistory) engineGang(name string) *gang {
 func (h *mixedHistory) checkPlace(place Place) {
 	name := place.Gang.Name
 	delete(h.ageWhenEvicted, name)
-	delete(h.evictedFor, name)
+	maps.DeleteFunc(h.evictedFor, func(other string, _ bool) bool { return other == name || h.moreUrgent(name, other) })
 	if got := len(h.running(name)) + len(place.Bindings); got < h.gangs[name].minimum {
 		h.t.Fatalf("a Place brings %s to %d of its %d pods", name, got, h.gangs[name].minimum)
 	}
@@ -105,7 +106,8 @@ func (h *mixedHistory) checkKeepsItsPlace(name string) {
 func (h *mixedHistory) checkHasAWayOut(name string) {
 	const longestRepair = longestJobBackOff + 10*time.Minute
 	running := len(h.running(name))
-	if running < h.gangs[name].minimum && h.why[name].Message == "" && !h.engineGang(name).settledAt.After(h.now) {
+	waits := slices.ContainsFunc(h.members(name), func(p *corev1.Pod) bool { return p.Spec.NodeName == "" })
+	if waits && h.why[name].Message == "" && !h.engineGang(name).settledAt.After(h.now) {
 		h.t.Fatalf("%s waits and does not say why", name)
 	}
 	switch since, known := h.partialSince[name]; {
@@ -119,12 +121,16 @@ func (h *mixedHistory) checkHasAWayOut(name string) {
 }
 
 // checkEvictionPaidOff is that the room has gone to the gang that it was made for, or is still held for it.
-// Only a better right takes it away: a higher priority of its queue, or quota that is overdue.
+// Only more urgent work of its queue may take it over.
 func (h *mixedHistory) checkEvictionPaidOff(name string) {
-	if !h.evictedFor[name] || h.engineGang(name).claim != nil {
-		return
+	hasTheRoom := func(g *gang) bool { return g.id.Name == name || h.moreUrgent(g.id.Name, name) }
+	if h.evictedFor[name] && !slices.ContainsFunc(h.engine.claimants, hasTheRoom) {
+		h.t.Fatalf("pods were evicted for %s in vain:%s", name, h.describe())
 	}
-	h.t.Fatalf("pods were evicted for %s, which says: %s\n%s", name, h.why[name].Message, h.lastEvictions())
+}
+
+func (h *mixedHistory) moreUrgent(a, b string) bool {
+	return h.gangs[a].queue == h.gangs[b].queue && h.gangs[a].priority > h.gangs[b].priority
 }
 
 // lacksRoom reports whether a gang that may go on any node has been refused for want of room, with nothing disturbed for that long.
@@ -137,7 +143,7 @@ func (h *mixedHistory) fitsOnSoundNodes(name string, without func(mixedGang) boo
 	g, slots := h.gangs[name], 0
 	for _, node := range pluginNodes {
 		n := h.nodes[types.NodeName(node)]
-		if n.Cordoned || h.silent(node) || h.failed(n.Name) || n.Maintenance.Stands(h.now.Add(-mixedReclaimWithin-beatEvery)) {
+		if n.Cordoned || h.silent(node) || h.failed(n.Name) || h.engine.ailing[n.Name] != nil || n.Maintenance.Stands(h.now.Add(-mixedReclaimWithin-beatEvery)) {
 			continue
 		}
 		free := h.free(n.Name)
@@ -166,7 +172,7 @@ func (h *mixedHistory) checkHasItsQuota(name string) {
 	}
 	// Its own queue may be keeping the room for a gang that is ahead of it.
 	if float64(used+g.minimum*g.gpus) <= quota && h.engineGang(name).place() == 0 && h.fitsOnSoundNodes(name, func(other mixedGang) bool { return other.queue == "guest" }) {
-		h.t.Fatalf("%s is within its quota, and says: %s", name, h.why[name].Message)
+		h.t.Fatalf("%s is within its quota, and waits:%s", name, h.describe())
 	}
 }
 
@@ -182,6 +188,14 @@ func (h *mixedHistory) checkUsesFreeGPUs(name string) {
 		}
 	}
 	if heldForOthers == 0 && len(h.engine.heldNodes.holds) <= len(h.engine.ownHolds(h.engineGang(name))) && h.fitsOnSoundNodes(name, func(mixedGang) bool { return false }) {
-		h.t.Fatalf("%s fits, and says: %s", name, h.why[name].Message)
+		h.t.Fatalf("%s fits, and waits:%s", name, h.describe())
 	}
+}
+
+// describe is for the message of a failure.
+func (h *mixedHistory) describe() (text string) {
+	for _, name := range slices.Sorted(maps.Keys(h.gangs)) {
+		text += fmt.Sprintf("\n%s of queue %s is on %v: %s", name, h.gangs[name].queue, h.where(name), h.why[name].Message)
+	}
+	return text + "\n" + h.lastEvictions()
 }
