@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -108,6 +109,7 @@ type sighting struct {
 
 // Run works until the context ends. It removes those pods of an earlier leader that the orders so far do not want, even with a limit of 0.
 func (p *Puller) Run(ctx context.Context) {
+	go wait.UntilWithContext(ctx, p.removeAbandoned, sweepEvery)
 	sightings := make(chan sighting)
 	if err := p.watch(ctx, sightings); err != nil {
 		klog.FromContext(ctx).Error(err, "Could not watch the pods that pull images, so none is prefetched")
