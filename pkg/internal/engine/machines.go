@@ -67,11 +67,19 @@ func (e *Engine) setNode(name types.NodeName, news *NodeSet) {
 
 func (e *Engine) setReport(news GPUNodeSet) {
 	m := e.machine(news.Name)
+	// A heartbeat that follows another has just been sent, however far behind the node's clock is.
+	var aliveUntil time.Time
+	switch {
+	case news.Heartbeat.Equal(m.heartbeat):
+		aliveUntil = m.staleAt
+	case !m.heartbeat.IsZero() && news.Heartbeat.After(m.heartbeat):
+		aliveUntil = e.now.Add(staleAfter)
+	}
 	m.report, m.heartbeat, m.every, m.staleAt, m.believedUntil = news.Report, news.Heartbeat, news.Every, time.Time{}, time.Time{}
 	if !news.Heartbeat.IsZero() {
 		// A clock that is ahead must not keep a dead agent's word alive.
 		heard := earliest(news.Heartbeat, e.now)
-		if m.staleAt = heard.Add(staleAfter); news.Heartbeat.Sub(heard) < maxSkew {
+		if m.staleAt = latest(heard.Add(staleAfter), aliveUntil); news.Heartbeat.Sub(heard) < maxSkew {
 			m.believedUntil = heard.Add(2 * min(news.Every, staleAfter/2))
 		}
 	}
