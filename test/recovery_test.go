@@ -97,6 +97,31 @@ func TestJobUnderNotice(t *testing.T) {
 		exited := exitsUnderNotice(c, "podFailurePolicy: {rules: [{action: FailJob, onExitCodes: {operator: NotIn, values: [0]}}]}", corev1.RestartPolicyNever)
 		c.awaitPodsThat(exited.Name, 0, "are left", func(corev1.Pod) bool { return true })
 	})
+	plane.run(t, "ignores an exit by its own rule on disruptions, with no scheduler to step in", func(c *cluster) {
+		c.fleet(1, 1)
+		leader := c.schedule("")
+		c.apply(`{apiVersion: batch/v1, kind: Job, metadata: {name: train}, spec: {podFailurePolicy: {rules: [
+    {action: Ignore, onPodConditions: [{type: DisruptionTarget}]}, {action: FailJob, onExitCodes: {operator: NotIn, values: [0]}}]},
+  template: {metadata: {annotations: {muster.dev/checkpoint-timeout: 1h}}, spec: {schedulerName: muster, restartPolicy: Never,
+    containers: [{name: main, image: none, resources: {limits: {nvidia.com/gpu: 8}}}]}}}}`)
+		c.awaitRunning("train", 1)
+		targeted := func(pod corev1.Pod) bool {
+			return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+				return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
+			})
+		}
+		c.submit(gang{name: "withdrawn", pods: 1, gpus: 8, spec: urgent})
+		c.awaitPodsThat("train", 1, "is a target of disruption", targeted)
+		c.remove("withdrawn-0")
+		c.awaitPodsThat("train", 0, "is a target of disruption", targeted)
+
+		c.submit(gang{name: "claimant", pods: 1, gpus: 8, spec: urgent})
+		pod := c.awaitPodsThat("train", 1, "is a target of disruption", targeted)[0]
+		leader.kill()
+		c.patch(pod.Name, `{"metadata": {"annotations": {"sandbox.muster.dev/crashes-after": "1ms"}}}`)
+		c.awaitPodsThat("train", 1, "replaces it", pending)
+		c.expectNoFailure("train")
+	})
 	plane.run(t, "completes if its pods do", func(c *cluster) {
 		for _, pod := range noticed(c) {
 			c.succeed(pod.Name)

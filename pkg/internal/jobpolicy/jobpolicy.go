@@ -41,9 +41,17 @@ func onEviction(job *batchv1.Job) batchv1.PodFailurePolicyAction {
 // the program's own failures, but the Job controller applies FailJob to every pod that it selects, counted or not.
 func FailsOnExitCode(job *batchv1.Job) bool {
 	rules := rulesOf(job)
-	return slices.ContainsFunc(rules[:evictionRule(rules)], func(rule batchv1.PodFailurePolicyRule) bool {
-		return rule.OnExitCodes != nil && rule.Action == batchv1.PodFailurePolicyActionFailJob
-	})
+	return slices.ContainsFunc(rules[:evictionRule(rules)], failsOnExit)
+}
+
+// NeedsDisruptionTarget reports whether only that condition keeps a rule about exit codes from failing the Job.
+func NeedsDisruptionTarget(job *batchv1.Job) bool {
+	rules := rulesOf(job)
+	return slices.ContainsFunc(rules[evictionRule(rules):], failsOnExit)
+}
+
+func failsOnExit(rule batchv1.PodFailurePolicyRule) bool {
+	return rule.OnExitCodes != nil && rule.Action == batchv1.PodFailurePolicyActionFailJob
 }
 
 // CountsRestarts reports whether the restarts of its pods' containers count against the Job's backoffLimit. They do for every pod that it selects.

@@ -39,7 +39,9 @@ func (b *builder) evictions(pods []*pod) []Eviction {
 		}
 		c := Condition(p.object, reasons.Evicting, corev1.ConditionTrue)
 		e := Eviction{Time: c.LastTransitionTime.Time, Namespace: p.Namespace, Gang: p.Gang.Name, Pods: []string{p.Name}, Reason: reasons.Reason(c.Reason), Message: c.Message}
-		if !p.ended() && !p.Leaving && Condition(p.object, corev1.DisruptionTarget, corev1.ConditionTrue).Type == "" {
+		// A DisruptionTarget that comes with the notice has its deadline too.
+		mark := Condition(p.object, corev1.DisruptionTarget, corev1.ConditionTrue)
+		if !p.ended() && !p.Leaving && (mark.Type == "" || !mark.LastProbeTime.IsZero()) {
 			e.Deadline = p.Notice
 		}
 		each, told[p.UID] = append(each, e), true

@@ -22,7 +22,7 @@ func (w *Writer) RemoveExited(pod *workload.Pod) {
 			return true, err
 		}
 		// The watch may show neither the exit nor a withdrawal of the notice yet.
-		object, err := w.client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+		object, err := w.urgent.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
 		if err != nil || object.UID != pod.UID {
 			return true, err
 		}
@@ -38,7 +38,7 @@ func (w *Writer) RemoveExited(pod *workload.Pod) {
 				return true, err
 			}
 		}
-		err = w.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+		err = w.urgent.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
 		if err != nil {
 			return true, unlessReplaced(err)
 		}
@@ -51,7 +51,7 @@ func (w *Writer) RemoveExited(pod *workload.Pod) {
 func (w *Writer) markDisrupted(ctx context.Context, pod *workload.Pod, object *corev1.Pod) error {
 	_, notice := podutil.GetPodCondition(&object.Status, reasons.Evicting)
 	mark := condition(corev1.DisruptionTarget, corev1.ConditionTrue, reasons.Reason(notice.Reason), notice.Message, time.Time{})
-	patched, err := w.patch(ctx, pod, withConditions(metadata{ResourceVersion: object.ResourceVersion}, mark))
+	patched, err := patchPod(ctx, w.urgent, pod, withConditions(metadata{ResourceVersion: object.ResourceVersion}, mark))
 	if err == nil {
 		w.warn(patched, notice.Reason, evicting, notice.Message)
 	}

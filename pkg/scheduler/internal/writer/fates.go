@@ -13,7 +13,6 @@ import (
 	"k8s.io/klog/v2"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
-	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/outcome"
@@ -129,45 +128,6 @@ func condition(kind corev1.PodConditionType, status corev1.ConditionStatus, reas
 func isTrue(pod *corev1.Pod, kind corev1.PodConditionType) bool {
 	_, c := podutil.GetPodCondition(&pod.Status, kind)
 	return c != nil && c.Status == corev1.ConditionTrue
-}
-
-// unanswered removes the answer to an earlier notice.
-func unanswered() metadata {
-	return metadata{Annotations: edits{string(keys.CheckpointDone): nil}, Labels: edits{string(keys.CheckpointDone): nil}}
-}
-
-// Notify writes the deadline twice: in an annotation for the pod to read, and in its status, which its owner cannot change.
-func (w *Writer) Notify(notice engine.Notify) {
-	by := notice.By.UTC().Format(time.RFC3339)
-	for _, pod := range notice.Pods {
-		w.assign(pod, w.patching(pod, func(object *corev1.Pod) podPatch {
-			meta := unanswered()
-			if isTrue(object, reasons.Evicting) { // Only the deadline changes, so an answer stands.
-				meta = metadata{Annotations: edits{}}
-			}
-			meta.Annotations[string(keys.CheckpointBy)] = &by
-			return withConditions(meta, condition(reasons.Evicting, corev1.ConditionTrue, notice.Reason, notice.Message, notice.By)).untracked()
-		}, evicting, reasons.CheckpointNotice, "Save by "+by+": "+notice.Message))
-	}
-}
-
-// Reprieve takes a notice back.
-func (w *Writer) Reprieve(withdrawal engine.Withdraw) {
-	const message = "The pod is not to be evicted after all: its room is no longer needed, it is no longer idle, its node is no longer drained, or evictions are paused"
-	for _, pod := range withdrawal.Pods {
-		w.assign(pod, w.patching(pod, func(object *corev1.Pod) podPatch {
-			meta := unanswered()
-			meta.Annotations[string(keys.CheckpointBy)] = nil
-			conditions := []corev1.PodCondition{condition(reasons.Evicting, corev1.ConditionFalse, reasons.NoticeWithdrawn, message, time.Time{})}
-			if isTrue(object, corev1.DisruptionTarget) { // An earlier leader had marked it, and stopped.
-				conditions = append(conditions, condition(corev1.DisruptionTarget, corev1.ConditionFalse, reasons.NoticeWithdrawn, message, time.Time{}))
-			}
-			return withConditions(meta, conditions...)
-		}, evicting, reasons.NoticeWithdrawn, message))
-		if pod.Owner.IsJob() {
-			w.Retrack(pod)
-		}
-	}
 }
 
 // Evict marks every pod, and then deletes each with its grace period. If this process stops in between,

@@ -86,7 +86,7 @@ func TestVictimsAreMarkedBeforeAnyIsDeleted(t *testing.T) {
 					}
 				}
 				server := &scriptedServer{status: func(r *http.Request) int { return c.status(r, time.Since(began)) }}
-				w, err := New(&rest.Config{Transport: server, QPS: writesPerSecond}, corelisters.NewPodLister(pods), &events.FakeRecorder{})
+				w, err := New(&rest.Config{Transport: server, QPS: writesPerSecond, Burst: writesPerSecond}, corelisters.NewPodLister(pods), &events.FakeRecorder{})
 				if err != nil {
 					t.Fatal(err)
 				}

@@ -28,6 +28,8 @@ type jobTerms struct {
 	counts bool
 	// failsOnExitCode and countsRestarts are the ways in which a pod can fail the Job without its finalizer.
 	failsOnExitCode, countsRestarts bool
+	// needsDisruptionTarget is set if a pod that exits under notice would fail the Job without that condition.
+	needsDisruptionTarget bool
 	// selector has the labels by which it selects its pods.
 	selector map[string]string
 }
@@ -44,13 +46,24 @@ func (w *Writer) termsOf(ctx context.Context, namespace string, owner workload.O
 	case err != nil:
 		return jobTerms{}, err
 	}
-	terms := jobTerms{counts: jobpolicy.CountsEvictions(job)}
+	terms := jobTerms{counts: jobpolicy.CountsEvictions(job), needsDisruptionTarget: jobpolicy.NeedsDisruptionTarget(job)}
 	if !terms.counts {
 		terms.failsOnExitCode, terms.countsRestarts = jobpolicy.FailsOnExitCode(job), jobpolicy.CountsRestarts(job)
 		terms.selector = job.Spec.Selector.MatchLabels
 	}
 	w.jobTerms.Add(owner.UID, terms)
 	return terms, nil
+}
+
+// byTerms is a chore that depends on what the pod's Job makes of an eviction.
+func (w *Writer) byTerms(pod *workload.Pod, choose func(jobTerms) chore) chore {
+	return func(ctx context.Context, object *corev1.Pod) (bool, error) {
+		terms, err := w.termsOf(ctx, pod.Namespace, pod.Owner)
+		if err != nil {
+			return true, err
+		}
+		return choose(terms)(ctx, object)
+	}
 }
 
 // untracking adds the removal of the finalizer to a patch, unless the pod's Job has asked to fail on a disruption.
@@ -95,14 +108,14 @@ func (w *Writer) hide(ctx context.Context, pod *workload.Pod, terms jobTerms) er
 	for key := range terms.selector {
 		labels[key] = nil
 	}
-	_, err := w.patch(ctx, pod, podPatch{Metadata: metadata{Labels: labels}})
+	_, err := patchPod(ctx, w.urgent, pod, podPatch{Metadata: metadata{Labels: labels}})
 	return unlessReplaced(err)
 }
 
 // Untrack keeps a Job from counting a pod that never ran, on a node that Muster chose. If the Job has been quicker, it changes nothing.
 func (w *Writer) Untrack(pod *workload.Pod) {
 	w.assign(pod, func(ctx context.Context, _ *corev1.Pod) (bool, error) {
-		_, err := w.patch(ctx, pod, podPatch{Metadata: metadata{RemoveFinalizers: []string{batchv1.JobTrackingFinalizer}}})
+		_, err := patchPod(ctx, w.urgent, pod, podPatch{Metadata: metadata{RemoveFinalizers: []string{batchv1.JobTrackingFinalizer}}})
 		return true, unlessReplaced(err)
 	})
 }

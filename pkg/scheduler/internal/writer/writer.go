@@ -23,20 +23,26 @@ import (
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/share"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/rayjobs"
 )
 
 const (
 	// The writer has its own, lower, rate limit, so explanations never hold up binds.
 	writesPerSecond = 100
 	workers         = 4
+	// fateWorkers lets all the ranks of a large gang be removed within the second for which the Job controller gathers their exits.
+	fateWorkers = 32
 )
 
 // Writer explains why pods wait, notifies, evicts and marks bound ones, and reports on queues.
 type Writer struct {
-	client   kubernetes.Interface
+	client kubernetes.Interface
+	// urgent makes the writes that must come before the Job controller's next look at a pod. It has the rate limit of binds.
+	urgent   kubernetes.Interface
 	dynamic  dynamic.Interface
 	pods     corelisters.PodLister
 	recorder events.EventRecorder
+	rayJobs  *rayjobs.Watcher
 	// jobTerms has those of the Jobs that were last evicted, by UID.
 	jobTerms *lru.Cache
 
@@ -52,6 +58,10 @@ type Writer struct {
 
 // New returns a writer that queues its work until Run.
 func New(connection *rest.Config, pods corelisters.PodLister, recorder events.EventRecorder) (*Writer, error) {
+	urgent, err := kubernetes.NewForConfig(connection)
+	if err != nil {
+		return nil, err
+	}
 	connection = rest.CopyConfig(connection)
 	connection.QPS = min(connection.QPS, writesPerSecond)
 	connection.Burst = max(1, int(connection.QPS))
@@ -60,9 +70,15 @@ func New(connection *rest.Config, pods corelisters.PodLister, recorder events.Ev
 		return nil, err
 	}
 	statuses, err := dynamic.NewForConfig(connection)
+	if err != nil {
+		return nil, err
+	}
+	rayJobs, err := rayjobs.NewWatcher(client, statuses)
 	return &Writer{
+		rayJobs:      rayJobs,
 		dynamic:      statuses,
 		client:       client,
+		urgent:       urgent,
 		pods:         pods,
 		recorder:     recorder,
 		jobTerms:     lru.New(rememberedJobs),
@@ -81,10 +97,13 @@ func (w *Writer) Run(ctx context.Context) {
 	var group sync.WaitGroup
 	for range workers {
 		group.Go(func() { work(ctx, w.gangs, w.explain) })
+	}
+	for range fateWorkers {
 		group.Go(func() { work(ctx, w.fated, w.carryOut) })
 	}
 	group.Go(func() { work(ctx, w.queues, w.writeStatus) })
 	group.Go(func() { work(ctx, w.claims, w.deallocate) })
+	group.Go(func() { w.rayJobs.Run(ctx) })
 	<-ctx.Done()
 	w.gangs.ShutDown()
 	w.fated.ShutDown()
@@ -133,13 +152,17 @@ func (p podPatch) untracked() podPatch {
 }
 
 func (w *Writer) patch(ctx context.Context, pod *workload.Pod, patch podPatch) (*corev1.Pod, error) {
+	return patchPod(ctx, w.client, pod, patch)
+}
+
+func patchPod(ctx context.Context, client kubernetes.Interface, pod *workload.Pod, patch podPatch) (*corev1.Pod, error) {
 	patch.Metadata.UID = pod.UID
 	text, err := json.Marshal(patch)
 	if err != nil {
 		return nil, err
 	}
 	// The status subresource takes annotations too, and is the one that schedulers may write.
-	return w.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, text, metav1.PatchOptions{}, "status")
+	return client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, text, metav1.PatchOptions{}, "status")
 }
 
 // stopping is true once the scheduler shuts down. A write that this cuts short is no fault, and the next leader makes it again.
