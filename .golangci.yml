@@ -26,7 +26,7 @@ linters:
       rules:
         decisions-do-no-io:
           files:
-            - "**/pkg/internal/{capacity,currency,fabric,links,packing,gpu,share,images,maintenance,workload,cluster,planner,engine}/*.go"
+            - "**/pkg/internal/{capacity,currency,effort,fabric,links,packing,gpu,share,images,maintenance,workload,cluster,planner,engine}/*.go"
             - "**/pkg/internal/engine/*/*.go"
             - "!$test"
           deny:

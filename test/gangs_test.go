@@ -115,7 +115,7 @@ func TestUpstreamFilters(t *testing.T) {
 		c.fleet(2, 2)
 		c.schedule("")
 		c.submit(gang{name: "j", pods: 3, gpus: 1, spec: "affinity: {podAntiAffinity: " + term("app: j", leaf) + "}"})
-		c.expectWaiting("j", "more than 2 of these 3 pods together: no node with room suits pod j-2; ruled out: 4 node(s) didn't match pod anti-affinity rules")
+		c.expectWaiting("j", "more than 2 of these 3 pods together: each needs a leaf of its own, by their anti-affinity")
 		c.node("late", leaf, "late")
 		c.expectSpan(c.bound("j", 3), leaf, 3)
 	})

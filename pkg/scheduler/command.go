@@ -90,6 +90,7 @@ func run(ctx context.Context, cmd *cobra.Command, opts *options.Options, collect
 	if err != nil {
 		return err
 	}
+	dog := watchLoop(ctx, config)
 	completed, shared := new(config.Complete()), plugins.NewShared()
 	scheduler, err := build(ctx, opts, completed, shared)
 	if err != nil {
@@ -100,7 +101,7 @@ func run(ctx context.Context, cmd *cobra.Command, opts *options.Options, collect
 	}
 	watcher := observer.New(time.Now, spans)
 	legacyregistry.RawMustRegister(watcher)
-	if err := driver.Attach(ctx, scheduler, shared, watcher, awaitLease); err != nil {
+	if err := driver.Attach(ctx, scheduler, shared, watcher, dog, awaitLease); err != nil {
 		return err
 	}
 	utilfeature.DefaultMutableFeatureGate.AddMetrics()

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 
+	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/release"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/lease"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/watchdog"
 )
 
 // fenceClients makes every write wait until the lease is surely this process's, and returns what waits for the same.
@@ -43,4 +45,16 @@ func fenceClients(ctx context.Context, c *appconfig.Config) (awaitLease func(con
 		klog.FlushAndExit(klog.ExitFlushTimeout, 1)
 	})
 	return fence.Wait, nil
+}
+
+// watchLoop has a stuck scheduling loop fail /livez and give up the lease.
+func watchLoop(ctx context.Context, c *appconfig.Config) *watchdog.Watchdog {
+	dog := &watchdog.Watchdog{}
+	go dog.Run(ctx)
+	// kube-scheduler takes no checks for /livez, and installs only this default.
+	healthz.PingHealthz = dog
+	if election := c.LeaderElection; election != nil {
+		election.Lock = dog.Guard(election.Lock)
+	}
+	return dog
 }

@@ -26,6 +26,8 @@ const (
 	BackingOff Reason = "BackingOff"
 	// WaitingForTermination means that the gang's evicted pods are still stopping, and may be saving their work.
 	WaitingForTermination Reason = "WaitingForTermination"
+	// Searching means that the search for the gang's nodes has used up its budget, and goes on with a larger one.
+	Searching Reason = "Searching"
 	// SchedulerError means that a bind or a plugin failed. The gang is tried again.
 	SchedulerError Reason = corev1.PodReasonSchedulerError
 )

@@ -4,14 +4,23 @@ package cluster
 import (
 	"cmp"
 	"maps"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/effort"
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
 	"github.com/muster-scheduler/muster/pkg/internal/gpu"
+)
+
+// The effort of one charge or refund, of counting one node's slots, and of putting one node in a tree.
+const (
+	costOfBooking  = 700 * time.Nanosecond
+	costOfCounting = 250 * time.Nanosecond
+	costOfIndexing = 3 * time.Microsecond
 )
 
 // Cluster holds the nodes. It knows pods and holds only as charges against them.
@@ -31,15 +40,20 @@ type Cluster struct {
 	reported, degraded sets.Set[types.NodeName]
 	remote             gpu.Stock
 	windfall           Windfall
+	meter              *effort.Meter
 }
 
-// New returns a cluster with no nodes.
-func New(rates currency.Rates) *Cluster {
+// New returns a cluster with no nodes. Searches in it are counted on the meter.
+func New(rates currency.Rates, meter *effort.Meter) *Cluster {
 	return &Cluster{
+		meter: meter,
 		nodes: map[types.NodeName]*Node{}, labelled: map[fabric.Key]int{}, views: map[view]*Tree{},
 		rates: rates, face: rates.Tariff(nil, nil), reported: sets.New[types.NodeName](), degraded: sets.New[types.NodeName](),
 	}
 }
+
+// Meter counts the searches in the cluster.
+func (c *Cluster) Meter() *effort.Meter { return c.meter }
 
 // Node returns a node, even one that is gone while charges against it stand. It is nil for any other.
 func (c *Cluster) Node(name types.NodeName) *Node { return c.nodes[name] }
@@ -145,6 +159,7 @@ func (c *Cluster) Charge(name types.NodeName, load Load) { c.book(name, load, 1)
 func (c *Cluster) Refund(name types.NodeName, load Load) { c.book(name, load, -1) }
 
 func (c *Cluster) book(name types.NodeName, load Load, sign int) {
+	c.meter.Spend(costOfBooking)
 	node := c.record(name)
 	node.Free.Add(load.Requests, -sign)
 	node.stock.Book(load.Devices.All(), sign)

@@ -3,6 +3,7 @@ package cluster
 import (
 	"github.com/muster-scheduler/muster/pkg/internal/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/effort"
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
 	"github.com/muster-scheduler/muster/pkg/internal/gpu"
 )
@@ -60,6 +61,7 @@ func (d *Domain) Contains(other *Domain) bool { return other.At(d.Depth) == d }
 type Gauge struct {
 	need  Need
 	index int
+	meter *effort.Meter
 }
 
 type gaugeKey struct {
@@ -86,7 +88,7 @@ func (t *Tree) Gauge(need Need) *Gauge {
 		index = len(t.shapes)
 		t.shapes[shape] = index
 	}
-	return &Gauge{need, index}
+	return &Gauge{need, index, t.meter}
 }
 
 // Slots returns how many such pods the free room of a domain could take.
@@ -96,10 +98,14 @@ func (g *Gauge) Slots(d *Domain) int {
 	}
 	var slots int
 	if d.Node != nil {
+		g.meter.Spend(costOfCounting)
 		slots = d.Node.Slots(g.need)
 	}
 	for _, child := range d.Children {
 		slots += g.Slots(child)
+	}
+	if g.need.Devices != nil && g.meter.Exhausted() {
+		return slots // Some devices may have gone uncounted.
 	}
 	for len(d.slots) <= g.index {
 		d.slots = append(d.slots, 0)

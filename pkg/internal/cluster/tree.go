@@ -3,10 +3,12 @@ package cluster
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/fvbommel/sortorder"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster-scheduler/muster/pkg/internal/effort"
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
 )
 
@@ -22,6 +24,7 @@ type Tree struct {
 
 	spots  map[types.NodeName]*Domain
 	shapes map[gaugeKey]int
+	meter  *effort.Meter
 }
 
 // view is what a gang asks of the fabric. Most views share a tree.
@@ -47,13 +50,14 @@ func (c *Cluster) Tree(configured []fabric.Key, gang fabric.Constraints) *Tree {
 			nodes, labels = append(nodes, node), append(labels, node.Labels)
 		}
 	}
+	c.meter.Spend(time.Duration(len(nodes)) * costOfIndexing)
 	levels := fabric.Levels(labels, configured, gang)
 	i := slices.IndexFunc(c.trees, func(t *Tree) bool { return slices.Equal(t.Levels, levels) })
 	if i < 0 {
 		if len(c.trees) == maxTrees {
 			c.dropTrees()
 		}
-		i, c.trees = len(c.trees), append(c.trees, newTree(nodes, levels))
+		i, c.trees = len(c.trees), append(c.trees, newTree(nodes, levels, c.meter))
 	}
 	c.views[key] = c.trees[i]
 	return c.trees[i]
@@ -70,8 +74,9 @@ func (c *Cluster) dropTrees() {
 	clear(c.views)
 }
 
-func newTree(nodes []*Node, levels []fabric.Key) *Tree {
+func newTree(nodes []*Node, levels []fabric.Key, meter *effort.Meter) *Tree {
 	t := &Tree{
+		meter:  meter,
 		Levels: levels,
 		Layers: make([][]*Domain, len(levels)+2),
 		spots:  make(map[types.NodeName]*Domain, len(nodes)),

@@ -14,14 +14,8 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
-const (
-	// pausePerQuestion keeps a gang that is costly to refuse from taking up the scheduler. It is many
-	// times what a question to the rules takes. Others may pass a paused gang, so freeQuestions is high.
-	pausePerQuestion = 50 * time.Microsecond
-	freeQuestions    = 10_000
-	// recheckEvery covers what no event tells of, such as an extender that changes its mind.
-	recheckEvery = time.Minute
-)
+// recheckEvery covers what no event tells of, such as an extender that changes its mind.
+const recheckEvery = time.Minute
 
 // verdict is why a gang does not start now.
 type verdict struct {
@@ -47,6 +41,8 @@ type plea struct {
 	urgent      bool
 	holdsOut    bool
 	horizon     time.Duration
+	// volumes is zero for a verdict that holds whatever they are.
+	volumes workload.Volumes
 }
 
 // admit gives a gang its turn, and reports whether any of it was placed.
@@ -60,7 +56,11 @@ func (e *Engine) admit(g *gang) bool {
 		return false
 	}
 	g.deniedIn = 0
-	e.countDemand(g)
+	e.updateDemand(g)
+	if e.meter.Exhausted() {
+		e.leaveUnfinished(g)
+		return false
+	}
 	if fault := e.unknownLevel(g.spec.Topology); fault != "" {
 		if e.awaitsLevel(g) {
 			e.refuse(g, reasons.Unschedulable, fmt.Sprintf("%s needs more nodes than there are; %s", g.id, fault))
@@ -73,12 +73,16 @@ func (e *Engine) admit(g *gang) bool {
 	// The room that is held for the gang is free to it alone.
 	own := e.ownHolds(g)
 	level, _ := e.holdOut(g, g.demand)
-	key := plea{g.demand.signature, g.queue, g.turn.priority, g.spec.Preemptible, len(e.backfillable(g)), e.urgent(g), level != "", e.horizon(g)}
+	key := plea{g.demand.signature, g.queue, g.turn.priority, g.spec.Preemptible, len(e.backfillable(g)), e.urgent(g), level != "", e.horizon(g), workload.Volumes{}}
 	shareable := key.signature != "" && len(own)+len(g.avoid)+g.placeholders == 0 && e.banOn(g).until.IsZero()
-	if known := e.verdicts[key]; shareable && known != nil {
-		e.turnAwayAlike(g, known, key)
-		return false
+	if shareable {
+		known, filed := e.sharedVerdict(g, key)
+		if known != nil {
+			e.turnAwayAlike(g, known, filed)
+			return false
+		}
 	}
+	e.metered.heard = objections{}
 	e.lift(own...)
 	assignments, guest, v := e.decide(g)
 	heldForOthers := e.heldGPUs
@@ -86,19 +90,28 @@ func (e *Engine) admit(g *gang) bool {
 		e.place(g, assignments, guest)
 		return true
 	}
+	switch unfinished := e.meter.Exhausted() && g.claim == nil; {
+	case g.lane.dryRunUntil.After(e.now):
+		e.line.push(g)
+		return false
+	case v.Cause == planner.Unfinished || unfinished && e.verdictStands(g):
+		e.leaveUnfinished(g)
+		return false
+	case unfinished:
+		v.General, v.Detail = false, v.Detail+"; the search for other ways to start it is long, and goes on"
+	}
 	if v.reason == reasons.Unschedulable && heldForOthers > 0 {
 		v.Detail += fmt.Sprintf("; room for %s is held for other gangs", share.GPU.Describe(heldForOthers))
 	}
 	if v.reason == reasons.Unschedulable {
 		v.Detail += e.quarantineNote(g.demand.Pods[0].Pod)
 	}
-	if shareable && v.General && g.claim == nil {
-		if e.verdicts[key] = v; v.Effort <= freeQuestions {
-			e.turnAwayAlike(g, v, key)
-			return false
-		}
+	if key, holds := e.widestPlea(g, key); holds && shareable && v.General && g.claim == nil {
+		e.verdicts[key] = v
+		e.turnAwayAlike(g, v, key)
+		return false
 	}
-	e.turnAway(g, v, v.Effort)
+	e.turnAway(g, v)
 	return false
 }
 
@@ -216,7 +229,7 @@ func (e *Engine) unknownLevel(t fabric.Constraints) string {
 // turnAwayAlike is for a verdict that holds for any gang with that plea. Such gangs wait as a crowd.
 func (e *Engine) turnAwayAlike(g *gang, v *verdict, key plea) {
 	if v.reason != reasons.Unschedulable || !g.possible || g.turn.repair || g.turn.surplus {
-		e.turnAway(g, v, 0)
+		e.turnAway(g, v)
 		return
 	}
 	near := g.place() < exactPlaces
@@ -255,16 +268,13 @@ func (e *Engine) inform(g *gang, v *verdict) {
 	e.refuse(g, v.reason, subject+" "+v.Detail+e.holdOutNote(g, v.reason)+g.lateNote()+e.outlook(g, v.reason))
 }
 
-func (e *Engine) turnAway(g *gang, v *verdict, effort int) {
+func (e *Engine) turnAway(g *gang, v *verdict) {
 	e.heed(g, v)
 	e.inform(g, v)
-	switch {
-	case v.Cause == planner.Failed:
+	if v.Cause == planner.Failed {
 		e.backOff(g)
 		e.alarms.set(g, earliest(g.alarm, g.notBefore))
 		return
-	case effort > freeQuestions:
-		g.notBefore = e.now.Add(min(time.Duration(effort)*pausePerQuestion, lastRetry))
 	}
 	e.line.park(g)
 	if !v.General {
@@ -285,6 +295,7 @@ func (e *Engine) place(g *gang, assignments []planner.Assignment, guest bool) {
 	}
 	g.spec.Queue, g.stated.Queue = g.queue, g.queue
 	g.agreed = g.stated
+	g.searches, g.passedDryRun = searches{}, false
 	g.binds.begin(g.claim != nil && g.claim.begun())
 	e.carryOvers.placed(g.id)
 	e.dropClaim(g)

@@ -156,14 +156,8 @@ func (e *Engine) makeClaim(g *gang, v *verdict) bool {
 		v.General, v.retryAt = false, earliest(v.retryAt, until)
 		return false
 	}
-	var refused *planner.Assignment
-	if len(evictions) > 0 {
-		refused = e.dryRuns.firstRefused(e.now, found.Assignments, g.binds.refused)
-	}
-	if refused != nil {
-		g.binds.refused = refused.Pod.UID
-		g.avoid.Insert(refused.Node)
-		v.forbid(e.banOn(g))
+	waits := e.awaitDryRun(g, found.Assignments, evictions)
+	if waits {
 		return false
 	}
 	e.evictionRate.spend(e.now, newVictims(evictions))

@@ -28,7 +28,7 @@ type demand struct {
 	product currency.Product
 	// shape is equal for demands that would fit the same empty clusters.
 	shape signature
-	// signature is empty unless other gangs with the same one must get the same refusal.
+	// signature is empty unless other gangs with the same one must get the same refusal, where no volume is in the way.
 	signature signature
 }
 
@@ -94,14 +94,14 @@ func (d *demand) sign(candidates int) []*workload.Pod {
 	fmt.Fprint(&text, first.Profile, d.Topology, d.Links, len(d.Pods))
 	alike := true
 	for i, member := range d.Pods {
-		if pods[i] = member.Pod; i == 0 || member.Segment != d.Pods[i-1].Segment || member.Pod.Traits != pods[i-1].Traits {
+		if pods[i] = member.Pod; i == 0 || member.Segment != d.Pods[i-1].Segment || member.Pod.Traits.Class != pods[i-1].Traits.Class {
 			fmt.Fprint(&text, " ", i, member.Segment, member.Pod.Traits.Class)
 		}
-		alike = alike && member.Pod.Traits == first.Traits && !member.Pod.Polite
+		alike = alike && member.Pod.Traits.Class == first.Traits.Class && !member.Pod.Polite
 	}
 	d.shape = signature(text.String())
-	// Messages about mixed pods name one, coupled pods' rules are their own, and spare pods may stand in.
-	if alike && first.Traits.Coupling == workload.Independent && len(d.Placed) == 0 && len(d.Pods) == candidates {
+	// Messages about mixed pods name one, affinity and ports depend on the pod itself, and spare pods may stand in.
+	if alike && first.Traits.Coupling <= workload.ByVolumes && len(d.Placed) == 0 && len(d.Pods) == candidates {
 		d.signature = d.shape
 	}
 	return pods

@@ -6,64 +6,98 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/share"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
 const (
 	// dryRunAgainAfter does not grow, since a dry run evicts nobody.
 	dryRunAgainAfter = 30 * time.Second
-	// maxDryRuns bounds the requests that one gang's turn waits for.
+	// maxDryRuns bounds the requests for one gang.
 	maxDryRuns = 4
+	// awaitDryRunFor is a backstop. The driver answers sooner.
+	awaitDryRunFor = 5 * time.Second
 )
 
-// DryRunBind returns the API server's refusal to bind the pod to the node, or nil. It changes nothing.
-// Like a question to the rules, it is answered within the Step.
-type DryRunBind func(pod *workload.Pod, node types.NodeName) error
+// DryRun asks whether the API server would bind the pods to those nodes. The driver answers with DryRunEnded.
+// The queue's gangs wait for that, so that none passes the gang. Other queues do not.
+type DryRun struct {
+	Queue share.Name
+	Gang  workload.GangID
+	Binds []planner.Assignment
+}
 
-// DryRunBindsWith has the engine evict for a gang only once a sample of its binds has passed a dry run.
-func (e *Engine) DryRunBindsWith(try DryRunBind) { e.dryRuns.try = try }
+// DryRunEnded answers a DryRun.
+type DryRunEnded struct {
+	Queue share.Name
+	Gang  workload.GangID
+	// Refused is the first bind that the API server clearly refused, if any, and Cause is its answer.
+	Refused *planner.Assignment
+	Cause   string
+}
+
+func (DryRun) action()     {}
+func (DryRunEnded) event() {}
 
 // dryRuns keeps anyone from being evicted for a gang that an admission policy would not let start.
 type dryRuns struct {
-	// try is nil for a driver that has no API server.
-	try DryRunBind
 	// refused is by lineage, so that a controller's many pods cost one request.
 	refused map[lineage]evictionBan
 }
 
-// firstRefused tries the suspect, and one pod of each role and class. It returns nil if none is refused.
-func (d *dryRuns) firstRefused(now time.Time, assignments []planner.Assignment, suspect types.UID) *planner.Assignment {
-	if d.try == nil {
-		return nil
+// awaitDryRun reports whether the gang must wait for a dry run before it evicts, and if so orders one.
+// No room is held meanwhile, so there is none for a claim that is made again, or whose victims all have notice already.
+func (e *Engine) awaitDryRun(g *gang, assignments []planner.Assignment, evictions []*eviction) (waits bool) {
+	unwarned := func(ev *eviction) bool { return ev.pods[0].notice.IsZero() }
+	if !e.options.DryRunBinds || g.passedDryRun || !slices.ContainsFunc(evictions, unwarned) {
+		return false
 	}
+	sample := g.sampleBinds(assignments)
+	if len(sample) == 0 {
+		return false
+	}
+	g.cutIn = false // The claims that it has gone ahead of are made again meanwhile.
+	g.lane.dryRunUntil = e.now.Add(awaitDryRunFor)
+	e.actions = append(e.actions, DryRun{g.queue, g.id, sample})
+	return true
+}
+
+// sampleBinds picks the pod that was last refused, and one pod of each role and class.
+func (g *gang) sampleBinds(assignments []planner.Assignment) (sample []planner.Assignment) {
 	type kind struct {
 		role  workload.Role
 		class workload.Class
 	}
-	var sample []planner.Assignment
 	sampled := sets.New[kind]()
 	for _, a := range assignments {
 		switch k := (kind{a.Pod.Role, a.Pod.Traits.Class}); {
 		case a.Pod.Like != nil:
-		case a.Pod.UID == suspect:
+		case a.Pod.UID == g.binds.refused:
 			sample = slices.Insert(sample, 0, a)
 		case !sampled.Has(k):
 			sample = append(sample, a)
 			sampled.Insert(k)
 		}
 	}
-	for _, a := range sample[:min(len(sample), maxDryRuns)] {
-		refusal := d.try(a.Pod, a.Node)
-		if refusal == nil {
-			continue
-		}
-		maps.DeleteFunc(d.refused, func(_ lineage, ban evictionBan) bool { return !ban.until.After(now) })
-		d.refused[lineageOf(a.Pod)] = evictionBan{fmt.Sprintf("it would be refused the bind of pod %s to node %s (%v)", a.Pod.Name, a.Node, refusal), now.Add(dryRunAgainAfter)}
-		return &a
+	return sample[:min(len(sample), maxDryRuns)]
+}
+
+func (e *Engine) dryRunEnded(news DryRunEnded) {
+	e.line.laneOf(news.Queue).dryRunUntil = time.Time{}
+	g, a := e.gangs[news.Gang], news.Refused
+	if g == nil {
+		return
 	}
-	return nil
+	g.passedDryRun = a == nil
+	if a == nil {
+		return
+	}
+	g.binds.refused = a.Pod.UID
+	g.avoid.Insert(a.Node)
+	maps.DeleteFunc(e.dryRuns.refused, func(_ lineage, ban evictionBan) bool { return !ban.until.After(e.now) })
+	cause := fmt.Sprintf("it would be refused the bind of pod %s to node %s (%s)", a.Pod.Name, a.Node, news.Cause)
+	e.dryRuns.refused[lineageOf(a.Pod)] = evictionBan{cause, e.now.Add(dryRunAgainAfter)}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/effort"
 	"github.com/muster-scheduler/muster/pkg/internal/engine/nodehealth"
 	"github.com/muster-scheduler/muster/pkg/internal/gpu"
 	"github.com/muster-scheduler/muster/pkg/internal/maintenance"
@@ -62,6 +63,11 @@ type Options struct {
 	NodeLostAfter time.Duration
 	// TaintHeldNodes is set by a driver that carries out Taint.
 	TaintHeldNodes bool
+	// DryRunBinds is set by a driver that carries out DryRun. Nobody is then evicted for a gang until one has passed.
+	DryRunBinds bool
+	// SearchBudget is the effort of an ordinary turn, and the unit by which queues share the scheduler's time.
+	// At 0 every search runs to its end, which suits a clock that stands still during a Step.
+	SearchBudget time.Duration
 	// Lag is how far the queues' statuses, and the figures in a waiting gang's message, may fall behind. It
 	// changes no decision. 0 is a second.
 	Lag time.Duration
@@ -82,6 +88,12 @@ type Engine struct {
 	profiles map[workload.Profile]Profile
 	options  Options
 	rules    timedRules
+	// metered are the rules under those.
+	metered *meteredRules
+	meter   *effort.Meter
+	// placing is the effort of this round's placements.
+	placing  time.Duration
+	caughtUp bool
 
 	cluster *cluster.Cluster
 	// emptied is the cluster without Muster's pods and holds.
@@ -196,10 +208,11 @@ type Engine struct {
 // New returns an engine with no nodes or pods.
 func New(profiles map[workload.Profile]Profile, options Options, rules planner.Rules) *Engine {
 	options.Lag = cmp.Or(options.Lag, time.Second)
+	meter := &effort.Meter{}
 	e := &Engine{
-		profiles: profiles, options: options,
-		cluster: cluster.New(options.Rates), emptied: cluster.New(options.Rates), tree: share.NewTree(options.HalfLife),
-		catalog: gpu.NewCatalog(options.Features, options.Rates), restocks: 1, hearing: 1,
+		profiles: profiles, options: options, meter: meter,
+		cluster: cluster.New(options.Rates, meter), emptied: cluster.New(options.Rates, meter), tree: share.NewTree(options.HalfLife),
+		catalog: gpu.NewCatalog(options.Features, options.Rates, meter), restocks: 1, hearing: 1,
 		outages:          nodehealth.NewOutages(options.NodeLostAfter),
 		failures:         nodehealth.NewFailures(),
 		capacity:         newSharedCapacity(),
@@ -240,7 +253,8 @@ func New(profiles map[workload.Profile]Profile, options Options, rules planner.R
 		orders:           map[*gang]struct{}{},
 		allowance:        share.Allowance{},
 	}
-	e.rules = timedRules{rules, e}
+	e.metered = &meteredRules{Rules: rules, engine: e}
+	e.rules = timedRules{e.metered, e}
 	if options.TaintHeldNodes {
 		e.heldNodes = newHeldNodes()
 	}
@@ -250,10 +264,11 @@ func New(profiles map[workload.Profile]Profile, options Options, rules planner.R
 // Step takes in the events and decides. The first call must bring all that exists.
 //
 // It stops after one Place, which is then the last action, because the rules must know of those pods
-// before the next gang is planned. Call again at wake, which may be now, or when there is news.
+// before the next gang is planned. With Options.SearchBudget it also stops after a slice of effort, so that
+// news does not wait for a backlog. Call again at wake, which may be now, or when there is news.
 // A zero wake means that only news can change anything.
 func (e *Engine) Step(now time.Time, events ...Event) (actions []Action, wake time.Time) {
-	e.now, e.actions = now, nil
+	e.now, e.actions, e.caughtUp, e.metered.prepared = now, nil, false, nil
 	e.tree.SetTime(now)
 	var termsChanged bool
 	for _, event := range events {
@@ -288,28 +303,38 @@ func (e *Engine) Step(now time.Time, events ...Event) (actions []Action, wake ti
 	e.report()
 	e.tally()
 	e.line.current = nil
+	e.callLongTurns()
+	began := e.meter.Spent()
 	for {
 		e.reviewTouched()
 		if e.reserve() {
 			continue
 		}
-		if e.line.resume(now, e.outOfReach) {
+		resumed := e.line.resume(now, e.dueAgain)
+		if resumed {
 			clear(e.verdicts)
 		}
-		g := e.line.next(e.tree)
+		g := e.line.next(e.tree, e.mayGo)
 		if g == nil {
 			break
 		}
-		if e.admit(g) {
+		placed := e.takeTurn(g)
+		if placed || e.budgeted() && e.meter.Spent()-began > e.slice() {
 			e.settleTaints()
 			return e.actions, now
 		}
 	}
+	longTurnAt := e.callLongTurns()
+	roundAt := e.endRound()
 	e.reorder()
-	e.settleOrphans()
+	// A gang that has yet to have its turn may want the victims that have notice.
+	e.caughtUp = e.noneJustBehind()
+	if e.caughtUp {
+		e.settleOrphans()
+	}
 	e.tally()
 	wake = earliest(e.evictDue(), e.expireMoves(), e.alarms.next(), e.recheckAt, e.reserveAt, e.replanAt, e.reportAt, e.sweepAt, e.windowsAt, e.ahead(e.adoptUntil))
-	wake = earliest(wake, e.outages.Next(), e.failures.Next(), nominationsAt, e.settleTaints())
+	wake = earliest(wake, e.outages.Next(), e.failures.Next(), nominationsAt, e.settleTaints(), longTurnAt, roundAt)
 	if wake = earliest(wake, e.prefetch()); e.line.aside() {
 		wake = earliest(wake, e.line.resumeAt, e.retellAt)
 	}
@@ -384,6 +409,12 @@ func (e *Engine) apply(event Event) (termsChanged bool) {
 		e.rulesChanged()
 		// The rules' own caches may hear of the change after we do.
 		e.recheckAt = earliest(e.recheckAt, e.now.Add(refreshAfter))
+	case VolumesChanged:
+		e.volumesChanged(event.Namespace)
+	case NeighboursChanged:
+		e.roomGrew()
+	case DryRunEnded:
+		e.dryRunEnded(event)
 	case QueueSet:
 		if !e.options.Quotaless {
 			e.tree.Set(event.Spec)

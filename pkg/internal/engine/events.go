@@ -140,8 +140,14 @@ type BindFailed struct {
 	Cause string
 }
 
-// RulesChanged says that something which only the rules see has changed, such as a taint or a volume.
+// RulesChanged says that something which only the rules see has changed, such as a taint.
 type RulesChanged struct{}
+
+// VolumesChanged is RulesChanged for what matters only to pods with volumes: those of one namespace, or of any if that is empty.
+type VolumesChanged struct{ Namespace string }
+
+// NeighboursChanged is RulesChanged for what matters only to affinity and spread between pods, such as a pod's labels.
+type NeighboursChanged struct{}
 
 // QueueSet adds or replaces a queue.
 type QueueSet struct{ Spec share.Spec }
@@ -168,27 +174,29 @@ type Paused bool
 // OwnerGone answers a CheckOwner: the controller will not recreate the gang's pods, or nobody can tell.
 type OwnerGone struct{ Gang workload.GangID }
 
-func (NodeSet) event()          {}
-func (NodeGone) event()         {}
-func (GPUNodeSet) event()       {}
-func (ClassSet) event()         {}
-func (SliceSet) event()         {}
-func (ClaimSet) event()         {}
-func (PodSet) event()           {}
-func (PodGone) event()          {}
-func (PodSucceeded) event()     {}
-func (SuccessDeleted) event()   {}
-func (PodRejected) event()      {}
-func (SuccessUncounted) event() {}
-func (PodCrashed) event()       {}
-func (OtherPodPending) event()  {}
-func (JobSeen) event()          {}
-func (JobGone) event()          {}
-func (BindFailed) event()       {}
-func (RulesChanged) event()     {}
-func (QueueSet) event()         {}
-func (QueueGone) event()        {}
-func (NamespaceSet) event()     {}
-func (BudgetSet) event()        {}
-func (Paused) event()           {}
-func (OwnerGone) event()        {}
+func (NodeSet) event()           {}
+func (NodeGone) event()          {}
+func (GPUNodeSet) event()        {}
+func (ClassSet) event()          {}
+func (SliceSet) event()          {}
+func (ClaimSet) event()          {}
+func (PodSet) event()            {}
+func (PodGone) event()           {}
+func (PodSucceeded) event()      {}
+func (SuccessDeleted) event()    {}
+func (PodRejected) event()       {}
+func (SuccessUncounted) event()  {}
+func (PodCrashed) event()        {}
+func (OtherPodPending) event()   {}
+func (JobSeen) event()           {}
+func (JobGone) event()           {}
+func (BindFailed) event()        {}
+func (RulesChanged) event()      {}
+func (VolumesChanged) event()    {}
+func (NeighboursChanged) event() {}
+func (QueueSet) event()          {}
+func (QueueGone) event()         {}
+func (NamespaceSet) event()      {}
+func (BudgetSet) event()         {}
+func (Paused) event()            {}
+func (OwnerGone) event()         {}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -57,8 +58,17 @@ func (e *Engine) avoided(g *gang) sets.Set[types.NodeName] {
 
 func (e *Engine) advanceFailures() {
 	changed := e.failures.Advance(e.now)
-	if changed {
-		e.rulesChanged()
+	if !changed {
+		return
+	}
+	// A back-off is no lasting rule, so quotes and crowds stand.
+	e.roomGrew()
+	e.reportSoon()
+	closed := func(a planner.Assignment) bool { return e.healthObjection(a.Pod, a.Node) != nil }
+	for _, lane := range e.line.lanes {
+		if g := lane.head; g != nil && (g.reservation == nil || slices.ContainsFunc(g.reservation.assignments, closed)) {
+			e.replanSoon(refreshAfter)
+		}
 	}
 }
 

@@ -38,6 +38,12 @@ type lane struct {
 	running []*gang
 	// cpuOnGPUNodes counts those of them whose tenure says so.
 	cpuOnGPUNodes int
+	// due counts its gangs that are ready, repairs included.
+	due int
+	// dryRunUntil is set while they wait for a DryRun.
+	dryRunUntil time.Time
+	longTurns   longTurns
+	pace
 }
 
 // position is a gang's place in the line and among the alarms.
@@ -52,6 +58,9 @@ type position struct {
 	// These are one more than the index in a heap, so that 0 means outside it.
 	inLine, inAlarms int
 	alarm            time.Time
+	searches
+	// passedDryRun stands until the gang is placed.
+	passedDryRun bool
 }
 
 // turn is fixed while the gang is in line.
@@ -92,6 +101,7 @@ func (g *gang) place() int {
 }
 
 func (l *line) push(g *gang) {
+	g.lane.due++
 	if g.turn.repair {
 		heap.Push(&l.repairs, g)
 		return
@@ -101,6 +111,7 @@ func (l *line) push(g *gang) {
 }
 
 func (l *line) pull(g *gang) {
+	g.lane.due--
 	if g.turn.repair {
 		heap.Remove(&l.repairs, g.inLine-1)
 		return
@@ -123,31 +134,48 @@ func (l *line) remove(g *gang) {
 	}
 }
 
-// next takes out the gang whose turn it is, if any: repairs first, and then by the queues' shares.
-func (l *line) next(tree *share.Tree) (g *gang) {
-	switch {
-	case len(l.repairs) > 0:
-		g = l.repairs[0]
-	case l.ready == 0:
-		return nil
-	default:
-		if l.current == nil || len(l.current.ready) == 0 {
-			l.current = l.neediest(tree.Root())
+// next takes out the gang whose turn it is, if any may go: repairs first, and then by the queues' shares.
+func (l *line) next(tree *share.Tree, mayGo func(*gang) bool) *gang {
+	g := l.firstRepair(mayGo)
+	if g == nil && l.ready > 0 {
+		if !l.current.offers(mayGo) {
+			l.current = l.neediest(tree.Root(), mayGo)
 		}
-		g = l.current.ready[0]
+		if l.current != nil {
+			g = l.current.ready[0]
+		}
 	}
-	l.pull(g)
+	if g != nil {
+		l.pull(g)
+	}
 	return g
 }
 
-// neediest returns the lane, of those below a queue that have a gang ready, whose turn it is.
-func (l *line) neediest(q *share.Queue) (best *lane) {
-	if lane := l.lanes[q.Name]; len(q.Children) == 0 && lane != nil && len(lane.ready) > 0 {
+func (l *line) firstRepair(mayGo func(*gang) bool) (first *gang) {
+	if len(l.repairs) > 0 && mayGo(l.repairs[0]) {
+		return l.repairs[0]
+	}
+	for _, g := range l.repairs {
+		if mayGo(g) && (first == nil || compareTurns(g, first) < 0) {
+			first = g
+		}
+	}
+	return first
+}
+
+// offers is false of a nil lane.
+func (l *lane) offers(mayGo func(*gang) bool) bool {
+	return l != nil && len(l.ready) > 0 && mayGo(l.ready[0])
+}
+
+// neediest returns the lane, of those below a queue that have a gang that may go, whose turn it is.
+func (l *line) neediest(q *share.Queue, mayGo func(*gang) bool) (best *lane) {
+	if lane := l.lanes[q.Name]; len(q.Children) == 0 && lane.offers(mayGo) {
 		return lane
 	}
 	var winner *share.Queue
 	for _, child := range q.Children {
-		if lane := l.neediest(child); lane != nil && (best == nil || cmp.Or(share.Compare(child, winner), compareAges(lane.ready[0], best.ready[0])) < 0) {
+		if lane := l.neediest(child, mayGo); lane != nil && (best == nil || cmp.Or(share.Compare(child, winner), compareAges(lane.ready[0], best.ready[0])) < 0) {
 			best, winner = lane, child
 		}
 	}
@@ -165,24 +193,37 @@ func (l *line) aside() bool { return len(l.parked)+len(l.crowds) > 0 }
 // resumeBy ignores the zero time.
 func (l *line) resumeBy(deadline time.Time) { l.resumeAt = earliest(l.resumeAt, deadline) }
 
-// resume reports whether the parked gangs were due. Those for which a turn is of no use stay where they are.
-func (l *line) resume(now time.Time, useless func(*gang) bool) bool {
+// resume reports whether the parked gangs were due. Only those that are picked get a turn.
+func (l *line) resume(now time.Time, picked func(*gang) bool) bool {
 	if l.resumeAt.IsZero() || l.resumeAt.After(now) {
 		return false
 	}
 	l.resumeAt, l.current = time.Time{}, nil
+	l.resumeOnly(picked)
+	return true
+}
+
+func (l *line) resumeOnly(picked func(*gang) bool) {
 	for g := range l.parked {
-		if !useless(g) {
+		if picked(g) {
 			delete(l.parked, g)
 			l.push(g)
 		}
 	}
 	for _, c := range l.crowds {
-		if !c.scouting && !useless(c.first()) {
+		if !c.scouting && picked(c.first()) {
 			l.scout(c)
 		}
 	}
-	return true
+}
+
+// call makes one gang of the line ready, wherever it stands.
+func (l *line) call(g *gang) {
+	if g.inLine == 0 {
+		l.summon(g)
+		delete(l.parked, g)
+		l.push(g)
+	}
 }
 
 type byTurn struct{}

@@ -94,6 +94,7 @@ func (e *Engine) priceAlone(pod *workload.Pod, avoid func(*cluster.Node) bool) (
 	if e.emptied.AtFace(pod.Devices) {
 		return p, false
 	}
+	defer e.meter.Lift()()
 	request := planner.Request{Policy: planner.Policy{Levels: e.profiles[pod.Profile].Levels}, Pods: []planner.Member{{Pod: pod}}, Avoid: avoid}
 	placed, _ := planner.Place(e.emptied, planner.Lasting{Rules: e.rules.Rules}, request)
 	if placed == nil {

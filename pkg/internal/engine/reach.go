@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/muster-scheduler/muster/pkg/internal/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/currency"
@@ -55,6 +56,9 @@ func (p *pool) mightClear(d *demand, w *cluster.Windfall) bool {
 // glance is the step between the gangs of a sample. Most hopeful gangs are found to be so from one.
 const glance = 16
 
+// costOfTotting is the effort for one running gang.
+const costOfTotting = 100 * time.Nanosecond
+
 // tot adds to a windfall what the pool might offer of every step-th gang, and the pods that are leaving anyway.
 func (p *pool) tot(w *cluster.Windfall, leaving []planner.Assignment, step int) {
 	for _, a := range leaving {
@@ -63,6 +67,7 @@ func (p *pool) tot(w *cluster.Windfall, leaving []planner.Assignment, step int) 
 		}
 	}
 	for _, s := range p.sources {
+		p.meter.Spend(time.Duration(len(s.lane.running)/step) * costOfTotting)
 		for i := 0; i < len(s.lane.running); i += step {
 			g := s.lane.running[i]
 			ground := p.groundFor(g, s)

@@ -244,7 +244,9 @@ func (e *Engine) forecast(g *gang) []planner.Assignment {
 		search = planner.Quick
 	}
 	e.lift(g.holds...)
-	found := planner.Preempt(e.cluster, e.rules, e.request(g, g.demand), e.leavingPods(g), e.newPool(g, g.demand, forecast, e.rights(g, g.demand)), search)
+	found := e.budgetForecast(g, func() *planner.Eviction {
+		return planner.Preempt(e.cluster, e.rules, e.request(g, g.demand), e.leavingPods(g), e.newPool(g, g.demand, forecast, e.rights(g, g.demand)), search)
+	})
 	e.lay(g.holds...)
 	g.forecast = true
 	var by int64

@@ -24,7 +24,7 @@ func (e *Engine) findRoom(g *gang) ([]planner.Assignment, *verdict) {
 	}
 	assignments, first := e.plan(g, g.demand)
 	// Surplus goes in a pod at a time if it must. Halving gets there in few plans for a large gang.
-	for first != nil && g.turn.surplus && g.stride != 1 && len(g.demand.Pods) > 1 {
+	for first != nil && first.Cause != planner.Unfinished && g.turn.surplus && g.stride != 1 && len(g.demand.Pods) > 1 {
 		if g.stride == 0 {
 			g.stride = len(g.demand.Pods)
 		}
@@ -32,7 +32,7 @@ func (e *Engine) findRoom(g *gang) ([]planner.Assignment, *verdict) {
 		g.demand = e.ask(g, g.candidates, g.stride)
 		assignments, first = e.plan(g, g.demand)
 	}
-	if first == nil || len(g.demand.Pods) == len(g.candidates) {
+	if first == nil || first.Cause == planner.Unfinished || len(g.demand.Pods) == len(g.candidates) {
 		return assignments, first
 	}
 	refusal, candidates := first, slices.Clone(g.candidates)
@@ -51,7 +51,9 @@ func (e *Engine) findRoom(g *gang) ([]planner.Assignment, *verdict) {
 		if assignments, refusal = e.plan(g, other); refusal == nil {
 			return assignments, nil
 		}
-		first.Effort += refusal.Effort
+		if refusal.Cause == planner.Unfinished {
+			break
+		}
 	}
 	return nil, first
 }
@@ -131,9 +133,10 @@ func (e *Engine) replicaNodes(g *gang, service workload.Service) (nodes []types.
 }
 
 var reasonFor = map[planner.Cause]reasons.Reason{
-	planner.NoRoom:  reasons.Unschedulable,
-	planner.Blocked: reasons.Blocked,
-	planner.Failed:  reasons.SchedulerError,
+	planner.NoRoom:     reasons.Unschedulable,
+	planner.Blocked:    reasons.Blocked,
+	planner.Failed:     reasons.SchedulerError,
+	planner.Unfinished: reasons.Searching,
 }
 
 func (e *Engine) plan(g *gang, d *demand) ([]planner.Assignment, *verdict) {
@@ -195,14 +198,19 @@ func (e *Engine) overLimit(g *gang, d *demand, cost share.Amounts) *verdict {
 		pinned: slices.ContainsFunc(excesses, func(x share.Excess) bool { return x.Queue == nil })}
 }
 
-// countDemand adds the gang's waiting pods to its queue's demand, unless it could not start even on an emptied cluster.
-func (e *Engine) countDemand(g *gang) {
+// updateDemand adds the gang's waiting pods to its queue's demand, unless it could not start even on an emptied cluster.
+// If the budget runs out first, the queue's demand stays as it was, and the gang may have none.
+func (e *Engine) updateDemand(g *gang) {
+	prepared := !e.budgeted() || e.prepare(g)
+	if !prepared {
+		return
+	}
 	if d := g.demand; d == nil || d.quoteRound != e.quoteRound && (!d.atFace || !e.cluster.AtFace(nil)) {
-		g.demand, g.wants = e.ask(g, g.candidates, g.stride), e.quoted(g, podsOf(g.candidates))
+		e.askAgain(g)
 	}
 	if d := g.demand; !d.atFace && !d.haggled && len(e.exceeds(g, d.cost, share.Now)) > 0 {
 		e.haggle(d.Pods)
-		g.demand, g.wants = e.ask(g, g.candidates, g.stride), e.quoted(g, podsOf(g.candidates))
+		e.askAgain(g)
 		g.demand.haggled = true
 	}
 	least := g.demand
@@ -210,6 +218,9 @@ func (e *Engine) countDemand(g *gang) {
 		least = e.ask(g, g.candidates, 1)
 	}
 	fits := e.fitsEmptied(least, least.Topology)
+	if !fits && e.meter.Exhausted() {
+		return
+	}
 	ask := e.asking(g, least.cost)
 	g.fits, g.possible = fits, fits && ask.Queue != nil && e.tree.Ever(ask)
 	if g.possible {
@@ -223,7 +234,12 @@ func (e *Engine) countDemand(g *gang) {
 	}
 }
 
+func (e *Engine) askAgain(g *gang) {
+	g.demand, g.wants = e.ask(g, g.candidates, g.stride), e.quoted(g, podsOf(g.candidates))
+}
+
 // fitsEmptied reports whether the demand could start, under those constraints, if all of Muster's other work ended.
+// It is also false if the budget runs out.
 func (e *Engine) fitsEmptied(d *demand, topology fabric.Constraints) bool {
 	key := fit{d.shape, topology}
 	fits, known := e.possible[key]
@@ -231,6 +247,9 @@ func (e *Engine) fitsEmptied(d *demand, topology fabric.Constraints) bool {
 		request := planner.Request{Policy: planner.Policy{Levels: d.Levels}, Topology: topology, Links: d.Links, Pods: d.Pods}
 		if e.unknownLevel(topology) == "" {
 			_, refusal := planner.Place(e.emptied, planner.Lasting{Rules: e.rules.Rules}, request)
+			if refusal != nil && refusal.Cause == planner.Unfinished {
+				return false
+			}
 			fits = refusal == nil
 		}
 		e.possible[key] = fits

@@ -36,7 +36,7 @@ func (r *testRules) Check(pod *workload.Pod, node types.NodeName) *planner.Objec
 		}
 	}
 	if len(spec.Volumes) > 0 && spec.Volumes[0].Name != string(node) {
-		return &planner.Objection{Reason: "node(s) lacked the volume"}
+		return &planner.Objection{Reason: "node(s) lacked the volume", ToVolumes: true}
 	}
 	if spec.Affinity == nil {
 		return nil
@@ -67,6 +67,9 @@ func (r *testRules) Assume(pod *workload.Pod, node types.NodeName) (func(), *pla
 		r.assumed = r.assumed[:before]
 	}, nil
 }
+
+// Exclusions admits to none, so that anti-affinity is left to the search.
+func (r *testRules) Exclusions(*workload.Pod) []planner.Exclusion { return nil }
 
 func (r *testRules) Content(*workload.Pod, types.NodeName) bool { return len(r.liked) == 0 }
 

@@ -140,7 +140,7 @@ func TestGangWhoseBindsFailStopsEvicting(t *testing.T) {
 func TestNobodyIsEvictedForABindThatWouldBeRefused(t *testing.T) {
 	w := teams(t, 1)
 	refusal := errors.New("a house rule")
-	w.engine.DryRunBindsWith(func(*workload.Pod, types.NodeName) error { return refusal })
+	w.dryRunBindsWith(func(*workload.Pod, types.NodeName) error { return refusal })
 	w.submit(job("honest", 1, 8).with(keys.CheckpointTimeout, "1s"))
 	w.submit(job("barred", 1, 8).priority(9))
 	w.run(time.Hour)
@@ -224,7 +224,7 @@ func TestRejectedWorkloadDoesNotClearNodeAfterNode(t *testing.T) {
 func TestBindThatOneNodeRefusesIsClearedForOnAnother(t *testing.T) {
 	for _, barred := range []types.NodeName{"n0", "n1"} {
 		w := teams(t, 2)
-		w.engine.DryRunBindsWith(func(_ *workload.Pod, node types.NodeName) error {
+		w.dryRunBindsWith(func(_ *workload.Pod, node types.NodeName) error {
 			if node == barred {
 				return errors.New("not there")
 			}

@@ -70,6 +70,8 @@ type world struct {
 	refuseBind func(Binding) bool
 	onPlace    func(Place)
 	onStep     func()
+	// refuseDryRun is set by dryRunBindsWith.
+	refuseDryRun func(*workload.Pod, types.NodeName) error
 
 	// settings are the queues, namespaces and budgets, which outlive a crash.
 	settings []Event
@@ -336,6 +338,8 @@ func (w *world) step() {
 			if !w.ownersLive {
 				w.events = append(w.events, OwnerGone{action.Gang})
 			}
+		case DryRun:
+			w.answerDryRun(action)
 		case Taint:
 			w.heldTaints[action.Node] = action.Held
 		case Preempted:

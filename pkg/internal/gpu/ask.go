@@ -147,7 +147,11 @@ func (a *Ask) requests() iter.Seq[request] {
 	}
 }
 
+// any is false of a faulty ask, whose remaining selectors are never evaluated.
 func (a *Ask) any(test func(*filter) bool) bool {
+	if a.Fault() != nil {
+		return false
+	}
 	for r := range a.requests() {
 		if slices.ContainsFunc(r, func(o option) bool { return test(o.current()) }) {
 			return true

@@ -20,6 +20,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/internal/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/effort"
 )
 
 // Features are the parts of DRA that the cluster has.
@@ -42,6 +43,7 @@ const maxFilters = 1024
 type Catalog struct {
 	features Features
 	rates    currency.Rates
+	meter    *effort.Meter
 	cel      *cel.Cache
 	programs map[string]cel.CompilationResult
 
@@ -73,10 +75,10 @@ type pool struct {
 	home   types.NodeName
 }
 
-// NewCatalog returns an empty catalog.
-func NewCatalog(features Features, rates currency.Rates) *Catalog {
+// NewCatalog returns an empty catalog. Selectors and searches for devices are counted on the meter.
+func NewCatalog(features Features, rates currency.Rates, meter *effort.Meter) *Catalog {
 	return &Catalog{
-		features: features, rates: rates, version: 1,
+		features: features, rates: rates, meter: meter, version: 1,
 		cel:         cel.NewCache(maxFilters, features.cel()),
 		programs:    map[string]cel.CompilationResult{},
 		classes:     map[string]*resourceapi.DeviceClass{},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +28,10 @@ type filter struct {
 	// condemned is set once its own selectors have cost too much. To find that out again would cost as much.
 	condemned bool
 
-	// These hold as of a version of the catalog.
+	// pass is set while a look has been cut short.
+	pass *pass
+
+	// These hold as of a version of the catalog, once no pass is under way.
 	version int
 	fault   error
 	// load is the part of a claim's allowance that the last look at the whole cluster took.
@@ -65,11 +69,45 @@ func (f *filter) on(node types.NodeName) []use { return f.current().found[node] 
 
 // current looks at the inventories that are new since the last look.
 func (f *filter) current() *filter {
-	c := f.catalog
-	if f.version == c.version || f.condemned {
-		return f
+	if !f.upToDate() {
+		f.advance(func() bool { return false })
 	}
-	since := f.version
+	return f
+}
+
+func (f *filter) upToDate() bool {
+	return f.pass == nil && (f.version == f.catalog.version || f.condemned)
+}
+
+// pass is a look that is under way.
+type pass struct {
+	look
+	// since is the version up to which the inventories have been looked at before.
+	since int
+	// nodes are those that are left. They are in order, so that the same device is blamed each time.
+	nodes []types.NodeName
+}
+
+// advance looks at one inventory after another, until the filter is up to date or it is told to stop.
+func (f *filter) advance(stop func() bool) {
+	for !f.upToDate() && !stop() {
+		switch {
+		case f.pass == nil:
+			f.beginPass()
+		case f.fault != nil:
+			f.endPass()
+		case f.catalog.classes[f.request.DeviceClassName] == nil:
+			f.fault = fmt.Errorf("device class %s does not exist", f.request.DeviceClassName)
+		case len(f.pass.nodes) == 0:
+			f.endPass()
+		default:
+			f.visitNext()
+		}
+	}
+}
+
+func (f *filter) beginPass() {
+	c, since := f.catalog, f.version
 	if f.fault != nil {
 		since = 0
 	}
@@ -80,24 +118,32 @@ func (f *filter) current() *filter {
 	}
 	maps.DeleteFunc(f.found, func(node types.NodeName, _ []use) bool { return outdated(node) })
 	maps.DeleteFunc(f.tainted, func(node types.NodeName, _ *device) bool { return outdated(node) })
-	if c.classes[f.request.DeviceClassName] == nil {
-		f.fault = fmt.Errorf("device class %s does not exist", f.request.DeviceClassName)
+	f.pass = &pass{look{c, map[string]*selector{}, &budget{allowance: costPerClaim}}, since, c.stocked}
+}
+
+func (f *filter) visitNext() {
+	c, p := f.catalog, f.pass
+	inventory := c.inventories[p.nodes[0]]
+	p.nodes = p.nodes[1:]
+	if inventory == nil || inventory.version <= p.since {
+		return
 	}
-	look := look{c, map[string]*selector{}, &budget{allowance: costPerClaim}}
-	// In order, so that the same device is blamed each time.
-	for _, node := range c.stocked {
-		if inventory := c.inventories[node]; inventory.version > since && f.fault == nil {
-			look.budget.allowance += costPerDevice * int64(len(inventory.devices))
-			f.fault = f.search(look, inventory)
-		}
+	before := p.budget.spent
+	p.budget.allowance += costPerDevice * int64(len(inventory.devices))
+	f.fault = f.search(p.look, inventory)
+	c.meter.Spend(effortPerNode + time.Duration(p.budget.spent-before)*effortPerCost)
+}
+
+func (f *filter) endPass() {
+	if f.pass.since == 0 {
+		f.load = float64(f.pass.budget.spent) / float64(f.pass.budget.allowance)
 	}
-	if since == 0 {
-		f.load = float64(look.budget.spent) / float64(look.budget.allowance)
-	}
+	f.pass = nil
 	if f.fault != nil {
 		clear(f.found)
 	}
 	for _, matches := range f.found {
+		f.catalog.meter.Spend(time.Duration(len(matches)) * effortPerMatch)
 		f.most = max(f.most, len(matches))
 		for _, u := range matches {
 			if f.imex = f.imex || u.driver() == imexDriver; u.gpu != noGPU {
@@ -105,7 +151,6 @@ func (f *filter) current() *filter {
 			}
 		}
 	}
-	return f
 }
 
 func (f *filter) search(l look, inventory *Inventory) error {
@@ -129,7 +174,7 @@ func (f *filter) search(l look, inventory *Inventory) error {
 	return err
 }
 
-// look is one pass over some inventories. Its selectors keep their answers throughout.
+// look is the state of one pass over some inventories. Its selectors keep their answers throughout.
 type look struct {
 	*Catalog
 	selectors map[string]*selector

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"hash/maphash"
 	"slices"
+	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
@@ -49,6 +50,7 @@ func (o order) outline() uint64 {
 		}
 	}
 	in := o.Local.inventory
+	o.ask.catalog.meter.Spend(time.Duration(len(in.devices)) * effortPerOutline)
 	maphash.WriteComparable(&h, in.unsettled)
 	write(in.counters...)
 	for i, d := range in.devices {

@@ -9,11 +9,12 @@ import (
 	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/muster-scheduler/muster/pkg/internal/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/effort"
 	"github.com/muster-scheduler/muster/pkg/internal/hardware"
 )
 
 func TestRememberedAnswersAreThoseOfEvaluatingEachDevice(t *testing.T) {
-	c := NewCatalog(Features{Features: structured.Features{PartitionableDevices: true, ConsumableCapacity: true}}, currency.Rates{})
+	c := NewCatalog(Features{Features: structured.Features{PartitionableDevices: true, ConsumableCapacity: true}}, currency.Rates{}, &effort.Meter{})
 	for _, m := range []hardware.Machine{
 		{Node: "a", Model: hardware.H100, Mode: hardware.DynamicMIG}, {Node: "b", Model: hardware.H200, Mode: hardware.Shared}, {Node: "c", Model: hardware.GB200, Mode: hardware.MIG},
 	} {

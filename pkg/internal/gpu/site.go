@@ -99,7 +99,9 @@ func (o order) plain() request {
 
 // Copies counts the pods with that ask whose own claims the node could serve. The claims that they
 // share are left out, and so are remote devices, since neither depends on this node alone.
+// Once the meter is exhausted, a node that only the allocator could count has none.
 func (s Site) Copies(ask *Ask, terms Terms) int {
+	ask.catalog.meter.Spend(effortPerNode)
 	o, _, possible := s.order(ask, terms, nil)
 	o.open = slices.DeleteFunc(o.open, func(e Entry) bool { return e.Shared })
 	switch options := o.plain(); {
@@ -116,7 +118,7 @@ func (s Site) Copies(ask *Ask, terms Terms) int {
 	}
 	q := question{ask.Key, terms}
 	copies, known := s.Local.copies[q]
-	if !known {
+	if !known && !ask.catalog.meter.Exhausted() {
 		copies = o.countAlike()
 		if len(s.Local.copies)%maxQuestions == 0 {
 			s.Local.copies = map[question]int{}
@@ -179,6 +181,7 @@ func (s Site) Choose(ask *Ask, terms Terms, ties Ties) (grant *Grant, fits bool)
 			return grant, true
 		}
 	}
+	ask.catalog.meter.Spend(effortPerNode)
 	o, have, possible := s.order(ask, terms, ties)
 	var chosen []*Allocation
 	if options := o.plain(); possible && options != nil {

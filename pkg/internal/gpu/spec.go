@@ -115,26 +115,36 @@ func (c *Catalog) newSpec(devices resourceapi.DeviceClaim) *Spec {
 
 // check returns what keeps the claim from being evaluated now.
 func (s *Spec) check() error {
+	_, fault := s.checkUntil(func() bool { return false })
+	return fault
+}
+
+// checkUntil evaluates the selectors up to the first fault, unless it is told to stop. The next call goes on from there.
+func (s *Spec) checkUntil(stop func() bool) (done bool, fault error) {
 	if s.fault != nil {
-		return s.fault
+		return true, s.fault
 	}
 	var load float64
 	var counted []*filter
 	for _, r := range s.requests {
 		for _, o := range r {
-			if fault := o.current().fault; fault != nil {
-				return fmt.Errorf("request %s: %w", o.name, fault)
+			o.advance(stop)
+			if !o.upToDate() {
+				return false, nil
+			}
+			if o.fault != nil {
+				return true, fmt.Errorf("request %s: %w", o.name, o.fault)
 			}
 			if !slices.Contains(counted, o.filter) {
 				counted, load = append(counted, o.filter), load+o.load
 			}
 			if load > 1 {
 				s.fault = fmt.Errorf("request %s %w, together with the requests before it", o.name, errTooCostly)
-				return s.fault
+				return true, s.fault
 			}
 		}
 	}
-	return nil
+	return true, nil
 }
 
 // object returns a claim for the allocator, with no request's options past that choice.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -117,6 +118,7 @@ func (r *ration) Err() error {
 // allocate returns nil if the claims do not fit.
 func (c *Catalog) allocate(view *View, node *corev1.Node, known classes, claims []*resourceapi.ResourceClaim, steps int) ([]resourceapi.AllocationResult, error) {
 	ctx := &ration{context.Background(), steps}
+	defer func() { c.meter.Spend(effortPerSearch + time.Duration(steps-ctx.left)*effortPerStep) }()
 	allocator, err := structured.NewAllocator(ctx, c.features.Features, view.State, known, view.Slices, c.cel)
 	if err != nil {
 		return nil, err

@@ -37,6 +37,9 @@ func (p *plan) arrangeInOne(scopes []*cluster.Domain, all []*batch) layout {
 	var lowest price
 	var rivals int
 	for _, scope := range scopes {
+		if p.exhausted() {
+			return nil
+		}
 		if !p.fill(scope, all) {
 			continue
 		}

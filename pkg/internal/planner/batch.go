@@ -31,6 +31,7 @@ func (p *plan) kind(pod int) kind {
 
 // batches groups the pods that have one key, hardest batch first.
 func batches[K comparable](p *plan, key func(pod int) K) []*batch {
+	p.look(len(p.Pods))
 	var all []*batch
 	type segmentKind struct {
 		key K
@@ -100,9 +101,20 @@ func reorder(batches []*batch, attempt func(order []*batch) (failed *batch)) boo
 
 // holding returns the domains that might hold the pods, going by totals.
 func (p *plan) holding(domains []*cluster.Domain, pods []int) []*cluster.Domain {
+	return p.holdingAll(domains, p.byShape(pods))
+}
+
+func (p *plan) byShape(pods []int) [][]int {
+	p.look(len(pods))
+	return groupBy(pods, func(pod int) capacity.Shape { return p.Pods[pod].Pod.Shape })
+}
+
+// holdingAll is holding for pods that are grouped by shape.
+func (p *plan) holdingAll(domains []*cluster.Domain, shapes [][]int) []*cluster.Domain {
+	p.look(len(domains) * len(shapes))
 	domains = slices.Clone(domains)
 	var gpus currency.Milli
-	for _, alike := range groupBy(pods, func(pod int) capacity.Shape { return p.Pods[pod].Pod.Shape }) {
+	for _, alike := range shapes {
 		gauge := p.gauge(alike[0])
 		if pod := p.Pods[alike[0]].Pod; p.cluster.AtFace(pod.Devices) {
 			gpus += currency.Milli(len(alike)) * p.cluster.Face().Worth(pod.Requests)

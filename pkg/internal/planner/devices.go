@@ -29,11 +29,15 @@ func (p *plan) lastChoice() (last int) {
 // under returns a fresh plan for the same request on other terms.
 func (p *plan) under(terms gpu.Terms) *plan {
 	other := newPlan(p.cluster, p.rules, p.Request)
-	other.terms = terms
+	other.terms, other.anyLayout, other.patience = terms, p.anyLayout, p.patience
 	return other
 }
 
 func (p *plan) improve(seats layout) (*plan, layout) {
+	if seats == nil || p.anyLayout {
+		return p, seats
+	}
+	defer p.cluster.Meter().Extend()()
 	p, seats = p.heal(seats)
 	return p.relink(seats)
 }
@@ -41,15 +45,16 @@ func (p *plan) improve(seats layout) (*plan, layout) {
 // heal returns a layout without degraded GPUs, if there is one that the pods' own preferences like as well.
 // Otherwise it returns the one that it was given.
 func (p *plan) heal(seats layout) (*plan, layout) {
-	if seats == nil || !p.cluster.Degraded() {
+	if !p.cluster.Degraded() {
 		return p, seats
 	}
 	sound := p.under(gpu.Terms{Choice: p.terms.Choice, Links: p.terms.Links, Sound: true})
+	sound.patience = patiencePerPlan
 	if sound.hasRoom(seats) {
 		return sound, seats
 	}
 	better := sound.solve()
-	if p.effort += sound.effort; better == nil {
+	if better == nil {
 		return p, seats
 	}
 	if !p.content(better) {
@@ -66,7 +71,7 @@ func (p *plan) heal(seats layout) (*plan, layout) {
 // and no pod has preferences of its own. Otherwise it returns the one that it was given.
 func (p *plan) relink(seats layout) (*plan, layout) {
 	several := func(m Member) bool { return m.Pod.Devices != nil || m.Pod.Requests.GPUs() > 1 }
-	if seats == nil || p.terms.Links != gpu.Best || !p.cluster.KnowsLinks() || !slices.ContainsFunc(p.Pods, several) {
+	if p.terms.Links != gpu.Best || !p.cluster.KnowsLinks() || !slices.ContainsFunc(p.Pods, several) {
 		return p, seats
 	}
 	linked := p.under(gpu.Terms{Choice: p.terms.Choice, Links: gpu.Wanted, Sound: p.terms.Sound})

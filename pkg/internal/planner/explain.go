@@ -24,9 +24,7 @@ type Refusal struct {
 	Pod *workload.Pod
 	// Detail follows the gang's name: "needs 32 GPUs (4 × 8); 24 are free".
 	Detail string
-	// Effort counts the questions that were put to the rules.
-	Effort int
-	// General is set if any request for as many pods of the same classes would be refused too.
+	// General is set if any request for as many pods of the same classes would be refused too, objections to volumes aside.
 	General bool
 	// Unoffered is set if no node offers the GPUs under the name that Pod asks for.
 	Unoffered bool
@@ -42,31 +40,26 @@ const (
 	Blocked
 	// Failed means that the rules could not be evaluated.
 	Failed
+	// Unfinished means that the budget ran out, and the request may well fit. It has no Detail.
+	Unfinished
 )
+
+// looksPerExplanation is about how often the wording of a refusal looks at each node, for each class.
+const looksPerExplanation = 3
 
 // maxListed bounds each list in a message.
 const maxListed = 3
 
 func (p *plan) explain() *Refusal {
-	classes, spots := groupBy(p.everyPod(), p.class), p.tree.Root().Spots
-	for _, pods := range classes {
-		pod := p.Pods[pods[0]].Pod
-		if p.fatal != nil {
-			break
-		}
-		if pod.Traits.Coupling == workload.Independent {
-			p.survey(pods[0]).perNode = 0 // A guess is no ground for a message.
-			continue
-		}
-		// One coupled pod's answers say nothing of its siblings'. One question finds what no node would cure.
-		p.surveys[p.class(pods[0])] = &survey{}
-		if len(spots) > 0 {
-			if objection := p.rules.Check(pod, spots[0].Node.Name); objection != nil {
-				p.note(rejection{seat: seat{pods[0], spots[0]}, Objection: *objection})
-			}
-		}
+	classes := groupBy(p.everyPod(), p.class)
+	if !p.stopped() {
+		p.surveyFirmly()
+		p.askEachOnce()
 	}
-	r := &Refusal{Effort: p.effort, General: p.coupling == workload.Independent && !p.personal}
+	for _, s := range p.surveys {
+		s.perNode = 0 // A guess is no ground for a message.
+	}
+	r := &Refusal{General: p.coupling <= workload.ByVolumes && !p.personal}
 	if p.fatal != nil {
 		r.Pod, r.Cause = p.Pods[p.fatal.pod].Pod, Blocked
 		if p.fatal.Kind == Failure {
@@ -75,9 +68,16 @@ func (p *plan) explain() *Refusal {
 		r.Detail = "cannot start" + about(r.Pod, ", because of") + ": " + p.fatal.Reason
 		return r
 	}
+	if p.exhausted() {
+		return p.unfinished()
+	}
 	pod, detail := p.obstacle(classes)
+	if p.exhausted() {
+		return p.unfinished()
+	}
 	r.Pod, r.Detail, r.Unoffered = p.Pods[pod].Pod, detail, p.unoffered
-	// Such messages name a claim.
+	// Such messages name a pod or a claim.
+	r.General = r.General && (p.coupling == workload.Independent || p.deadEnd == nil)
 	r.General = r.General && r.Pod.Devices.Never() == "" && !slices.ContainsFunc(p.Pods, func(m Member) bool { return m.Pod.Devices != nil && m.Pod.Devices.Key != m.Pod.Devices.Kind })
 	if p.Links == gpu.Required && p.Pods[pod].GPUs > currency.Whole {
 		if !p.cluster.KnowsLinks() {
@@ -86,6 +86,23 @@ func (p *plan) explain() *Refusal {
 		r.Detail += p.unknownLinks()
 	}
 	return r
+}
+
+func (p *plan) unfinished() *Refusal { return &Refusal{Cause: Unfinished, Pod: p.Pods[0].Pod} }
+
+// askEachOnce finds what no node would cure in a coupled pod, such as a volume claim that does not exist, even where no node has room.
+func (p *plan) askEachOnce() {
+	spots := p.tree.Root().Spots
+	for _, pods := range groupBy(p.everyPod(), p.peers) {
+		pod := p.Pods[pods[0]].Pod
+		if len(spots) == 0 || p.stopped() || pod.Traits.Coupling == workload.Independent {
+			continue
+		}
+		objection := p.rules.Check(pod, spots[0].Node.Name)
+		if objection != nil && objection.Kind >= NoNode {
+			p.note(rejection{seat: seat{pods[0], spots[0]}, Objection: *objection})
+		}
+	}
 }
 
 // about names the pod, unless it is the whole gang and so has been named already.
@@ -98,6 +115,7 @@ func about(pod *workload.Pod, preposition string) string {
 
 // obstacle returns the plainest true reason, and the pod that it concerns.
 func (p *plan) obstacle(classes [][]int) (pod int, detail string) {
+	p.look(len(classes) * looksPerExplanation * len(p.tree.Root().Spots))
 	total := capacity.Resources{}
 	for _, pods := range classes {
 		if never := p.Pods[pods[0]].Pod.Devices.Never(); never != "" {
@@ -130,6 +148,9 @@ func (p *plan) obstacle(classes [][]int) (pod int, detail string) {
 		if short, found := p.shortfall(b, len(classes) > 1); found {
 			return b.pods[0], needs + "; " + short + p.Pods[b.pods[0]].Pod.Devices.Conditions()
 		}
+	}
+	if c := p.crowding; c != nil {
+		return c.pod, needs + "; " + c.String() + p.ruledOut(c.pod, p.tree.Root())
 	}
 	if end := p.deadEnd; end != nil {
 		needs += "; "
@@ -334,9 +355,9 @@ func (p *plan) constraints() (text string) {
 
 func (p *plan) ruledOut(pod int, scope *cluster.Domain) string {
 	reasons := map[string]int{}
-	for spot, reason := range p.surveys[p.class(pod)].barred {
+	for spot, objection := range p.surveys[p.class(pod)].barred {
 		if scope.Contains(spot) {
-			reasons[reason]++
+			reasons[objection.Reason]++
 		}
 	}
 	return list(reasons)

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
@@ -15,6 +16,9 @@ import (
 // lookahead is how many nodes that can be freed a Quick or Rough search compares.
 const lookahead = 24
 
+// looksPerVictim is the effort of listing and weighing one victim on one node.
+const looksPerVictim = 20
+
 // move is the victims whose going frees one more slot on a node.
 type move struct {
 	spot    *cluster.Domain
@@ -26,7 +30,7 @@ type move struct {
 func (e *evictor) freeSlot(pod int, scope *cluster.Domain) bool {
 	for {
 		best := e.cheapestMove(pod, scope)
-		if best == nil {
+		if best == nil || e.exhausted() {
 			return false
 		}
 		before := len(e.taken)
@@ -63,6 +67,10 @@ func (e *evictor) cheapestMove(pod int, scope *cluster.Domain) (best *move) {
 	}
 	seen := map[*cluster.Domain]bool{}
 	consider := func(spot *cluster.Domain) {
+		if e.exhausted() {
+			return
+		}
+		e.look(1)
 		m := e.move(pod, spot)
 		if m == nil {
 			return
@@ -93,10 +101,11 @@ func (e *evictor) cheapestMove(pod int, scope *cluster.Domain) (best *move) {
 		}
 		return best
 	}
-	for v := range e.pool.All() {
-		if len(seen) >= enough {
+	for v := range e.remaining() {
+		if len(seen) >= enough || e.exhausted() {
 			break
 		}
+		e.look(len(v.Pods))
 		for _, a := range v.Pods {
 			if spot := e.tree.Spot(a.Node); spot != nil && e.present(a) {
 				consider(spot)
@@ -104,6 +113,22 @@ func (e *evictor) cheapestMove(pod int, scope *cluster.Domain) (best *move) {
 		}
 	}
 	return best
+}
+
+// remaining is the pool's All, less some victims that have no pod left. Passing over thousands of them for each pod would add up.
+func (e *evictor) remaining() iter.Seq[*Victim] {
+	const many = 256
+	if len(e.taken) < many {
+		return e.pool.All()
+	}
+	if e.listed == nil {
+		e.listed = slices.Collect(e.pool.All())
+		e.look(len(e.listed) * looksPerVictim)
+	}
+	for e.skipped < len(e.listed) && !slices.ContainsFunc(e.listed[e.skipped].Pods, e.present) {
+		e.skipped++
+	}
+	return slices.Values(e.listed[e.skipped:])
 }
 
 // crowd counts the replicas in each domain. Where each pod is one, a victim so far stands for the pod that takes its place.
@@ -158,12 +183,16 @@ type lack struct {
 func (e *evictor) findMove(pod int, spot *cluster.Domain) *move {
 	subject, node := e.Pods[pod].Pod, spot.Node
 	victims := e.pool.On(node)
+	e.look((1 + len(victims)) * looksPerVictim)
 	if len(victims) == 0 || !e.open(pod, spot) {
 		return nil
 	}
 	slots, coupled := e.gauge(pod).Slots(spot), e.coupling != workload.Independent
 	if coupled && e.rules.Check(subject, node.Name) != nil {
 		slots = 0 // The room is no use until the port is free, or the rival gone.
+	}
+	if rivals, apart := e.rivals[e.class(pod)]; apart && slots > rivals {
+		return nil // The node takes one such pod, and has room for it.
 	}
 	need, tether := e.need(pod), e.tether(pod)
 	if tether > 0 && !e.hosts(spot, pod, tether) {
@@ -182,6 +211,10 @@ func (e *evictor) findMove(pod int, spot *cluster.Domain) *move {
 		}
 	}
 	suffice := func(chosen ...*Victim) bool {
+		if e.exhausted() {
+			return false
+		}
+		e.look(len(chosen))
 		pods := e.podsOn(spot, chosen)
 		for _, l := range lacks {
 			for _, a := range pods {

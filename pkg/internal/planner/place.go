@@ -91,10 +91,10 @@ func (a Assignment) Same(other Assignment) bool {
 const maxDisproofs = 8
 
 // Place returns a node and devices for every pod, in an order in which the rules accept them one after another.
-// It leaves the cluster and the rules as it found them.
+// It leaves the cluster and the rules as it found them. It gives up once the cluster's meter is exhausted.
 func Place(c *cluster.Cluster, rules Rules, request Request) ([]Assignment, *Refusal) {
 	for disproofs := 0; ; disproofs++ {
-		p, seats := find(c, rules, request)
+		p, seats := newPlan(c, rules, request).find()
 		if seats == nil {
 			return nil, p.explain()
 		}
@@ -111,18 +111,17 @@ func Place(c *cluster.Cluster, rules Rules, request Request) ([]Assignment, *Ref
 }
 
 // find returns a layout and the plan that it suits, or else the plan that failed.
-func find(c *cluster.Cluster, rules Rules, request Request) (*plan, layout) {
-	p := newPlan(c, rules, request)
-	if p.checkClaims(); p.fatal != nil {
+func (p *plan) find() (*plan, layout) {
+	p.checkClaims()
+	if p.stopped() {
 		return p, nil
 	}
 	// A pod's order of options is its own preference, so it comes before closeness.
 	for choice := range p.lastChoice() {
-		choosy := p.under(gpu.Terms{Choice: choice, Links: request.Links})
+		choosy := p.under(gpu.Terms{Choice: choice, Links: p.Links})
 		if seats := choosy.solve(); seats != nil {
 			return choosy.improve(seats)
 		}
-		p.effort += choosy.effort
 	}
 	return p.improve(p.solve())
 }
@@ -135,6 +134,10 @@ func (p *plan) solve() layout {
 	if seats = p.negotiate(); seats == nil {
 		seats = p.search()
 	}
+	if seats == nil || p.anyLayout {
+		return seats
+	}
+	defer p.cluster.Meter().Extend()()
 	return p.prefer(seats)
 }
 
@@ -148,9 +151,10 @@ func (p *plan) withSpare() layout {
 	all := newPlan(p.cluster, p.rules, request)
 	all.terms = p.terms
 	seats := all.negotiate()
-	if p.effort += all.effort; seats == nil {
+	if seats == nil {
 		return nil
 	}
+	defer p.cluster.Meter().Extend()()
 	seats = slices.DeleteFunc(all.prefer(seats), func(s seat) bool { return s.pod >= len(p.Pods) })
 	if p.verify(seats) != nil {
 		return nil
@@ -176,7 +180,9 @@ func (p *plan) negotiate() layout {
 }
 
 // Verify returns an earlier plan, with its devices chosen afresh, if it would still work once the pods in without are gone.
+// It looks at each pod once, and no budget stops it.
 func Verify(c *cluster.Cluster, rules Rules, links gpu.Links, plan, without []Assignment) []Assignment {
+	defer c.Meter().Lift()()
 	defer Vacate(c, rules, without)()
 	request := Request{Links: links, Pods: make([]Member, len(plan))}
 	for i, a := range plan {

@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/muster-scheduler/muster/pkg/internal/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
@@ -59,9 +60,13 @@ type plan struct {
 	fatal *rejection
 	// deadEnd is the furthest that the search came.
 	deadEnd *deadEnd
-	// effort counts the questions put to the rules.
-	effort int
-	// personal is set once the rules have objected to something that is the pod's own, such as its labels.
+	// crowding is set if it made a search needless.
+	crowding *crowding
+	// patience is what is left for backtracking.
+	patience int
+	// anyLayout is set where it matters only whether the gang fits.
+	anyLayout bool
+	// personal is set once the rules have objected to something that is the pod's own, such as its labels. Volumes do not count.
 	personal bool
 	// unoffered is set once an explanation has blamed a GPU resource that no node has.
 	unoffered bool
@@ -83,6 +88,7 @@ func newPlan(c *cluster.Cluster, rules Rules, request Request) *plan {
 		cluster:   c,
 		tree:      tree,
 		rules:     rules,
+		patience:  patiencePerPlan,
 		required:  tree.Depth(request.Topology.Required),
 		segment:   tree.Depth(request.Topology.Segment),
 		preferred: tree.Depth(request.Topology.Preferred),
@@ -96,6 +102,7 @@ func newPlan(c *cluster.Cluster, rules Rules, request Request) *plan {
 		surveys:   map[workload.Class]*survey{},
 	}
 	p.cpuFirst = p.prefersCPUNodes()
+	p.look(len(request.Pods) + len(request.Placed) + len(request.Replicas))
 	for _, member := range request.Pods {
 		p.coupling = max(p.coupling, member.Pod.Traits.Coupling)
 	}
@@ -118,6 +125,19 @@ func newPlan(c *cluster.Cluster, rules Rules, request Request) *plan {
 	return p
 }
 
+// costOfLook is the effort of considering one pod, node or victim.
+const costOfLook = 100 * time.Nanosecond
+
+func (p *plan) look(times int) { p.cluster.Meter().Spend(time.Duration(times) * costOfLook) }
+
+func (p *plan) exhausted() bool { return p.cluster.Meter().Exhausted() }
+
+// stopped reports whether there is no use in going on, or no budget for it.
+func (p *plan) stopped() bool { return p.fatal != nil || p.exhausted() }
+
+// noBudget ends a walk over the pods as any objection does. It is never shown.
+var noBudget = Objection{General: true}
+
 func count(counts map[*cluster.Domain]int, spot *cluster.Domain, change int) {
 	for d := spot; d != nil; d = d.Parent {
 		counts[d] += change
@@ -138,8 +158,11 @@ func (p *plan) found(segment Segment, spot *cluster.Domain) bool {
 	return true
 }
 
-// take seats a pod for now, by room alone. It reports false if the node lacks the devices.
+// take seats a pod for now, by room alone. It reports false if the node lacks the devices, or the budget is spent.
 func (p *plan) take(s seat) bool {
+	if p.exhausted() {
+		return false
+	}
 	grant, fits := s.spot.Node.Choose(p.need(s.pod), p.ties)
 	if p.inexact = p.inexact || !fits; fits {
 		p.sit(s, grant)
@@ -166,7 +189,9 @@ func (p *plan) admit(s seat) *Objection {
 	var undo func()
 	var objection *Objection
 	grant, fits := node.Choose(p.need(s.pod), p.ties)
-	switch p.effort++; {
+	switch {
+	case p.exhausted():
+		objection = &noBudget
 	case !fits:
 		objection = &noDevices
 	case p.coupling == workload.Independent:
@@ -253,3 +278,11 @@ func groupBy[K comparable](pods []int, key func(pod int) K) [][]int {
 }
 
 func (p *plan) class(pod int) workload.Class { return p.Pods[pod].Pod.Traits.Class }
+
+// peers is equal for pods that suit the same nodes, as far as can be told without asking.
+type peers struct {
+	class   workload.Class
+	volumes workload.Volumes
+}
+
+func (p *plan) peers(pod int) peers { return peers{p.class(pod), p.Pods[pod].Pod.Volumes()} }

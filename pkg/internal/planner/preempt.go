@@ -41,6 +41,12 @@ type evictor struct {
 	// order has the nodes of the cluster as a Rough search visits them.
 	order []*cluster.Domain
 
+	// shapes has the gang's pods, grouped by shape.
+	shapes [][]int
+	// listed has all the pool's victims, once many are taken. The first few of it, up to skipped, have no pod left.
+	listed  []*Victim
+	skipped int
+
 	taken []*Victim
 	// out counts the victims, and the departure, that each absent pod is part of.
 	out map[types.UID]int
@@ -48,10 +54,12 @@ type evictor struct {
 	moves map[workload.Class]map[*cluster.Domain]*move
 	// constrained is set once a choice has been refused, so that other choices might have done better.
 	constrained bool
+	// rivals has, for each class whose pods exclude each other from a node, the gang's pods of other classes.
+	rivals map[workload.Class]int
 }
 
 // Preempt finds victims that make room for the request, on top of the pods that are leaving anyway.
-// It returns nil if it finds none, and leaves the cluster, the rules and the pool as they were.
+// It returns nil if it finds none before the meter is exhausted, and leaves the cluster, the rules and the pool as they were.
 //
 // Room is freed a node at a time, which scatters a gang. So one that names no topology is also tried under
 // one leaf, and goes there if the pool does not mind the difference.
@@ -66,13 +74,19 @@ func Preempt(c *cluster.Cluster, rules Rules, request Request, leaving []Assignm
 		return found
 	}
 	request.Topology.Required = tree.Levels[len(tree.Levels)-1]
-	if tight := preempt(c, rules, request, leaving, pool, search); tight != nil && pool.Accepts(damageOf(tight.Victims), damageOf(found.Victims)) {
+	switch tight := preempt(c, rules, request, leaving, pool, search); {
+	case tight != nil && pool.Accepts(damageOf(tight.Victims), damageOf(found.Victims)):
 		return tight
+	case tight == nil && c.Meter().Exhausted() && !c.Meter().AtCeiling():
+		return nil // A larger budget will finish the comparison.
 	}
 	return found
 }
 
 func preempt(c *cluster.Cluster, rules Rules, request Request, leaving []Assignment, pool Pool, search Search) *Eviction {
+	if c.Meter().Exhausted() {
+		return nil
+	}
 	defer Vacate(c, rules, leaving)()
 	request.Spare = nil
 	e := &evictor{plan: newPlan(c, rules, request), pool: pool, search: search, out: map[types.UID]int{}, moves: map[workload.Class]map[*cluster.Domain]*move{}}
@@ -80,6 +94,8 @@ func preempt(c *cluster.Cluster, rules Rules, request Request, leaving []Assignm
 		e.out[a.Pod.UID]++
 	}
 	defer e.giveBack(0)
+	e.shapes = e.byShape(e.everyPod())
+	e.countRivals()
 	scopes := e.rank()
 	found := slices.ContainsFunc(scopes[:min(len(scopes), maxProofs)], func(scope *cluster.Domain) bool {
 		e.giveBack(0)
@@ -89,11 +105,46 @@ func preempt(c *cluster.Cluster, rules Rules, request Request, leaving []Assignm
 		return nil
 	}
 	e.prune()
+	if c.Meter().Exhausted() && !c.Meter().AtCeiling() {
+		return nil // A larger budget may spare more.
+	}
+	// The gang is known to fit.
+	defer c.Meter().Lift()()
 	assignments, _ := Place(c, rules, request)
 	if assignments == nil {
 		return nil
 	}
 	return &Eviction{assignments, slices.Clone(e.taken)}
+}
+
+func (e *evictor) countRivals() {
+	e.rivals = map[workload.Class]int{}
+	for _, alike := range groupBy(e.everyPod(), e.class) {
+		pod := e.Pods[alike[0]].Pod
+		if pod.Traits.Coupling < workload.ByFilters {
+			continue
+		}
+		own := e.rules.Exclusions(pod)
+		if len(own) > 0 && !slices.ContainsFunc(alike, func(other int) bool { return !slices.Equal(own, e.rules.Exclusions(e.Pods[other].Pod)) }) {
+			e.rivals[pod.Traits.Class] = len(e.Pods) - len(alike)
+		}
+	}
+}
+
+// try plans the gang in the room that has been made so far.
+func (e *evictor) try(patience int) (attempt *plan, fits bool) {
+	attempt = newPlan(e.cluster, e.rules, e.Request)
+	attempt.anyLayout, attempt.patience = true, patience
+	attempt, seats := attempt.find()
+	return attempt, seats != nil
+}
+
+// tryAgain is try for the many plans that are expected to fail. They share one plan's patience.
+func (e *evictor) tryAgain() (attempt *plan, fits bool) {
+	patience := max(e.patience, leastPatience)
+	attempt, fits = e.try(patience)
+	e.patience -= patience - attempt.patience
+	return attempt, fits
 }
 
 // rank lists the domains in which room could be made, going by totals, least damage first.
@@ -108,7 +159,7 @@ func (e *evictor) rank() []*cluster.Domain {
 		bounds = emptiestFirst(bounds)
 	}
 	for _, scope := range bounds {
-		if e.search == Rough && len(scopes) == maxProofs {
+		if e.exhausted() || e.search == Rough && len(scopes) == maxProofs {
 			break
 		}
 		if e.makeRoom(scope) {
@@ -143,9 +194,17 @@ func (e *evictor) makeRoom(scope *cluster.Domain) bool {
 				}
 			}
 		}
+		// Pods with volumes of their own take turns, since room that is made for one may be closed to the others.
+		turns := groupBy(b.pods, e.peers)
 		for e.gauge(pod).Slots(scope)-useless < len(b.pods) {
-			if !e.freeSlot(pod, scope) {
+			if len(turns) == 0 {
 				return false
+			}
+			next := turns[0]
+			turns = turns[1:]
+			freed := e.freeSlot(next[0], scope)
+			if freed && len(next) > 1 {
+				turns = append(turns, next[1:])
 			}
 		}
 	}
@@ -155,15 +214,15 @@ func (e *evictor) makeRoom(scope *cluster.Domain) bool {
 // complete takes more victims, for whichever pod the planner cannot place, until it places them all.
 func (e *evictor) complete(scope *cluster.Domain) bool {
 	for range spareRounds + 2*len(e.Pods) {
-		attempt, seats := find(e.cluster, e.rules, e.Request)
-		if seats != nil {
+		attempt, fits := e.tryAgain()
+		if fits {
 			return e.pay()
 		}
 		refusal := attempt.explain()
 		e.constrained = true
 		culprit := slices.IndexFunc(e.Pods, func(m Member) bool { return m.Pod == refusal.Pod })
-		others := func(pods []int) bool { return e.class(pods[0]) != e.class(culprit) && e.freeMore(pods[0], scope) }
-		if refusal.Cause != NoRoom || !e.freeMore(culprit, scope) && !slices.ContainsFunc(groupBy(e.everyPod(), e.class), others) {
+		others := func(pods []int) bool { return e.peers(pods[0]) != e.peers(culprit) && e.freeMore(pods[0], scope) }
+		if refusal.Cause != NoRoom || !e.freeMore(culprit, scope) && !slices.ContainsFunc(groupBy(e.everyPod(), e.peers), others) {
 			return false
 		}
 	}
@@ -219,12 +278,16 @@ func (e *evictor) freeMore(pod int, scope *cluster.Domain) bool {
 	return best != nil && widen(best)
 }
 
-func (e *evictor) fits() bool {
-	if e.pool.Owing() || len(e.holding(e.bounds, e.everyPod())) == 0 {
-		return false
+// mightFit goes by totals.
+func (e *evictor) mightFit() bool {
+	return !e.exhausted() && !e.pool.Owing() && len(e.holdingAll(e.bounds, e.shapes)) > 0
+}
+
+func (e *evictor) fits() (fits bool) {
+	if e.mightFit() {
+		_, fits = e.try(patiencePerPlan)
 	}
-	_, seats := find(e.cluster, e.rules, e.Request)
-	return seats != nil
+	return fits
 }
 
 // exhaust tries every allowed set of a few victims. Taking the cheapest first can use up what a queue may lose.
@@ -240,8 +303,12 @@ func (e *evictor) exhaust() bool {
 	}
 	var try func(rest []*Victim) bool
 	try = func(rest []*Victim) bool {
-		if len(rest) == 0 {
-			return e.fits()
+		switch {
+		case e.exhausted() || len(rest) == 0 && !e.mightFit():
+			return false
+		case len(rest) == 0:
+			_, fits := e.tryAgain()
+			return fits
 		}
 		before := len(e.taken)
 		if e.takeVictim(rest[0]) && try(rest[1:]) {
@@ -258,6 +325,9 @@ func (e *evictor) prune() {
 	victims := slices.Clone(e.taken)
 	slices.SortStableFunc(victims, func(a, b *Victim) int { return b.Damage.Compare(&a.Damage) })
 	for _, v := range victims {
+		if e.exhausted() {
+			return
+		}
 		e.taken = slices.DeleteFunc(e.taken, func(other *Victim) bool { return other == v })
 		e.pool.Return(v)
 		if e.shift(v, -1); !e.fits() && e.pool.Take(v) {
@@ -303,6 +373,7 @@ func (e *evictor) shift(v *Victim, change int) {
 			e.cluster.Refund(a.Node, a.Load())
 			e.rules.Remove(a.Pod, a.Node)
 		case e.present(a):
+			e.skipped = 0
 			e.cluster.Charge(a.Node, a.Load())
 			e.rules.Restore(a.Pod, a.Node)
 		}

@@ -3,6 +3,7 @@ package planner
 import (
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster-scheduler/muster/pkg/internal/fabric"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
@@ -16,6 +17,8 @@ type Rules interface {
 	// Remove takes a bound pod out of account until Restore. No pod may be assumed at either time.
 	Remove(pod *workload.Pod, node types.NodeName)
 	Restore(pod *workload.Pod, node types.NodeName)
+	// Exclusions lists what the pod cannot share with any pod of its class that lists the same.
+	Exclusions(pod *workload.Pod) []Exclusion
 	// Content reports that no node could score higher for the pod than this one, which saves scoring them all.
 	Content(pod *workload.Pod, node types.NodeName) bool
 	// Score rates those of the nodes that pass Check.
@@ -28,6 +31,14 @@ type Objection struct {
 	Reason string
 	// General is set where the objection holds for every pod of the class.
 	General bool
+	// ToVolumes is set where it holds for every pod of the class that has the same volumes.
+	ToVolumes bool
+}
+
+// Exclusion is a value of a node label, as under required anti-affinity, or else a port of a node.
+type Exclusion struct {
+	Label fabric.Key
+	Port  string
 }
 
 // ObjectionKind says how far an objection reaches.
@@ -66,6 +77,9 @@ func (NoRules) Remove(*workload.Pod, types.NodeName) {}
 // Restore has nothing to recall.
 func (NoRules) Restore(*workload.Pod, types.NodeName) {}
 
+// Exclusions finds none.
+func (NoRules) Exclusions(*workload.Pod) []Exclusion { return nil }
+
 // Content is true of every node.
 func (NoRules) Content(*workload.Pod, types.NodeName) bool { return true }
 
@@ -85,6 +99,9 @@ func (l Lasting) Check(pod *workload.Pod, node types.NodeName) *Objection {
 	}
 	return nil
 }
+
+// Exclusions hold between a gang's own pods, and so last.
+func (l Lasting) Exclusions(pod *workload.Pod) []Exclusion { return l.Rules.Exclusions(pod) }
 
 // Assume is Check, since no such objection depends on other pods.
 func (l Lasting) Assume(pod *workload.Pod, node types.NodeName) (func(), *Objection) {

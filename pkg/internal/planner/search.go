@@ -8,11 +8,13 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
-// Placing mixed or coupled pods is NP-hard, so backtracking is rationed. The unit is a look at one
-// node. The first descent in each domain and order is free, so that no domain goes untried.
+// Placing mixed or coupled pods is NP-hard, so backtracking is rationed. The unit is a look at one node.
+// The first descent in each domain and order takes no patience, so that no domain goes untried.
 const (
 	patiencePerPlan    = 200_000
 	patiencePerAttempt = 50_000
+	// leastPatience is for each plan of a search for victims, once its plans have used up patiencePerPlan between them.
+	leastPatience = 4_000
 	// costOfQuestion and costOfAssuming are what the rules add to a look.
 	costOfQuestion = 20
 	costOfAssuming = 200
@@ -30,7 +32,6 @@ type deadEnd struct {
 // searcher seats pods one at a time, and backtracks.
 type searcher struct {
 	*plan
-	patience int
 	// These describe one attempt.
 	order    []int
 	spots    []*cluster.Domain
@@ -42,24 +43,30 @@ type searcher struct {
 // search looks for any layout where arranging by batches found none.
 func (p *plan) search() layout {
 	scopes := p.scopes(p.required)
-	if len(scopes) == 0 || p.fatal != nil {
+	if len(scopes) == 0 || p.stopped() {
 		return nil
 	}
 	all := batches(p, p.class)
-	if p.coupling == workload.Independent {
-		if len(all) == 1 && all[0].parts == nil && !p.inexact {
-			return nil // Arranging is exact for these.
-		}
-		for pod := range p.Pods {
-			p.survey(pod)
+	if p.coupling == workload.Independent && len(all) == 1 && all[0].parts == nil && !p.inexact {
+		return nil // Arranging is exact for these.
+	}
+	p.surveyFirmly()
+	if p.coupling != workload.Independent {
+		p.crowding = p.findCrowding()
+		if p.crowding != nil || slices.ContainsFunc(all, p.lacksRoom) {
+			return nil
 		}
 	}
-	s := &searcher{plan: p, patience: patiencePerPlan, segments: map[Segment][]int{}}
+	s := &searcher{plan: p, segments: map[Segment][]int{}}
 	for pod, member := range p.Pods {
 		s.segments[member.Segment] = append(s.segments[member.Segment], pod)
 	}
 	seats := s.inAny(scopes, all)
-	for depth := p.leaves; seats != nil && !p.scatter && depth > p.required; depth-- {
+	if seats == nil || p.anyLayout || p.scatter {
+		return seats
+	}
+	defer p.cluster.Meter().Extend()()
+	for depth := p.leaves; depth > p.required; depth-- {
 		roomiest := p.scopes(depth)
 		slices.Reverse(roomiest)
 		if narrower := s.inAny(roomiest[:min(len(roomiest), narrowerTries)], all); narrower != nil {
@@ -69,8 +76,21 @@ func (p *plan) search() layout {
 	return seats
 }
 
+// lacksRoom reports whether a batch of coupled pods would not fit even by itself, on the nodes that are open to it.
+func (p *plan) lacksRoom(b *batch) bool {
+	if b.parts != nil || p.Pods[b.pods[0]].Pod.Traits.Coupling == workload.Independent {
+		return false
+	}
+	s := p.splitter(b, len(b.pods), p.allowed(b.pods[0]))
+	return !slices.ContainsFunc(p.bounds, func(d *cluster.Domain) bool { return s.capacity(d) == len(b.pods) })
+}
+
 func (s *searcher) inAny(scopes []*cluster.Domain, all []*batch) layout {
 	for _, scope := range scopes {
+		if s.stopped() {
+			break
+		}
+		s.look(len(scope.Spots))
 		s.spots = s.walk(nil, scope, s.gauge(all[0].pods[0]))
 		if reorder(all, s.attempt) {
 			return s.lift()
@@ -142,7 +162,8 @@ func (s *searcher) spend(cost int) bool {
 	if s.stuck != nil {
 		s.patience -= cost
 	}
-	return s.fatal == nil && (s.stuck == nil || s.patience > s.giveUpAt)
+	s.look(1)
+	return !s.stopped() && (s.stuck == nil || s.patience > s.giveUpAt)
 }
 
 // try takes a seat if it can, and otherwise notes the rule that was in the way.
@@ -150,12 +171,14 @@ func (s *searcher) try(st seat, end *deadEnd) bool {
 	if s.gauge(st.pod).Slots(st.spot) == 0 || !s.keepsSegment(st) {
 		return false
 	}
-	// A survey is of the pod alone, and a coupled pod may need company.
-	var known *survey
-	if s.coupling == workload.Independent {
-		known = s.surveys[s.class(st.pod)]
+	known := s.surveys[s.class(st.pod)]
+	if objection, barred := known.barred[st.spot]; barred {
+		if s.coupling != workload.Independent {
+			end.reasons[objection.Reason]++
+		}
+		return false
 	}
-	if s.barred(known, st.spot) {
+	if s.barred(nil, st.spot) {
 		return false
 	}
 	if objection := s.admit(st); objection != nil {
@@ -163,7 +186,7 @@ func (s *searcher) try(st seat, end *deadEnd) bool {
 		s.spend(costOfQuestion)
 		return false
 	}
-	if known == nil {
+	if s.coupling != workload.Independent {
 		s.spend(costOfAssuming)
 	}
 	return true

@@ -7,6 +7,9 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/cluster"
 )
 
+// optionsPerLook is how many options are compared for the effort of one look.
+const optionsPerLook = 4
+
 // splitter divides a number of alike pods over the tree on the least span. It is a knapsack, solved
 // from the leaves up: taking the largest domains first can cost a leaf more than the best choice.
 type splitter struct {
@@ -44,6 +47,7 @@ func (s *splitter) capacity(d *cluster.Domain) int {
 }
 
 func (s *splitter) room(d *cluster.Domain) int {
+	s.plan.look(1)
 	slots := s.gauge.Slots(d)
 	switch {
 	case slots == 0 || s.limit == nil:
@@ -106,6 +110,7 @@ func (s *splitter) merge(have []option, child *cluster.Domain) []option {
 		for j := 0; j < len(have) && have[j].pods < s.want && with[j].pods < s.want; j++ {
 			with = append(with, option{have[j].span.plus(add.span), have[j].pods + add.pods, child, add.pods, &have[j]})
 		}
+		s.plan.look(1 + (len(best)+len(with))/optionsPerLook)
 		best = s.undominated(s.scratch[i%2][:0], best, with)
 		s.scratch[i%2], s.scratch[2] = best, with
 	}

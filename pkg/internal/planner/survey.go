@@ -5,12 +5,13 @@ import (
 	"math"
 
 	"github.com/muster-scheduler/muster/pkg/internal/cluster"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
 // survey is what the rules allow one class of pod. Classes with the same answers share one.
 type survey struct {
-	// barred has the reason for each node that is ruled out.
-	barred map[*cluster.Domain]string
+	// barred has the objection to each node that is ruled out.
+	barred map[*cluster.Domain]Objection
 	// perNode is a guess, from one node, at how many members any node takes. It is 0 until then.
 	perNode int
 }
@@ -27,7 +28,7 @@ type rejection struct {
 const maxFragments = 32
 
 func (p *plan) note(r rejection) {
-	p.personal = p.personal || !r.General
+	p.personal = p.personal || !r.General && !r.ToVolumes
 	if p.fatal == nil && (r.Kind == NoNode || r.Kind == Failure) {
 		p.fatal = &r
 	}
@@ -46,12 +47,12 @@ func (p *plan) verify(seats layout) *rejection {
 
 // learn narrows the nodes after a rejection, and reports whether it could.
 func (p *plan) learn(r rejection) bool {
-	if p.fatal != nil {
+	if p.stopped() {
 		return false
 	}
 	s := p.survey(r.pod)
 	if _, barred := s.barred[r.spot]; barred {
-		return p.fatal == nil
+		return !p.stopped()
 	}
 	// The node would take the pod alone. Host ports, anti-affinity and devices limit every node alike.
 	if r.company > 0 && (s.perNode == 0 || r.company < s.perNode) {
@@ -67,20 +68,20 @@ func (p *plan) survey(pod int) *survey {
 	if known := p.surveys[p.class(pod)]; known != nil {
 		return known
 	}
-	s := &survey{barred: map[*cluster.Domain]string{}}
+	s := &survey{barred: map[*cluster.Domain]Objection{}}
+	p.look(len(p.tree.Root().Spots))
 	gauge, subject := p.gauge(pod), p.Pods[pod].Pod
 	fragments := int(min(p.Pods[pod].GPUs, 1)) * maxFragments
 	for _, spot := range p.tree.Root().Spots {
 		slots := gauge.Slots(spot)
-		if p.fatal != nil || slots == 0 && (fragments == 0 || spot.FreeGPUs == 0) {
+		if p.stopped() || slots == 0 && (fragments == 0 || spot.FreeGPUs == 0) {
 			continue
 		}
 		if slots == 0 {
 			fragments--
 		}
-		p.effort++
 		if objection := p.rules.Check(subject, spot.Node.Name); objection != nil && (objection.Kind != Full || slots > 0) {
-			s.barred[spot] = objection.Reason
+			s.barred[spot] = *objection
 			p.note(rejection{seat: seat{pod, spot}, Objection: *objection})
 		}
 	}
@@ -91,6 +92,22 @@ func (p *plan) survey(pod int) *survey {
 	}
 	p.surveys[p.class(pod)] = s
 	return s
+}
+
+// surveyFirmly leaves, for each class, a survey of only what holds for all its pods in any company.
+// A coupled pod's own answers say nothing of its siblings', nor of itself once they are seated.
+func (p *plan) surveyFirmly() {
+	for _, alike := range groupBy(p.everyPod(), p.class) {
+		s, pod := p.survey(alike[0]), p.Pods[alike[0]].Pod
+		if pod.Traits.Coupling == workload.Independent {
+			continue
+		}
+		sameVolumes := len(groupBy(alike, p.peers)) == 1
+		firm := &survey{barred: maps.Clone(s.barred)}
+		p.look(len(s.barred))
+		maps.DeleteFunc(firm.barred, func(_ *cluster.Domain, o Objection) bool { return !o.General && (!o.ToVolumes || !sameVolumes) })
+		p.surveys[pod.Traits.Class] = firm
+	}
 }
 
 // limit caps the pods that a node may take, whatever its room. A nil limit caps nothing.

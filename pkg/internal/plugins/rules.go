@@ -34,6 +34,8 @@ type Rules struct {
 
 	// trials hold until the snapshot changes.
 	trials map[types.UID]*trial
+	// filters has the Filter plugins of each profile.
+	filters map[workload.Profile][]string
 	// scorers has the Score plugins of each profile, and opinions those that matter to each class of pod.
 	scorers  map[workload.Profile][]string
 	opinions map[workload.Class][]string
@@ -54,8 +56,11 @@ func (t *trial) Clone() fwk.StateData { return t }
 
 // NewRules returns rules that find the pods they are asked about in waiting, which the caller keeps up.
 func NewRules(ctx context.Context, profiles profile.Map, snapshot *schedulercache.Snapshot, waiting map[types.UID]*corev1.Pod) *Rules {
-	r := &Rules{ctx: ctx, profiles: profiles, snapshot: snapshot, waiting: waiting, scorers: map[workload.Profile][]string{}}
+	r := &Rules{ctx: ctx, profiles: profiles, snapshot: snapshot, waiting: waiting, filters: map[workload.Profile][]string{}, scorers: map[workload.Profile][]string{}}
 	for name, f := range profiles {
+		for _, plugin := range f.ListPlugins().Filter.Enabled {
+			r.filters[workload.Profile(name)] = append(r.filters[workload.Profile(name)], plugin.Name)
+		}
 		for _, plugin := range f.ListPlugins().Score.Enabled {
 			r.scorers[workload.Profile(name)] = append(r.scorers[workload.Profile(name)], plugin.Name)
 		}
@@ -71,18 +76,25 @@ func (r *Rules) Reset() {
 	}
 }
 
+// object returns what the plugins are asked about, or nil if the pod has gone.
+func (r *Rules) object(pod *workload.Pod) *corev1.Pod {
+	if pod.Like != nil {
+		like := *pod.Like
+		like.UID, like.Name = pod.UID, pod.Name
+		return &like
+	}
+	if gone := r.removed[pod.UID]; gone != nil { // The question is where its replacement could go.
+		replacement := gone.GetPod().DeepCopy()
+		replacement.Spec.NodeName = ""
+		return replacement
+	}
+	return r.waiting[pod.UID]
+}
+
 func (r *Rules) trial(pod *workload.Pod) *trial {
 	t := r.trials[pod.UID]
 	if t == nil {
-		t = &trial{framework: r.profiles[string(pod.Profile)], pod: r.waiting[pod.UID], state: framework.NewCycleState()}
-		if gone := r.removed[pod.UID]; gone != nil { // The question is where its replacement could go.
-			t.pod = gone.GetPod().DeepCopy()
-			t.pod.Spec.NodeName = ""
-		}
-		if pod.Like != nil {
-			like := *pod.Like
-			like.UID, like.Name, t.pod = pod.UID, pod.Name, &like
-		}
+		t = &trial{framework: r.profiles[string(pod.Profile)], pod: r.object(pod), state: framework.NewCycleState()}
 		if t.pod == nil {
 			t.objection = &planner.Objection{Kind: planner.NoNode, Reason: "the pod has gone"}
 			return t
@@ -106,7 +118,12 @@ func objection(status *fwk.Status, kind planner.ObjectionKind) *planner.Objectio
 		kind = planner.Full
 	}
 	general := []string{names.NodeResourcesFit, names.NodeAffinity, names.TaintToleration, names.NodeUnschedulable}
-	return &planner.Objection{Kind: kind, Reason: status.Message(), General: status.IsRejected() && slices.Contains(general, status.Plugin())}
+	volumes := []string{names.VolumeBinding, names.VolumeZone, names.VolumeRestrictions, names.NodeVolumeLimits}
+	return &planner.Objection{
+		Kind: kind, Reason: status.Message(),
+		General:   status.IsRejected() && slices.Contains(general, status.Plugin()),
+		ToVolumes: kind == planner.NotThisNode && slices.Contains(volumes, status.Plugin()),
+	}
 }
 
 // Check runs PreFilter, Filter and the extenders' filters.
@@ -120,7 +137,7 @@ func (r *Rules) Check(pod *workload.Pod, node types.NodeName) *planner.Objection
 	case err != nil:
 		return &planner.Objection{Reason: "node(s) were being removed"}
 	case !t.nodes.AllNodes() && !t.nodes.NodeNames.Has(string(node)):
-		return &planner.Objection{Reason: "node(s) were not among those that the pod or its volumes name"}
+		return &planner.Objection{Reason: "node(s) were not among those that the pod or its volumes name", ToVolumes: true}
 	}
 	if o := objection(t.framework.RunFilterPlugins(r.ctx, t.state, t.pod, info), planner.NotThisNode); o != nil {
 		return o

@@ -7,6 +7,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/muster-scheduler/muster/pkg/internal/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/effort"
 	"github.com/muster-scheduler/muster/pkg/internal/gpu"
 )
 
@@ -33,7 +34,7 @@ func New(rates currency.Rates) *Devices {
 	features := gpu.Features{ExtendedResources: true, Features: structured.Features{
 		AdminAccess: true, PrioritizedList: true, PartitionableDevices: true, DeviceTaints: true, ConsumableCapacity: true,
 	}}
-	return &Devices{gpu.NewCatalog(features, rates), sets.New[types.NodeName](), map[gpu.Key]Quote{}}
+	return &Devices{gpu.NewCatalog(features, rates, &effort.Meter{}), sets.New[types.NodeName](), map[gpu.Key]Quote{}}
 }
 
 // Update takes in the changes to classes and slices, and returns the nodes whose inventories are new.

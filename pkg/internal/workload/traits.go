@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/internal/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/images"
@@ -20,7 +21,9 @@ type Coupling int
 // Each coupling includes those before it.
 const (
 	Independent Coupling = iota
-	// ByFilters covers host ports, volumes, and required affinity and spread between pods.
+	// ByVolumes covers volumes, of which pods may compete for one, or for a node's attachments.
+	ByVolumes
+	// ByFilters covers host ports, and required affinity and spread between pods.
 	ByFilters
 	// ByScores covers preferred affinity and spread between pods.
 	ByScores
@@ -31,6 +34,27 @@ const (
 type Traits struct {
 	Class    Class
 	Coupling Coupling
+	// volumes sums up those that filters look at. ownVolumes is set if any is made for the pod alone.
+	volumes    uint64
+	ownVolumes bool
+}
+
+// Volumes is equal for pods that mount the very same volumes, and zero for a pod with none that a filter looks at.
+type Volumes struct {
+	namespace string
+	sum       uint64
+	owner     types.UID
+}
+
+// Volumes tells apart the pods of one class that may not suit the same nodes.
+func (p *Pod) Volumes() Volumes {
+	switch {
+	case p.Traits.volumes == 0:
+		return Volumes{}
+	case p.Traits.ownVolumes:
+		return Volumes{p.Namespace, p.Traits.volumes, p.UID}
+	}
+	return Volumes{namespace: p.Namespace, sum: p.Traits.volumes}
 }
 
 func readTraits(spec *corev1.PodSpec, shape capacity.Shape) Traits {
@@ -46,7 +70,15 @@ func readTraits(spec *corev1.PodSpec, shape capacity.Shape) Traits {
 		Spread      []corev1.TopologySpreadConstraint
 		Weights     []images.Reference `json:",omitempty"`
 	}{shape, coupling, spec.NodeSelector, spec.Affinity, spec.Tolerations, spec.TopologySpreadConstraints, images.Weights(spec)})
-	return Traits{Class(hash.Sum64()), coupling}
+	traits := Traits{Class: Class(hash.Sum64()), Coupling: coupling}
+	hash.Reset()
+	for _, v := range spec.Volumes {
+		if attached(v) {
+			_ = json.NewEncoder(hash).Encode(v)
+			traits.volumes, traits.ownVolumes = hash.Sum64(), traits.ownVolumes || v.Ephemeral != nil
+		}
+	}
+	return traits
 }
 
 func readCoupling(spec *corev1.PodSpec) Coupling {
@@ -55,10 +87,11 @@ func readCoupling(spec *corev1.PodSpec) Coupling {
 		return ByScores
 	case affinity != nil && (affinity.PodAffinity != nil || affinity.PodAntiAffinity != nil),
 		len(spec.TopologySpreadConstraints) > 0,
-		slices.ContainsFunc(spec.Volumes, attached),
 		slices.ContainsFunc(spec.Containers, usesHostPort),
 		slices.ContainsFunc(spec.InitContainers, usesHostPort):
 		return ByFilters
+	case slices.ContainsFunc(spec.Volumes, attached):
+		return ByVolumes
 	}
 	return Independent
 }

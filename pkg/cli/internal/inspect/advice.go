@@ -50,6 +50,7 @@ var waitAdvice = map[reasons.Reason]string{
 	reasons.InvalidGang:           "Correct what the message names. An edit to the keys of a waiting pod takes effect at once.",
 	reasons.Blocked:               "Create or correct what the message names. The gang is then tried again by itself.",
 	reasons.SchedulerError:        "Muster tries again. If this lasts, look at the admission policy or plugin that the message names.",
+	reasons.Searching:             "Nothing. If this lasts, simplify the affinity, spread constraints or device selectors of its pods.",
 	reasons.BackingOff:            startAdvice + " Pods with a new image or command do not wait.",
 	reasons.WaitingForTermination: "Nothing. It starts within the grace period of its old pods, if there is room.",
 	reasons.NeedsFencing:          fencingAdvice,

@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -33,6 +34,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/owners"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/puller"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/tainter"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/watchdog"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/writer"
 )
 
@@ -44,6 +46,7 @@ type driver struct {
 	pods      corelisters.PodLister
 	nodes     corelisters.NodeLister
 	devices   fwk.SharedDRAManager
+	client    kubernetes.Interface
 	dynamic   dynamic.Interface
 	// feeds are the watches of our own.
 	feeds []*feed
@@ -60,6 +63,7 @@ type driver struct {
 	groups  *groups.Reporter
 	derivations
 	observer *observer.Observer
+	watchdog *watchdog.Watchdog
 
 	lead, takeOver sync.Once
 	// leads is set, for any goroutine, once this process is the leader.
@@ -73,7 +77,7 @@ type driver struct {
 }
 
 // Attach hooks the engine into a scheduler that has been set up and not yet run.
-func Attach(ctx context.Context, s *scheduler.Scheduler, shared *plugins.Shared, watcher *observer.Observer, awaitLease func(context.Context) error) error {
+func Attach(ctx context.Context, s *scheduler.Scheduler, shared *plugins.Shared, watcher *observer.Observer, dog *watchdog.Watchdog, awaitLease func(context.Context) error) error {
 	var handle fwk.Handle
 	for _, profile := range s.Profiles {
 		handle = profile // The profiles share all that we take from one.
@@ -90,7 +94,9 @@ func Attach(ctx context.Context, s *scheduler.Scheduler, shared *plugins.Shared,
 		pods:       core.Pods().Lister(),
 		nodes:      core.Nodes().Lister(),
 		devices:    handle.SharedDRAManager(),
+		client:     handle.ClientSet(),
 		inbox:      newInbox(),
+		watchdog:   dog,
 		shared:     shared,
 		observer:   watcher,
 		awaitLease: awaitLease,
@@ -100,8 +106,8 @@ func Attach(ctx context.Context, s *scheduler.Scheduler, shared *plugins.Shared,
 	d.derivations = derivations{pending: map[types.UID]bool{}, warned: map[warning]struct{}{}}
 	d.rules = plugins.NewRules(ctx, s.Profiles, snapshot, d.waiting)
 	shared.Options.Features, shared.Options.TaintHeldNodes = plugins.DeviceFeatures(), true
+	shared.Options.DryRunBinds, shared.Options.SearchBudget = true, engine.DefaultSearchBudget
 	d.engine = engine.New(shared.Profiles, shared.Options, d.rules)
-	d.engine.DryRunBindsWith(dryRunBinds(ctx, handle.ClientSet()))
 	var err error
 	if d.writer, err = writer.New(handle.KubeConfig(), d.pods, handle.EventRecorder()); err != nil {
 		return err
@@ -134,6 +140,7 @@ func Attach(ctx context.Context, s *scheduler.Scheduler, shared *plugins.Shared,
 // next blocks until a pod has a planned node. It returns nil once the scheduler is stopping.
 func (d *driver) next(logger klog.Logger) (framework.QueuedEntityInfo, error) {
 	d.lead.Do(d.start)
+	defer d.watchdog.Busy(0) // The pod's scheduling cycle runs on this goroutine too.
 	for d.ctx.Err() == nil {
 		if pod := d.nextOfRound(); pod != nil {
 			// A pod whose affinity does not parse has not passed the planner's PreFilter.
@@ -141,6 +148,7 @@ func (d *driver) next(logger klog.Logger) (framework.QueuedEntityInfo, error) {
 			queued := framework.QueueingParams{Timestamp: time.Now(), Attempts: 1, InitialAttemptTimestamp: &pod.CreationTimestamp.Time}
 			return &framework.QueuedPodInfo{PodInfo: info, QueueingParams: queued}, nil
 		}
+		d.watchdog.Idle()
 		if !d.inbox.wait(d.ctx, d.wake) {
 			continue
 		}
@@ -174,7 +182,9 @@ func (d *driver) nextOfRound() *corev1.Pod {
 }
 
 func (d *driver) step(logger klog.Logger) error {
-	events := d.translate(d.inbox.drain())
+	news := d.inbox.drain()
+	d.watchdog.Busy(news.size() + len(d.waiting))
+	events := d.translate(news)
 	// The snapshot comes second, so that the rules know at least what the engine does. Where they know
 	// more, the inbox has the news by now, and another step follows.
 	err := d.scheduler.Cache.UpdateSnapshot(logger, d.snapshot)
@@ -220,11 +230,13 @@ func (d *driver) step(logger klog.Logger) error {
 			d.writer.Report(action)
 		case engine.CheckOwner:
 			go d.checkOwner(action)
+		case engine.DryRun:
+			go d.dryRun(action)
 		case engine.Mark:
 			d.writer.Mark(action)
 		}
 	}
-	if d.round == nil { // Every gang has had a turn, so it is known which of the last leader's pulls and taints are still wanted.
+	if d.engine.CaughtUp() { // Every gang has had a turn, so it is known which of the last leader's pulls and taints are still wanted.
 		d.takeOver.Do(func() {
 			go d.puller.Run(d.ctx)
 			d.tainter.RemoveStale()

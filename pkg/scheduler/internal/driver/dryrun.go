@@ -2,34 +2,45 @@ package driver
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/muster-scheduler/muster/pkg/internal/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/outcome"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/planner"
 )
 
-// dryRunWithin is short because every decision waits meanwhile.
-const dryRunWithin = 500 * time.Millisecond
+// dryRunWithin is short because the gang's queue waits meanwhile.
+const dryRunWithin = time.Second
 
-// dryRunBinds puts a bind through the API server's admission. Only a clear refusal counts: with any other answer, the real bind decides.
-func dryRunBinds(ctx context.Context, client kubernetes.Interface) engine.DryRunBind {
-	return func(pod *workload.Pod, node types.NodeName) error {
-		ctx, cancel := context.WithTimeout(ctx, dryRunWithin)
-		defer cancel()
-		err := client.CoreV1().Pods(pod.Namespace).Bind(ctx, &corev1.Binding{
-			ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
-			Target:     corev1.ObjectReference{Kind: "Node", Name: string(node)},
-		}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if outcome.Refused(err) && !apierrors.IsConflict(err) {
-			return err
-		}
-		return nil
+// dryRun puts binds through the API server's admission, and posts the answer. Only a clear refusal counts: with any other answer, the real bind decides.
+func (d *driver) dryRun(run engine.DryRun) {
+	ctx, cancel := context.WithTimeout(d.ctx, dryRunWithin)
+	defer cancel()
+	errs := make([]error, len(run.Binds))
+	var requests sync.WaitGroup
+	for i, bind := range run.Binds {
+		requests.Go(func() { errs[i] = d.tryBind(ctx, bind) })
 	}
+	requests.Wait()
+	answer := engine.DryRunEnded{Queue: run.Queue, Gang: run.Gang}
+	for i, err := range errs {
+		if outcome.Refused(err) && !apierrors.IsConflict(err) {
+			answer.Refused, answer.Cause = &run.Binds[i], err.Error()
+			break
+		}
+	}
+	d.inbox.event(answer)
+}
+
+func (d *driver) tryBind(ctx context.Context, bind planner.Assignment) error {
+	pod := bind.Pod
+	return d.client.CoreV1().Pods(pod.Namespace).Bind(ctx, &corev1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Target:     corev1.ObjectReference{Kind: "Node", Name: string(bind.Node)},
+	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 }

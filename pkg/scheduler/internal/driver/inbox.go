@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
@@ -20,7 +21,12 @@ type news struct {
 	claims       map[types.NamespacedName]struct{}
 	events       []engine.Event
 	rulesChanged bool
+	// volumes has the namespaces whose volumes have changed. An empty name stands for all.
+	volumes           sets.Set[string]
+	neighboursChanged bool
 }
+
+func (n *news) size() int { return len(n.pods) + len(n.nodes) + len(n.claims) + len(n.events) }
 
 // inbox collects news for the scheduling goroutine. It discards all until it is opened, so a standby keeps nothing.
 type inbox struct {
@@ -40,7 +46,7 @@ func (in *inbox) drain() *news {
 	default:
 	}
 	taken := in.news
-	in.news = &news{pods: map[types.UID]*corev1.Pod{}, nodes: map[types.NodeName]struct{}{}, claims: map[types.NamespacedName]struct{}{}}
+	in.news = &news{pods: map[types.UID]*corev1.Pod{}, nodes: map[types.NodeName]struct{}{}, claims: map[types.NamespacedName]struct{}{}, volumes: sets.New[string]()}
 	return taken
 }
 
@@ -92,7 +98,8 @@ func (in *inbox) event(events ...engine.Event) {
 func (in *inbox) bindFailed(pod *corev1.Pod, cause string) {
 	in.post(func(n *news) {
 		n.events = append(n.events, engine.BindFailed{UID: pod.UID, Cause: cause})
-		n.pods[pod.UID], n.rulesChanged = pod, true
+		n.pods[pod.UID], n.neighboursChanged = pod, true
+		n.volumes.Insert(pod.Namespace)
 		for _, claim := range workload.Occupant(pod).Claims {
 			n.claims[types.NamespacedName{Namespace: pod.Namespace, Name: claim.Name}] = struct{}{}
 		}

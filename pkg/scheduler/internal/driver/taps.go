@@ -80,9 +80,30 @@ func (q tappedQueue) MoveAllToActiveOrBackoffQueue(_ klog.Logger, event fwk.Clus
 	if event.ActionType == fwk.UpdateNodeTaint && onlyHeldTaintDiffers(old, object) {
 		return
 	}
-	if event.Resource != fwk.AssignedPod || event.ActionType == fwk.UpdatePodLabel {
+	// What a tenant can change must not have every other tenant's gangs worked out afresh.
+	switch event.Resource {
+	case fwk.AssignedPod:
+		if event.ActionType == fwk.UpdatePodLabel {
+			q.inbox.post(func(n *news) { n.neighboursChanged = true })
+		}
+	case fwk.PersistentVolumeClaim, fwk.PersistentVolume, fwk.VolumeAttachment, fwk.CSIStorageCapacity, fwk.StorageClass, fwk.CSINode, fwk.CSIDriver:
+		q.inbox.post(func(n *news) { n.volumes.Insert(volumeNamespace(object)) })
+	default:
 		q.inbox.post(func(n *news) { n.rulesChanged = !n.deviceChanged(old, object) || n.rulesChanged })
 	}
+}
+
+// volumeNamespace is empty unless the object can matter to the pods of only one namespace.
+func volumeNamespace(object any) string {
+	switch object := object.(type) {
+	case *corev1.PersistentVolumeClaim:
+		return object.Namespace
+	case *corev1.PersistentVolume:
+		if claim := object.Spec.ClaimRef; claim != nil {
+			return claim.Namespace
+		}
+	}
+	return ""
 }
 
 func onlyHeldTaintDiffers(old, object any) bool {

@@ -45,6 +45,12 @@ func (d *driver) translate(n *news) []engine.Event {
 	for _, pod := range n.pods {
 		events = append(events, d.podEvents(pod)...)
 	}
+	for namespace := range n.volumes {
+		events = append(events, engine.VolumesChanged{Namespace: namespace})
+	}
+	if n.neighboursChanged {
+		events = append(events, engine.NeighboursChanged{})
+	}
 	if n.rulesChanged {
 		events = append(events, engine.RulesChanged{})
 	}

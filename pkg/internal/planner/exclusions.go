@@ -1,0 +1,81 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/cluster"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
+)
+
+// crowding is more pods that exclude each other than there are places for. A search would be slow to find that out.
+type crowding struct {
+	Exclusion
+	// pod is one of them.
+	pod, pods, places int
+}
+
+// findCrowding returns nil if each exclusion, taken by itself, leaves enough places in some domain that the gang may use.
+func (p *plan) findCrowding() *crowding {
+	for _, alike := range groupBy(p.everyPod(), p.class) {
+		pod := alike[0]
+		if p.Pods[pod].Pod.Traits.Coupling < workload.ByFilters {
+			continue
+		}
+		exclusions := p.rules.Exclusions(p.Pods[pod].Pod)
+		if len(exclusions) == 0 {
+			continue
+		}
+		counts := make([]int, len(exclusions))
+		for _, other := range alike {
+			own := p.rules.Exclusions(p.Pods[other].Pod)
+			for i, exclusion := range exclusions {
+				if slices.Contains(own, exclusion) {
+					counts[i]++
+				}
+			}
+		}
+		for i, exclusion := range exclusions {
+			var most int
+			for _, scope := range p.bounds {
+				most = max(most, p.places(pod, exclusion, scope))
+			}
+			if most < counts[i] {
+				return &crowding{exclusion, pod, counts[i], most}
+			}
+		}
+	}
+	return nil
+}
+
+// places is the most pods under one exclusion that a domain has room for. Anti-affinity does not hold on a node without its label.
+func (p *plan) places(pod int, exclusion Exclusion, scope *cluster.Domain) (places int) {
+	values, known, gauge := sets.New[string](), p.surveys[p.class(pod)], p.gauge(pod)
+	p.look(len(scope.Spots))
+	for _, spot := range scope.Spots {
+		value, labelled := spot.Node.Labels[string(exclusion.Label)]
+		switch slots := gauge.Slots(spot); {
+		case slots == 0 || p.barred(known, spot):
+		case exclusion.Label == "":
+			places++
+		case labelled:
+			values.Insert(value)
+		default:
+			places += slots
+		}
+	}
+	return places + len(values)
+}
+
+func (c *crowding) String() string {
+	cause := fmt.Sprintf("each needs a %s of its own, by their anti-affinity", c.Label.Noun())
+	if c.Label == "" {
+		cause = "each needs a node of its own, for host port " + c.Port
+	}
+	if c.places == 0 {
+		return cause
+	}
+	return fmt.Sprintf("no way was found to fit more than %d of these %d pods together: %s", c.places, c.pods, cause)
+}
