@@ -57,7 +57,7 @@ func (e *Engine) unbook(p *pod) {
 		return
 	}
 	e.shiftLoad(p, (*cluster.Cluster).Refund)
-	e.capacity.podsChanged(p.node)
+	e.unusable.podsChanged(p.node)
 	leave(e.podsOn, p.node, p)
 	if p.isPlaceholder() {
 		e.heldNodes.count(p.node, false, -1)
@@ -149,7 +149,7 @@ func (e *Engine) relief(p *pod) share.Amounts {
 
 func (e *Engine) enter(p *pod, b bill) {
 	e.post(p, -1)
-	e.capacity.podsChanged(p.node)
+	e.unusable.podsChanged(p.node)
 	if p.bill, p.cost = b, nil; b.queue != "" {
 		p.cost = e.costOf(p)
 	}

@@ -146,7 +146,7 @@ type Engine struct {
 	mix       packing.Mix
 
 	tree       *share.Tree
-	capacity   sharedCapacity
+	unusable   unusable
 	namespaces map[string]labels.Set
 	budgets    map[string]map[string]*budget
 
@@ -215,7 +215,7 @@ func New(profiles map[workload.Profile]Profile, options Options, rules planner.R
 		catalog: gpu.NewCatalog(options.Features, options.Rates, meter), restocks: 1, hearing: 1,
 		outages:          nodehealth.NewOutages(options.NodeLostAfter),
 		failures:         nodehealth.NewFailures(),
-		capacity:         newSharedCapacity(),
+		unusable:         newUnusable(),
 		evictionRate:     evictionRate{perMinute: float64(options.EvictionsPerMinute)},
 		others:           otherSchedulers{gpuPods: sets.New[types.UID](), nominations: map[types.UID]*nomination{}},
 		reallocated:      sets.New[types.NodeName](),
@@ -344,15 +344,15 @@ func (e *Engine) Step(now time.Time, events ...Event) (actions []Action, wake ti
 	if len(e.ailing) > 0 { // Otherwise staleness only changes what is preferred.
 		wake = earliest(wake, e.staleAt)
 	}
-	if len(e.touched)+len(e.stirred)+len(e.capacity.stale) > 0 || e.triageDue {
+	if len(e.touched)+len(e.stirred)+len(e.unusable.stale) > 0 || e.triageDue {
 		wake = now
 	}
 	return e.actions, wake
 }
 
 func (e *Engine) reviewTouched() {
-	e.recountCapacity()
-	defer e.recountCapacity()
+	e.recountUnusable()
+	defer e.recountUnusable()
 	// A review may touch other gangs.
 	for e.tellUsers(); len(e.touched) > 0; e.tellUsers() {
 		touched := e.touched

@@ -52,7 +52,7 @@ func (e *Engine) setNode(name types.NodeName, news *NodeSet) {
 	m := e.machine(name)
 	e.setWindow(name, m.node, news)
 	m.node = news
-	e.capacity.nodeChanged(name)
+	e.unusable.nodeChanged(name)
 	if news == nil {
 		e.outages.Remove(e.now, name)
 	} else {
@@ -110,7 +110,7 @@ func (e *Engine) setActivities(name types.NodeName, m *machine, pods []v1alpha1.
 // install passes a machine on to the catalog and the clusters, as it is to be treated now.
 func (e *Engine) install(name types.NodeName, m *machine) {
 	e.catalog.SetReport(name, m.heeded(e.now))
-	e.capacity.nodeChanged(name)
+	e.unusable.nodeChanged(name)
 	if e.staleAt = earliest(e.staleAt, e.ahead(m.staleAt)); m.node == nil {
 		return
 	}
@@ -175,7 +175,7 @@ func (e *Engine) takeStock() {
 // reoffer brings the queues' capacity, and the bills of a node's pods, in line with what the node has.
 func (e *Engine) reoffer(name types.NodeName) {
 	m, tariff := e.machine(name), e.cluster.Tariff(name)
-	e.addInstalled(m.offers, -1)
+	e.addCapacity(m.offers, -1)
 	if m.offers = (share.Amounts{}); m.node != nil {
 		m.offers = share.Cost(e.allocatable(m), tariff)
 	}
@@ -185,8 +185,8 @@ func (e *Engine) reoffer(name types.NodeName) {
 		}
 	}
 	e.measure(name, m)
-	e.capacity.nodeChanged(name)
-	if e.addInstalled(m.offers, 1); m.node == nil && m.report == nil && len(m.offers) == 0 {
+	e.unusable.nodeChanged(name)
+	if e.addCapacity(m.offers, 1); m.node == nil && m.report == nil && len(m.offers) == 0 {
 		delete(e.machines, name)
 	}
 	for p := range e.podsOn[name] {
@@ -209,8 +209,8 @@ func (e *Engine) measure(name types.NodeName, m *machine) {
 	}
 }
 
-func (e *Engine) addInstalled(offers share.Amounts, times int) {
-	e.tree.AddInstalled(offers, times)
+func (e *Engine) addCapacity(offers share.Amounts, times int) {
+	e.tree.AddCapacity(offers, times)
 	for resource, gpus := range offers {
 		if product, is := resource.Product(); is {
 			e.mix.Supply(product, int64(times)*gpus)

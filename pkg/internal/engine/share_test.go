@@ -212,11 +212,10 @@ func TestQueueThatIsMissingOrClosed(t *testing.T) {
 	w.expectRunning("a=2")
 
 	w.set(QueueGone{"a"})
-	w.team("b", "quota: {gpu: 16}")
 	w.remove("a-1")
-	w.submit(job("b", 1, 8).in("b"), job("a", 1, 8).from(1).size(2).in("a"))
+	w.submit(job("a", 1, 8).from(1).size(2).in("a"))
 	w.run(time.Hour)
-	w.expectRunning("a=0 b=1")
+	w.expectRunning("a=2")
 }
 
 func TestEditingARunningPodGainsNothing(t *testing.T) {

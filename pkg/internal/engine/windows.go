@@ -37,7 +37,7 @@ func (e *Engine) setWindow(name types.NodeName, old, news *NodeSet) {
 }
 
 func (e *Engine) windowChanged(name types.NodeName) {
-	e.capacity.nodeChanged(name)
+	e.unusable.nodeChanged(name)
 	window := e.windows[name]
 	e.windowsAt = earliest(e.windowsAt, e.ahead(window.From), window.Until)
 	for p := range e.podsOn[name] {

@@ -109,15 +109,16 @@ func (t *Tree) Remove(name Name) {
 // Declared reports whether there is any Queue object.
 func (t *Tree) Declared() bool { return len(t.specs) > 0 }
 
-// AddInstalled adds to what the nodes have, in service or not. A negative count subtracts.
-func (t *Tree) AddInstalled(amounts Amounts, times int) {
+// AddCapacity adds to what the nodes have. A negative count subtracts.
+func (t *Tree) AddCapacity(amounts Amounts, times int) {
 	t.installed.Add(amounts, times)
+	t.capacity.Add(amounts, times)
 	t.built = false
 }
 
-// AddCapacity adds to what there is to share. A negative count subtracts.
-func (t *Tree) AddCapacity(amounts Amounts, times int) {
-	t.capacity.Add(amounts, times)
+// SetAside leaves a part of that out of what is divided. A negative count takes it back in.
+func (t *Tree) SetAside(amounts Amounts, times int) {
+	t.capacity.Add(amounts, -times)
 	t.built = false
 }
 
