@@ -83,7 +83,7 @@ rules:
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [queues.muster.dev, gpunodes.muster.dev], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [muster-marks, muster-prefetch, muster-taint, muster-rayjob, muster-agent]
+    resourceNames: [muster-marks, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]
     verbs: [get]
   # The owners and groups that gangs are derived from. The chart's value extraWorkloads adds your own kinds.
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}

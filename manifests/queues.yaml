@@ -1,5 +1,5 @@
 # Three teams that split the cluster's GPUs 40/30/30, however many nodes it has. Each may borrow what the others leave
-# idle. A pod names its team with muster.dev/queue, or its namespace does, with a label of that name.
+# idle. A pod names its team with muster.dev/queue. Put that label on a namespace to keep all its pods in one queue.
 apiVersion: muster.dev/v1alpha1
 kind: Queue
 metadata:

@@ -95,6 +95,8 @@ func TestChartRefusesMistakes(t *testing.T) {
 		`image: {repository: "https://example.com/ml"}`:                   "no https://",
 		`image: {repository: "example.com/ml:v1"}`:                        "no tag",
 		"image: {tag: 1.10}":                                              "tag",
+		"allowedSchedulers: volcano":                                      "allowedSchedulers",
+		`allowedSchedulers: ["a,b"]`:                                      "allowedSchedulers",
 		"scheduler: {replica: 3}":                                         "replica",
 		"agents: {enabled: false}":                                        "agents",
 		`agent: {enabled: "false"}`:                                       "enabled",

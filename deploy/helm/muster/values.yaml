@@ -14,6 +14,10 @@ crds:
 # More owners of pods for the scheduler and muster-viewer to read, as [{apiGroups: [example.com], resources: [trainings]}].
 extraWorkloads: []
 
+# Other schedulers that may place GPU pods in namespaces that have a queue, as [default-scheduler, volcano]. It is for a migration:
+# their pods count against the queue, but no limit stops them.
+allowedSchedulers: []
+
 scheduler:
   replicas: 2
   # The replicas prefer different values of these node labels. Add topology.kubernetes.io/zone only if every node has it.

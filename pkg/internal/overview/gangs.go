@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/moment"
 	"github.com/muster-scheduler/muster/pkg/internal/share"
@@ -94,11 +95,14 @@ func (b *builder) gangQueue(members []*pod) share.Name {
 		}
 		queue = cmp.Or(queue, p.Queue)
 	}
+	var unsure bool
 	if queue == "" && !slices.ContainsFunc(members, func(p *pod) bool { return p.blind }) {
 		queue = b.namespaceQueue(members[0].Namespace)
+		// A queue that could not be read may pick the namespace.
+		unsure = queue == keys.DefaultQueue && b.Lacks(Queues)
 	}
 	for _, p := range members {
-		if queue != "" {
+		if queue != "" && !unsure {
 			break
 		}
 		if said := placeInLine.FindStringSubmatch(refusal(p.object).Message); said != nil {

@@ -39,6 +39,15 @@ func TestGangs(t *testing.T) {
 		build func(*fake.Cluster)
 		want  string
 	}{
+		"in the queue that picks its namespace": {func(c *fake.Cluster) {
+			fake.Add(c, &c.Namespaces, "metadata: {name: team, labels: {team: speech}}")
+			fake.Add(c, &c.Queues, "metadata: {name: speech}", "spec: {namespaceSelector: {matchLabels: {team: speech}}}")
+			c.Pod("a", 1)
+		}, "a speech Waiting 0/1 0+1"},
+		"which the scheduler's word gives if queues are hidden": {func(c *fake.Cluster) {
+			c.Forbid(overview.Queues)
+			c.Pod("a", 1, fake.Refused("Unschedulable", "pod a needs 1 GPU; it is number 2 in queue speech"))
+		}, "a speech Waiting 0/1 0+1 Unschedulable"},
 		"waiting, in its namespace's queue": {func(c *fake.Cluster) {
 			fake.Add(c, &c.Namespaces, "metadata: {name: team, labels: {muster.dev/queue: speech}}")
 			c.Pod("a", 8, fake.InGang("train", 2), `spec: {schedulingGates: [{name: g}]}`, fake.Refused("SchedulingGated", "gates"))

@@ -79,3 +79,9 @@ metadata: {name: muster-rayjob, labels: {{ $labels }}}
 spec:
   policyName: muster-rayjob
   validationActions: [Deny]
+---
+# In a namespace that is labelled with a queue, GPUs are had only through Muster, where the queue's limit holds.
+{{ include "muster.tenantPolicy" (dict "root" . "name" "muster-tenants" "picked" false) }}
+---
+# The same for a namespace that has no such label, and that a queue's namespaceSelector picks. It is evaluated once for each Queue.
+{{ include "muster.tenantPolicy" (dict "root" . "name" "muster-picked-tenants" "picked" true) }}

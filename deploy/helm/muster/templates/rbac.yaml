@@ -97,6 +97,6 @@ rules:
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [queues.muster.dev, gpunodes.muster.dev], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [muster-marks, muster-prefetch, muster-taint, muster-rayjob, muster-agent]
+    resourceNames: [muster-marks, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]
     verbs: [get]
   {{- include "muster.workloadRules" . | nindent 2 }}
