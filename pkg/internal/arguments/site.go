@@ -11,11 +11,13 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
 )
 
-// Site is the arguments that say how to read the nodes. Its zero value has the defaults.
+// Site is the arguments that say how to read the nodes and the pods. Its zero value has the defaults.
 type Site struct {
 	// Levels are those that any profile names.
 	Levels []fabric.Key
 	Rates  currency.Rates
+	// Profiles are the scheduler names that it states.
+	Profiles []string
 }
 
 // ReadSite reads a KubeSchedulerConfiguration.
@@ -30,6 +32,9 @@ func ReadSite(text []byte) (site Site, err error) {
 			if err := Configure(&own, plugin.Name, plugin.Args.Raw); err != nil {
 				return Site{}, fmt.Errorf("profiles[%d].pluginConfig[%d]: %w", i, j, err)
 			}
+		}
+		if profile.SchedulerName != nil {
+			site.Profiles = append(site.Profiles, *profile.SchedulerName)
 		}
 		site.Levels = append(site.Levels, slices.DeleteFunc(own.Levels, func(k fabric.Key) bool { return slices.Contains(site.Levels, k) })...)
 		if len(own.Rates.Resources)+len(own.Rates.Drivers) > 0 {

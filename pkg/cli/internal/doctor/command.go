@@ -15,7 +15,7 @@ func NewCommand(connection *genericclioptions.ConfigFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the installation and the GPU nodes, and say how to fix what is wrong",
-		Long: "Check versions, rights, CRDs, admission policies, the scheduler, agents, node labels, GPU drivers and queues.\n\n" +
+		Long: "Check versions, rights, CRDs, admission policies, the scheduler, agents, node labels, GPU drivers, queues and the ways round their limits.\n\n" +
 			"It changes nothing, and uses only your own rights. A check that those do not allow is shown as Unchecked.\n" +
 			"The exit status is 1 if any finding is an Error.",
 		Example: "  muster doctor\n  muster doctor -o json",

@@ -204,6 +204,7 @@ func TestEachFinding(t *testing.T) {
 		"an accelerator of one's own": {func(f *facts) {
 			f.nodes.value = parse[[]corev1.Node](`[{status: {capacity: {example.com/tpu: 4}, allocatable: {example.com/tpu: 4}, conditions: [{type: Ready, status: "True"}]}}]`)
 			f.configure("FairShare", "gpuResources: {example.com/tpu: 1}")
+			f.setVariable(gpuResourcesSetting, `["example.com/tpu"]`)
 		}, "", "1 node by device plugin"},
 		"a node that is down": {func(f *facts) { f.nodes.value[0].Status.Conditions, f.gpuNodes.value = nil, f.gpuNodes.value[1:] }, "Warning NodeNotReady [n0]", ""},
 		"two drivers":         {func(f *facts) { f.gpuNodes.value[0].Status.Driver = "570.2" }, "Warning MixedDrivers [n0 (570.2)]", "580.1 on 2 nodes"},

@@ -31,14 +31,16 @@ type seen[T any] struct {
 	err   error
 }
 
-// queue leaves out the spec, so that one which cannot be decoded hides no other.
+// queue leaves the spec as it came, so that one which cannot be decoded hides no other.
 type queue struct {
 	metav1.ObjectMeta `json:"metadata"`
+	Spec              json.RawMessage      `json:"spec"`
 	Status            v1alpha1.QueueStatus `json:"status"`
 }
 
 type facts struct {
 	shipment
+	tenancy
 	// own is this command's version, as a label.
 	own    string
 	server version.Info
@@ -99,6 +101,7 @@ func gather(ctx context.Context, config *rest.Config) (f *facts, err error) {
 	})
 	f.system = one[corev1.Namespace](r, "/api/v1/namespaces", metav1.NamespaceSystem)
 	f.queues = all[queue](r, r.get("/apis", v1alpha1.GroupVersion.String(), v1alpha1.Queues.Resource))
+	reads.Go(func() { f.readTenancy(r) })
 	f.classes = all[resourceapi.DeviceClass](r, r.get("/apis/resource.k8s.io/v1/deviceclasses"))
 	// RBAC can grant a list by name, but not by label.
 	f.configs = all[corev1.ConfigMap](r, labelled("/api/v1/configmaps").Param("fieldSelector", "metadata.name="+schedulerName))
@@ -128,6 +131,10 @@ func (f *facts) readShipment(r reader) {
 type account struct{ namespace, name string }
 
 func (a account) user() string { return "system:serviceaccount:" + a.namespace + ":" + a.name }
+
+func (a account) identity() identity {
+	return identity{a.user(), []string{everyone, "system:serviceaccounts", "system:serviceaccounts:" + a.namespace}}
+}
 
 // accountOf returns that of a component's pods. It is nil if the component is not installed.
 func (f *facts) accountOf(c component) (*account, error) {

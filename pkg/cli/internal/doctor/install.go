@@ -6,9 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/muster-scheduler/muster/pkg/internal/release"
 )
 
@@ -77,57 +74,4 @@ func (d *definition) fields() (paths []string) {
 		}
 	}
 	return paths
-}
-
-// unguarded says what happens without each policy.
-var unguarded = map[string]string{
-	"muster-marks":    "tenants can rewrite the queue and the size of a running gang",
-	"muster-prefetch": "the scheduler's account can run any pod",
-	"muster-taint":    "the scheduler's account can relabel, cordon or empty any node",
-	"muster-rayjob":   "the scheduler's account can rewrite the status of any RayJob",
-	"muster-agent":    "any node's agent can report on every other node",
-}
-
-func checkPolicies(f *facts, r *report) string {
-	var enforced []string
-	for _, want := range f.policies {
-		got, binding, name := f.enforced[want.Name], f.bindings[want.Name], "the policy "+want.Name
-		// A policy with a condition restricts one account, and matters only if that is in use.
-		c, conditions := componentOf(want.ObjectMeta), expressions(want.Spec.MatchConditions, nil, nil)
-		if len(conditions) > 0 {
-			who, err := f.accountOf(c)
-			if r.blind(name, err) || who == nil {
-				continue
-			}
-			conditions = strings.ReplaceAll(conditions, account{metav1.NamespaceSystem, "muster-" + string(c)}.user(), who.user())
-		}
-		switch harm := ", so " + unguarded[want.Name]; {
-		case r.blind(name, got.err, binding.err):
-		case got.value == nil:
-			r.add(broken, "PolicyMissing", name+" is not installed"+harm, reinstall)
-		case binding.value == nil || binding.value.Spec.PolicyName != want.Name || !slices.Contains(binding.value.Spec.ValidationActions, admissionv1.Deny):
-			r.add(broken, "PolicyNotEnforced", name+" has no binding that denies"+harm, reinstall)
-		case expressions(got.value.Spec.MatchConditions, nil, nil) != conditions:
-			r.add(broken, "PolicyMisdirected", name+" does not apply to the accounts that it should"+harm, "Install the chart in the namespace that Muster runs in; deploy/policy.yaml and deploy/agent.yaml are for kube-system.")
-		case expressions(nil, got.value.Spec.Variables, got.value.Spec.Validations) != expressions(nil, want.Spec.Variables, want.Spec.Validations):
-			r.add(impaired, "PolicyDiffers", name+" has other rules than this version's", reinstall)
-		default:
-			enforced = append(enforced, want.Name)
-		}
-	}
-	return "in force: " + strings.Join(enforced, ", ")
-}
-
-func expressions(conditions []admissionv1.MatchCondition, variables []admissionv1.Variable, validations []admissionv1.Validation) string {
-	var lines []string
-	for _, c := range conditions {
-		lines = append(lines, c.Expression)
-	}
-	for _, v := range variables {
-		lines = append(lines, v.Expression)
-	}
-	for _, v := range validations {
-		lines = append(lines, v.Expression)
-	}
-	return strings.Join(lines, "\n")
 }

@@ -90,11 +90,12 @@ func (r reader) rights(f *facts) map[component]seen[standing] {
 	return rights
 }
 
+const reviewsAtOnce = 8
+
 // filter returns the rights that an account has, or those that it lacks. A nil account is the user.
 func (r reader) filter(who *account, rights []right, has bool) (kept []right, err error) {
-	const atOnce = 8
 	reviews, ctx := errgroup.WithContext(r.ctx)
-	reviews.SetLimit(atOnce)
+	reviews.SetLimit(reviewsAtOnce)
 	allowed := make([]bool, len(rights))
 	for i, right := range rights {
 		reviews.Go(func() (err error) {
@@ -112,15 +113,25 @@ func (r reader) filter(who *account, rights []right, has bool) (kept []right, er
 }
 
 func (r reader) allows(who *account, what right) (bool, error) {
-	api, attributes := r.client.AuthorizationV1(), (*authorizationv1.ResourceAttributes)(&what)
-	if who == nil {
-		spec := authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: attributes}
-		review, err := api.SelfSubjectAccessReviews().Create(r.ctx, &authorizationv1.SelfSubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
-		return err == nil && review.Status.Allowed, err
+	if who != nil {
+		return r.review(who.identity(), what)
 	}
-	groups := []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + who.namespace}
-	spec := authorizationv1.SubjectAccessReviewSpec{ResourceAttributes: attributes, User: who.user(), Groups: groups}
-	review, err := api.SubjectAccessReviews().Create(r.ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
+	spec := authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: (*authorizationv1.ResourceAttributes)(&what)}
+	review, err := r.client.AuthorizationV1().SelfSubjectAccessReviews().Create(r.ctx, &authorizationv1.SelfSubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
+	return err == nil && review.Status.Allowed, err
+}
+
+// identity is whom the authorizer takes a request to be from.
+type identity struct {
+	user   string
+	groups []string
+}
+
+const everyone = "system:authenticated"
+
+func (r reader) review(who identity, what right) (bool, error) {
+	spec := authorizationv1.SubjectAccessReviewSpec{ResourceAttributes: (*authorizationv1.ResourceAttributes)(&what), User: who.user, Groups: who.groups}
+	review, err := r.client.AuthorizationV1().SubjectAccessReviews().Create(r.ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
 	return err == nil && review.Status.Allowed, err
 }
 

@@ -193,5 +193,5 @@ func checkQueues(f *facts, r *report) string {
 			cmp.Or(queueFixes[state], "Correct its spec, by docs/queues.md")+": kubectl edit queues.muster.dev NAME")
 	}
 	r.addFor(unread, unchecked, "QueueUnread", "the scheduler has given no verdict on some queues", "See the check of the scheduler. With the argument quota: Kueue it reads no queues.")
-	return show.Count(len(f.queues.value), "queue") + ", none faulty"
+	return show.Count(len(f.queues.value), "queue") + ", none faulty; " + checkTenants(f, r)
 }
