@@ -192,11 +192,12 @@ func testOwnKinds(t *testing.T, plane *controlPlane) {
 		spec := strings.Replace(replicas, "replicas: 3", "replicas: 4", 1)
 		c.fleet(1, 4)
 		first := c.schedule("")
-		c.apply(deploymentKind.object("j", onRequest, spec))
+		const sized = `annotations: {muster.dev/gang-size: "4"}`
+		c.apply(deploymentKind.object("j", sized, spec))
 		c.bound("j", 4)
 		// A real pod takes time to stop, and by then there are two new ones for its one node.
 		first.kill()
-		c.apply(deploymentKind.object("j", onRequest, strings.Replace(spec, "image: none", "image: next", 1)))
+		c.apply(deploymentKind.object("j", sized, strings.Replace(spec, "image: none", "image: next", 1)))
 		c.bound("j", 3)
 		c.awaitPods("j", 5)
 		c.schedule("")
@@ -204,6 +205,21 @@ func testOwnKinds(t *testing.T, plane *controlPlane) {
 			return !slices.ContainsFunc(c.pods("j-"), func(pod corev1.Pod) bool { return pod.Spec.Containers[0].Image != "next" })
 		})
 		c.bound("j", 4)
+	})
+
+	plane.run(t, "a second Job with a running gang's name starts whole, also under a new leader", func(c *cluster) {
+		const nightly = `muster.dev/gang: nightly, muster.dev/gang-size: "2"`
+		c.fleet(1, 3)
+		first := c.schedule("")
+		c.plainJob("monday", 2, nightly)
+		c.bound("monday", 2)
+		c.plainJob("tuesday", 2, nightly)
+		c.awaitPods("tuesday", 2)
+		c.expectWaiting("tuesday", "gang nightly needs 16 GPUs")
+		first.kill()
+		c.node("n3")
+		c.schedule("")
+		c.bound("tuesday", 2)
 	})
 
 	plane.run(t, "a kind from configuration, whose CRD and rights come after the scheduler", func(c *cluster) {

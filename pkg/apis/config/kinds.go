@@ -49,10 +49,20 @@ type WorkloadKind struct {
 	// Rank gives a number from 0, or -1. It counts within the pod's role and owner, or else within the string that Series gives.
 	Rank   Expression `json:"rank,omitempty"`
 	Series Expression `json:"series,omitempty"`
+	// ReplicaSize gives the number of pods in the pod's replica, where those are of use only together. The gang then grows and shrinks
+	// by whole replicas. Replica gives a name that is unique within the object. Without one, any pods of one role make a replica.
+	Replica     Expression `json:"replica,omitempty"`
+	ReplicaSize Expression `json:"replicaSize,omitempty"`
+	// RoleMarks maps each role whose pods are created from the start to the labels and annotations of its template, with its
+	// scheduler under `spec.schedulerName`. Whatever the gang's size, it does not start before each such role has a pod.
+	RoleMarks Expression `json:"roleMarks,omitempty"`
+	// Revision names the pod's template, for a workload that replaces a whole gang at an update and keeps its name.
+	Revision Expression `json:"revision,omitempty"`
 	// Finished maps roles to the number of their pods that have succeeded, whether or not those still exist.
 	Finished Expression `json:"finished,omitempty"`
 	// Late lists the roles whose pods are created only once others run. Room is held for them instead. Each is a map with
 	// `role`, `count`, and a pod `template` if they differ from the pod at hand; or with `role` and their `total` requests.
+	// Where a StatefulSet will create them, `statefulSet` gives its `name`, its `firstOrdinal` and its `volumeClaimTemplates`.
 	Late Expression `json:"late,omitempty"`
 	// Dispensable says that the gang runs on without its late pods.
 	Dispensable bool `json:"dispensable,omitempty"`

@@ -10,7 +10,6 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/maintenance"
-	"github.com/muster-scheduler/muster/pkg/internal/planner"
 	"github.com/muster-scheduler/muster/pkg/internal/share"
 )
 
@@ -86,7 +85,7 @@ func (e *Engine) summon(g *gang) (s summons, again time.Time) {
 	for _, p := range g.holders {
 		grace = max(grace, p.Grace)
 	}
-	due, dueSegments, numbered := sets.New[*pod](), sets.New[planner.Segment](), segments(nil)
+	due, numbered := sets.New[piece](), g.segments()
 	runtime := g.runtime(g.holders)
 	for _, p := range g.holders {
 		window, found := e.windows[p.node]
@@ -107,15 +106,12 @@ func (e *Engine) summon(g *gang) (s summons, again time.Time) {
 		if !window.Begun(e.now) {
 			s.by = earliest(s.by, window.From.Add(-grace))
 		}
-		if due.Insert(p); numbered == nil {
-			numbered = g.segments()
-		}
-		dueSegments.Insert(numbered[p])
+		due.Insert(g.pieceOf(p, numbered))
 	}
 	if len(due) == 0 {
 		return s, again
 	}
-	goes := func(p *pod) bool { return due.Has(p) || numbered != nil && dueSegments.Has(numbered[p]) }
+	goes := func(p *pod) bool { return due.Has(g.pieceOf(p, numbered)) }
 	if s.pods = slices.Clone(g.holders); g.without(goes).shortfall() == 0 {
 		s.pods = slices.DeleteFunc(s.pods, func(p *pod) bool { return !goes(p) })
 	}

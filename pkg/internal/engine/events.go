@@ -125,6 +125,10 @@ type JobSeen struct {
 	Pods, Succeeded int
 	// Completed is zero until the Job has succeeded.
 	Created, Completed time.Time
+	Name               string
+	Scheduler          workload.Profile
+	// Abandoned is set once it has failed or is being deleted.
+	Abandoned bool
 }
 
 // JobGone takes a JobSeen back.

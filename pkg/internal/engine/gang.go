@@ -41,6 +41,13 @@ type gang struct {
 	// detained is what was last said to keep the gang on a node that is drained.
 	detained string
 
+	// rejoin is zero unless the gang was split off from another, and may go back.
+	rejoin rejoin
+	// rolling is set while the gang is the latest revision of a workload whose older pods still have nodes.
+	rolling bool
+	// partialUntil has, for each surplus replica that is partly bound, when it is given up.
+	partialUntil map[replicaID]time.Time
+
 	queue share.Name
 	// wants is the cost of all the waiting pods. waiting is what of it counts as demand, in waitingIn.
 	wants, waiting share.Amounts
@@ -72,6 +79,11 @@ type census struct {
 	// holders have a node, and candidates could be given one. Both are in rank order.
 	holders, candidates []*pod
 	gated               int
+	// incomplete pods wait for the rest of their replica to be created, and are no candidates until then.
+	incomplete []*pod
+	replicas   []*replica
+	// missingRole says which role the gang waits for before its first start, if any.
+	missingRole string
 	// stated is what the members and their workload ask for. spec adds the late pods, and has labels in place of tiers.
 	stated, spec workload.Spec
 	// present counts the members that make up the minimum: holders, and those that have succeeded.
@@ -89,7 +101,8 @@ func (e *Engine) gang(id workload.GangID) *gang {
 
 // remedies are tried in this order on a gang under review. Each reports whether it has changed the members, and the review then begins again.
 var remedies = []func(*Engine, *gang) bool{
-	(*Engine).evictLost, (*Engine).evacuate, (*Engine).evictConflicts, (*Engine).evictStuck, (*Engine).evictCrashing, (*Engine).tend,
+	(*Engine).evictLost, (*Engine).evacuate, (*Engine).evictConflicts, (*Engine).evictStuck, (*Engine).evictCrashing,
+	(*Engine).releasePartialReplicas, (*Engine).tend,
 }
 
 // review takes stock of a gang after news, and puts it in line if it has something to ask for.
@@ -105,11 +118,21 @@ func (e *Engine) review(g *gang) {
 	for _, p := range g.holders {
 		g.present[p.Role]++
 	}
-	fault := g.agree(live)
-	if e.expect(g, live) {
+	moved := e.separate(g, live)
+	if moved {
 		e.review(g)
 		return
 	}
+	fault := g.agree(live)
+	first, roster := e.allowForRollout(g, live)
+	if e.expect(g, live, first, roster) {
+		e.review(g)
+		return
+	}
+	g.groupReplicas()
+	var roleBy time.Time
+	g.missingRole, roleBy = e.awaitRoles(g, live)
+	g.setAsideIncomplete()
 	if g.spec.Topology.Tiered() {
 		g.spec.Topology = g.spec.Topology.Resolve(e.cluster.Tree(e.profiles[g.spec.Profile].Levels, fabric.Constraints{}).Levels)
 		e.tiered = true
@@ -134,7 +157,7 @@ func (e *Engine) review(g *gang) {
 	e.recordSuccesses(g)
 	e.relist(g)
 	e.alarms.set(g, earliest(g.nextDeadline(), e.ahead(g.notBefore), e.ahead(g.settledAt), overdueAt, drainAt, g.lapseAt, e.assess(g),
-		e.banOn(g).until, e.retryAt(g), e.nextStartDeadline(g)))
+		e.banOn(g).until, e.retryAt(g), e.nextStartDeadline(g), e.nextReplicaDeadline(g), e.ahead(g.rejoin.at), roleBy))
 	if e.mayAsk(g, fault) {
 		e.line.add(g, g.shortfall())
 		e.countDemand(g)
@@ -159,12 +182,17 @@ func (e *Engine) review(g *gang) {
 // mayAsk reports whether the gang should be in line. If not, and its pods would wonder why, it tells them.
 func (e *Engine) mayAsk(g *gang, fault error) bool {
 	if len(g.candidates) == 0 {
+		if len(g.incomplete) > 0 {
+			e.refuse(g, reasons.WaitingForMembers, g.describeIncomplete())
+		}
 		return false
 	}
 	missing := g.shortfall()
 	// A queue's fault must not cost a running gang its repair.
 	closed := e.tree.Admit(g.queue, g.id.Namespace, e.namespaces[g.id.Namespace])
 	switch {
+	case g.outdated():
+		e.refuse(g, reasons.WaitingForTermination, fmt.Sprintf("%s starts again once the pods of its last revision have gone", g.id))
 	case fault != nil:
 		e.refuse(g, reasons.InvalidGang, fmt.Sprintf("%s is invalid: %v", g.id, fault))
 	case closed != nil && (missing == 0 || len(g.holders) == 0):
@@ -172,7 +200,7 @@ func (e *Engine) mayAsk(g *gang, fault error) bool {
 	case g.absentees() != "" && g.unfenced() != nil:
 		e.refuse(g, reasons.NeedsFencing, describeFencing(g.unfenced()))
 	case g.absentees() != "":
-		e.refuse(g, reasons.WaitingForMembers, fmt.Sprintf("%s %s", g.id, g.absentees()))
+		e.refuse(g, reasons.WaitingForMembers, fmt.Sprintf("%s %s%s", g.id, g.absentees(), g.namesakeNote()))
 	case g.noticed():
 		e.refuse(g, reasons.Blocked, fmt.Sprintf("%s is under notice of eviction, and takes no more pods until that is over", g.id))
 	case e.benched(g):
@@ -241,7 +269,7 @@ func (g *gang) count() (live []*pod) {
 	// A pod that is relabelled away and back between reviews is listed twice.
 	g.members = slices.DeleteFunc(slices.Compact(g.members), func(p *pod) bool { return p.state == gone || p.gang != g })
 	g.holders, g.candidates, g.gated, g.unconfirmed = nil, nil, 0, 0
-	g.demand, g.said = nil, ""
+	g.demand, g.said, g.incomplete = nil, "", nil
 	if len(g.members) == 0 {
 		g.since = time.Time{}
 	}
@@ -331,6 +359,9 @@ func (c *census) absentees() string {
 	if c.gated > 0 {
 		gates = fmt.Sprintf(", not counting %d with scheduling gates", c.gated)
 	}
+	if len(c.incomplete) > 0 {
+		gates += fmt.Sprintf(", not counting %d whose replica lacks pods", len(c.incomplete))
+	}
 	if exist.Total() < c.spec.Size {
 		return fmt.Sprintf("has %d of its %d pods%s", exist.Total(), c.spec.Size, gates)
 	}
@@ -345,13 +376,13 @@ func (c *census) absentees() string {
 			return fmt.Sprintf("has only pods of role %s, which makes up %d of its %d%s", role, size, c.spec.Size, gates)
 		}
 	}
-	return ""
+	return c.missingRole
 }
 
 func (e *Engine) refuse(g *gang, reason reasons.Reason, message string) {
 	if e.releaseClaims(g, reason); message != g.said {
 		g.said = message
-		refusal := Refuse{Gang: g.id, Pods: actualPods(g.candidates), Reason: reason, Message: message}
+		refusal := Refuse{Gang: g.id, Pods: append(actualPods(g.candidates), podsOf(g.incomplete)...), Reason: reason, Message: message}
 		if e.cancelOrder(g); reason == reasons.Unschedulable {
 			refusal = e.ration(g, refusal)
 		}

@@ -48,9 +48,8 @@ func rosterOf(live []*pod) *pod {
 }
 
 // expect raises the gang's minimum by its late pods, and gives it a placeholder for each that has yet to come.
-// It reports whether the census must be taken again.
-func (e *Engine) expect(g *gang, live []*pod) (changed bool) {
-	first := rosterOf(live)
+// The roster, which may be nil, is that of the member first. It reports whether the census must be taken again.
+func (e *Engine) expect(g *gang, live []*pod, first *pod, roster *workload.Roster) (changed bool) {
 	var started, asked time.Time
 	for _, p := range live {
 		switch {
@@ -61,18 +60,19 @@ func (e *Engine) expect(g *gang, live []*pod) (changed bool) {
 			asked = latest(asked, p.Created)
 		}
 	}
-	if first == nil || !g.spec.Derived {
+	if roster == nil {
 		g.expectation = expectation{}
 		return e.dismiss(live, false)
 	}
-	lates, hold := g.lates(first.roster, started), e.profiles[g.spec.Profile].HoldRoomFor
-	if e.dismiss(stale(live, lates, started.IsZero()), false) {
+	lates, hold := g.lates(roster, started), e.profiles[g.spec.Profile].HoldRoomFor
+	changed = e.dismiss(stale(live, lates, started.IsZero()), false) || e.dismiss(takePlannedAhead(live), true)
+	if changed {
 		return true
 	}
 	switch g.lapseAt = (time.Time{}); {
 	case started.IsZero():
 		g.met, g.lapsed = false, hold == 0
-	case g.met && !first.roster.Dispensable && !asked.IsZero() && g.lacksLate(lates, live):
+	case g.met && !roster.Dispensable && !asked.IsZero() && g.lacksLate(lates, live):
 		g.met, g.lapsed = false, hold == 0 // Replacements come one after another, as the first pods did.
 		fallthrough
 	case !g.met && !g.lapsed:
@@ -108,7 +108,7 @@ func (e *Engine) expect(g *gang, live []*pod) (changed bool) {
 	case over && !g.met:
 		g.lapsed = true
 	}
-	if !g.lapsed && !g.met || !first.roster.Dispensable && (g.met || unmet == 0) {
+	if !g.lapsed && !g.met || !roster.Dispensable && (g.met || unmet == 0) {
 		g.spec = raised
 	}
 	return changed
@@ -134,7 +134,7 @@ func (g *gang) lates(roster *workload.Roster, started time.Time) []workload.Late
 func stale(live []*pod, lates []workload.Late, waiting bool) []*pod {
 	return slices.DeleteFunc(slices.Clone(live), func(p *pod) bool {
 		return !p.isPlaceholder() || slices.ContainsFunc(lates, func(late workload.Late) bool {
-			return late.Role == p.Role && (!waiting || late.Resembles(p.Like))
+			return late.Role == p.Role && (!waiting || late.Resembles(p.late))
 		})
 	})
 }
@@ -201,12 +201,15 @@ func (e *Engine) fill(g *gang, first *pod, late workload.Late, live []*pod, want
 		taken.Insert(p.Rank)
 	}
 	model := late.Placeholder(first.Pod)
-	for rank, missing := workload.Rank(0), want-len(kept); missing > 0; rank++ {
+	for rank, missing := late.FirstRank, want-len(kept); missing > 0; rank++ {
 		if !taken.Has(rank) {
 			p := *model
 			e.placeholdersMade++
 			p.UID, p.Name, p.Rank = types.UID(fmt.Sprint(first.UID, "+", e.placeholdersMade)), fmt.Sprintf("(%s to come)", cmp.Or(late.Role, "one")), rank
+			p.VolumeClaims = late.VolumeClaims(rank)
+			made := e.giveClaims(&p, late)
 			e.setPod(&p)
+			e.pods[p.UID].late, e.pods[p.UID].madeClaims = late, made
 			missing--
 		}
 	}

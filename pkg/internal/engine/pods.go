@@ -41,6 +41,18 @@ type pod struct {
 	// roster and finished are kept up to date, since a workload may shrink, and its pods succeed.
 	roster   *workload.Roster
 	finished int
+	// So are origin, peer and statedReplica, which follow the pod's owners too.
+	origin        workload.Origin
+	peer          *workload.Late
+	statedReplica workload.Replica
+	// workload is nil for a pod that the workload index has no use for, and replica for one that is not part of any.
+	workload *workloadState
+	replica  *replica
+	// late is what a placeholder stands for, and madeClaims the claims that exist only for it.
+	late       workload.Late
+	madeClaims []types.NamespacedName
+	// replanned is set once the placeholders that share a claim with the pod have been placed again for its sake.
+	replanned bool
 	// jobFailures is the count of the pod's Job.
 	jobFailures int
 	kin         workload.Kin
@@ -97,18 +109,22 @@ func (p *pod) evictedByEarlierLeader() bool { return p.Leaving && !p.Notice.IsZe
 
 func (e *Engine) setPod(news *workload.Pod) {
 	p := e.pods[news.UID]
+	if p == nil || p.state != leaving {
+		news = e.route(p, news)
+	}
 	regroup := p == nil || p.state == waiting || !slices.Equal(p.named, news.Claims)
 	switch {
 	case p == nil:
-		p = &pod{Pod: news, rank: workload.NoRank, since: news.Created}
+		p = &pod{Pod: news, rank: workload.NoRank, since: news.Created, origin: news.Origin}
 		e.pods[news.UID] = p
 		e.bench(p)
 		e.join(p)
 		e.inherit(p)
 	case p.state == waiting && news.Node == "":
-		p.Pod, p.equippedAt = news, 0
-		if p.gang.id != news.Gang {
+		p.Pod, p.origin, p.equippedAt = news, news.Origin, 0
+		if p.gang.id != news.Gang || p.workload != e.workloadOfPod(news) {
 			e.touch(p.gang)
+			e.delist(p)
 			e.join(p)
 		}
 		e.touch(p.gang)
@@ -125,6 +141,7 @@ func (e *Engine) setPod(news *workload.Pod) {
 			e.touch(p.gang)
 		}
 		p.roster, p.finished = news.Roster, news.Finished
+		e.followOwners(p, news)
 	}
 	p.jobFailures = news.JobFailures
 	e.relate(p, news.Kin)
@@ -165,6 +182,18 @@ func (e *Engine) setPod(news *workload.Pod) {
 	}
 }
 
+// followOwners takes in a change to the pod's workload. What was last known stands once that cannot be read.
+func (e *Engine) followOwners(p *pod, news *workload.Pod) {
+	origin := p.origin
+	if news.Origin.UID == origin.UID && (news.Origin.Pods > 0 || origin.Pods == 0) {
+		origin = news.Origin
+	}
+	if origin != p.origin || news.Replica != p.statedReplica {
+		e.touch(p.gang)
+	}
+	p.origin, p.peer, p.statedReplica = origin, news.Peer, news.Replica
+}
+
 // inherit gives a new member what earlier pods, or an earlier leader, have left for it.
 func (e *Engine) inherit(p *pod) {
 	if p.gang == nil || p.isPlaceholder() {
@@ -189,6 +218,8 @@ func (e *Engine) confirm(p *pod, news *workload.Pod) {
 	if p.gang == nil {
 		return
 	}
+	p.workload.noteAssigned(p.gang.id, p.origin)
+	e.touchOtherRevisions(p)
 	if expected {
 		// A review costs in proportion to the gang. Until the last bind, the alarm for a stall will do.
 		p.gang.progress = e.now
@@ -216,6 +247,7 @@ func (e *Engine) join(p *pod) {
 		e.declared = e.declared || p.Runtime.Duration+p.Lifetime > 0
 		p.gang = e.gang(p.Gang)
 		p.gang.members = append(p.gang.members, p)
+		e.enlist(p)
 		if p.Owner.UID != "" && p.Node == "" && (p.Topology.Required != "" || p.Roster != nil && p.Scope == "") && !p.gang.running {
 			p.gang.settledAt = e.now.Add(arrivalsSettle)
 		}
@@ -248,6 +280,8 @@ func (e *Engine) removePod(uid types.UID) {
 	e.unbook(p)
 	p.state = gone
 	e.attach(p, nil)
+	e.dropClaims(p)
+	e.delist(p)
 	delete(e.orphans, p)
 }
 
@@ -271,7 +305,7 @@ func (e *Engine) bindFailed(uid types.UID, cause string) {
 	}
 	e.backOff(g)
 	e.keepRoom(p)
-	p.state, p.doom, p.notice, p.equippedAt = waiting, nil, time.Time{}, 0
+	p.state, p.doom, p.notice, p.equippedAt, p.replanned = waiting, nil, time.Time{}, 0, false
 	e.unbook(p)
 	e.touch(g)
 }

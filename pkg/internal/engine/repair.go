@@ -85,11 +85,15 @@ func (e *Engine) tend(g *gang) (changed bool) {
 	restarting := func(h hold) bool { return len(g.holders) == 0 && h.of.state == gone && h.of.Owner.UID != "" }
 	retrying := func(h hold) bool { return h.of.state == waiting && missing > 0 && g.binds.keepsRoom() }
 	e.keepRoomThroughBackOff(g, profile)
-	e.dropHolds(g, func(h hold) bool { return !broken && !restarting(h) && !retrying(h) || !h.until.After(e.now) })
+	e.handOverRoom(g)
+	e.dropHolds(g, func(h hold) bool {
+		return !broken && !restarting(h) && !retrying(h) && !g.awaitsReplacement(h.of) || !h.until.After(e.now)
+	})
 	e.checkOwner(g)
 	e.recordDeleted(g)
 	defer e.recordDeadline(g)
-	if e.paused || g.noticed() {
+	// Releasing the new revision of a rolling update would only take more of the service down.
+	if e.paused || g.noticed() || g.rolling {
 		g.releaseAt, g.stalledAt = time.Time{}, time.Time{}
 		return len(g.holders) == 0 && e.settleRun(g, profile)
 	}
@@ -126,6 +130,9 @@ func (e *Engine) tend(g *gang) (changed bool) {
 		return false
 	case g.unconfirmed > 0:
 		g.releaseAt = e.now.Add(firstRetry) // The binds in flight decide.
+		return false
+	case !e.replacedBy(g).IsZero():
+		g.releaseAt = e.replacedBy(g)
 		return false
 	}
 	if !e.lapse(g) {

@@ -58,13 +58,15 @@ func (g *gang) segments() segments {
 	return numbered
 }
 
-// minimum picks the lowest ranks that complete each role, and then the gang.
+// minimum picks the lowest ranks that complete each role, and then the gang, in whole replicas.
 func (c *census) minimum(candidates []*pod) sets.Set[*pod] {
-	chosen, present := sets.New[*pod](), maps.Clone(c.present)
-	for _, p := range candidates {
-		if role := p.Role; present[role] < c.spec.RoleSizes[role] {
-			chosen.Insert(p)
-			present[role]++
+	chosen, present, groups := sets.New[*pod](), maps.Clone(c.present), inWholeReplicas(candidates)
+	for _, pods := range groups {
+		if slices.ContainsFunc(pods, func(p *pod) bool { return present[p.Role] < c.spec.RoleSizes[p.Role] }) {
+			chosen.Insert(pods...)
+			for _, p := range pods {
+				present[p.Role]++
+			}
 		}
 	}
 	for role, size := range c.spec.RoleSizes {
@@ -74,21 +76,22 @@ func (c *census) minimum(candidates []*pod) sets.Set[*pod] {
 	}
 	missing := c.shortfall()
 	for i := 0; len(chosen) < missing; i++ {
-		if i == len(candidates) {
+		if i == len(groups) {
 			return nil
 		}
-		chosen.Insert(candidates[i])
+		chosen.Insert(groups[i]...)
 	}
 	return chosen
 }
 
-// someSurplus picks the lowest ranks, up to the stride and then to the end of a segment.
+// someSurplus picks the lowest ranks, up to the stride and then to the end of a replica and of a segment.
 func someSurplus(candidates []*pod, numbered segments, stride int) sets.Set[*pod] {
 	chosen, begun := sets.New[*pod](), sets.New[planner.Segment]()
-	for _, p := range candidates {
-		if segment := numbered[p]; stride == 0 || len(chosen) < stride || segment != 0 && begun.Has(segment) {
-			chosen.Insert(p)
-			begun.Insert(segment)
+	for _, pods := range inWholeReplicas(candidates) {
+		segment := numbered[pods[0]]
+		if stride == 0 || len(chosen) < stride || segment != 0 && begun.Has(segment) {
+			chosen.Insert(pods...)
+			begun.Insert(numbered[pods[len(pods)-1]])
 		}
 	}
 	return chosen

@@ -11,28 +11,56 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
-// siblingJobs has the Jobs that name each gang. A Job's status outlasts its pods, so it tells of successes that no scheduler saw.
-type siblingJobs map[workload.GangID]map[types.UID]JobSeen
-
-func (s siblingJobs) set(job JobSeen) {
-	if s[job.Gang] == nil {
-		s[job.Gang] = map[types.UID]JobSeen{}
-	}
-	s[job.Gang][job.UID] = job
+// siblingJobs has the workloads that name each gang. Its zero value is ready to use.
+type siblingJobs struct {
+	// jobs has those that are Jobs, whether or not they have pods. A Job's status outlasts its pods, so it tells of successes that no scheduler saw.
+	jobs  map[workload.GangID]map[types.UID]JobSeen
+	index workloadIndex
 }
 
-func (s siblingJobs) remove(job JobGone) {
-	delete(s[job.Gang], job.UID)
-	if len(s[job.Gang]) == 0 {
-		delete(s, job.Gang)
+func (s *siblingJobs) set(job JobSeen) {
+	if s.jobs == nil {
+		s.jobs = map[workload.GangID]map[types.UID]JobSeen{}
 	}
+	if s.jobs[job.Gang] == nil {
+		s.jobs[job.Gang] = map[types.UID]JobSeen{}
+	}
+	s.jobs[job.Gang][job.UID] = job
+}
+
+func (s *siblingJobs) remove(job JobGone) {
+	delete(s.jobs[job.Gang], job.UID)
+	if len(s.jobs[job.Gang]) == 0 {
+		delete(s.jobs, job.Gang)
+	}
+}
+
+// of returns the Jobs that name the gang, without those that are known to be in another of that name.
+func (s *siblingJobs) of(g *gang) map[types.UID]JobSeen {
+	jobs := maps.Clone(s.jobs[g.id.Declared()])
+	maps.DeleteFunc(jobs, func(uid types.UID, _ JobSeen) bool {
+		w := s.index.byID[workloadID{g.id.Namespace, uid}]
+		return w != nil && w.assigned.Name != "" && w.assigned != g.id
+	})
+	return jobs
+}
+
+// withOtherRole returns a Job that is still to create pods for the gang, of a role that is not among those.
+func (s *siblingJobs) withOtherRole(g *gang, roles sets.Set[workload.Role]) (first JobSeen, found bool) {
+	for _, job := range s.of(g) {
+		toCome := job.Pods > job.Succeeded && job.Completed.IsZero() && !job.Abandoned && job.Scheduler == g.spec.Profile
+		if toCome && job.Role != "" && !roles.Has(job.Role) && (!found || job.Name < first.Name) {
+			first, found = job, true
+		}
+	}
+	return first, found
 }
 
 // successes counts those of the Jobs that started together with the live members' Jobs.
 // An earlier job may have had the same gang name, and its successes must not let this one start in part.
-func (s siblingJobs) successes(gang workload.GangID, size int, live []*pod) workload.Headcount {
-	jobs := s[gang]
-	if len(jobs) < 2 {
+func (s *siblingJobs) successes(g *gang, size int, live []*pod) workload.Headcount {
+	jobs := s.of(g)
+	if len(jobs) < 2 || g.id != g.id.Declared() && !g.running {
 		return nil
 	}
 	current := sets.New[types.UID]()
@@ -105,6 +133,6 @@ func (e *Engine) recordSuccesses(g *gang) {
 	if at := slices.IndexFunc(g.members, carries); at >= 0 {
 		p := g.members[at]
 		g.shared = sharedSuccesses{recorded: count, recordedOn: p}
-		e.actions = append(e.actions, Mark{p.Pod, workload.Marks{Rank: workload.NoRank, Successes: &workload.Successes{Carrier: p.UID, Run: g.run, Count: count}}})
+		e.actions = append(e.actions, Mark{p.Pod, workload.Marks{Rank: workload.NoRank, Successes: &workload.Successes{Carrier: p.UID, Run: g.run, Count: count, Scope: g.id.Scope}}})
 	}
 }

@@ -55,6 +55,9 @@ func (e *Engine) addSuccess(p *workload.Pod) {
 		g.succeeded = map[types.UID]*workload.Pod{}
 	}
 	g.succeeded[p.UID], e.succeeded[p.UID] = p, g
+	if p.Gang != p.Gang.Declared() {
+		e.workloadOfPod(p).noteAssigned(p.Gang, p.Origin)
+	}
 	g.jobBackOffs.succeeded(p.Owner.UID)
 	e.dropHolds(g, func(h hold) bool { return h.of.UID == p.UID })
 	e.touch(g)
@@ -107,7 +110,7 @@ func (e *Engine) countSuccesses(g *gang, live []*pod) workload.Headcount {
 		}
 	}
 	g.shared.inherited = nil
-	for _, others := range []workload.Headcount{reported(live), e.siblingJobs.successes(g.id, statedSize(live), live)} {
+	for _, others := range []workload.Headcount{reported(live), e.siblingJobs.successes(g, statedSize(live), live)} {
 		for role, finished := range others {
 			count[role] = max(count[role], finished)
 		}

@@ -109,21 +109,23 @@ func (g *gang) outstayed(now time.Time) bool {
 	return g.tenure.guest && (g.spec.Preemptible == workload.Freely || !g.tenure.welcomeEnds.After(now))
 }
 
-// surplus lists what an elastic gang could lose one piece at a time, highest ranks first: pods, or segments.
+// surplus lists what an elastic gang could lose one piece at a time, highest ranks first: pods, replicas or segments.
 func (g *gang) surplus() (pieces [][]*pod) {
 	if !g.tenure.elastic {
 		return nil
 	}
-	numbered := g.segments()
+	numbered, at := g.segments(), map[piece]int{}
 	for _, p := range slices.Backward(g.holders) {
 		if p.state != bound || p.doom != nil {
 			continue
 		}
-		if last := len(pieces) - 1; last >= 0 && numbered != nil && numbered[p] == numbered[pieces[last][0]] {
-			pieces[last] = append(pieces[last], p)
-		} else {
-			pieces = append(pieces, []*pod{p})
+		key := g.pieceOf(p, numbered)
+		index, begun := at[key]
+		if !begun {
+			index, at[key] = len(pieces), len(pieces)
+			pieces = append(pieces, nil)
 		}
+		pieces[index] = append(pieces[index], p)
 	}
 	return pieces
 }

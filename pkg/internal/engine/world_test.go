@@ -62,6 +62,8 @@ type world struct {
 	uids  int
 	// rosters are those of the gangs that take their size from a workload.
 	rosters map[string]*workload.Roster
+	// derive, if set, takes the place of rosters.
+	derive func(*corev1.Pod) workload.Derivation
 	claimed
 	agents
 	// binds have been ordered and not yet made.
@@ -260,6 +262,8 @@ func (w *world) announce(pod *corev1.Pod) {
 		w.events = append(w.events, PodGone{pod.UID}, PodSucceeded{workload.Member(pod)})
 	case pod.Spec.SchedulerName == corev1.DefaultSchedulerName:
 		w.events = append(w.events, PodSet{workload.Occupant(pod)})
+	case w.derive != nil:
+		w.events = append(w.events, PodSet{workload.Derive(pod, w.derive(pod))})
 	default:
 		w.events = append(w.events, PodSet{workload.Derive(pod, workload.Derivation{Roster: w.rosters[pod.Annotations[string(keys.Gang)]]})})
 	}

@@ -29,6 +29,8 @@ type answer struct {
 	rank           workload.Rank
 	series         workload.Series
 	ranked, staged bool
+	replica        workload.Replica
+	roleMarks      map[string]map[string]string
 }
 
 // total counts the late pods too.
@@ -40,6 +42,22 @@ func (a *answer) total() int {
 		}
 	}
 	return total
+}
+
+// shorten leaves out the last late pods, so that the gang has that many in all. It reports false, and changes nothing,
+// unless the size takes in some of them and no more than there are.
+func (a *answer) shorten(size int) bool {
+	extra := int64(a.total() - size)
+	if len(a.roster.Late) == 0 || extra < 0 || extra > 0 && (size <= a.roster.Size || a.Dispensable) {
+		return false
+	}
+	for i, late := range slices.Backward(a.roster.Late) {
+		cut := min(extra, late.Amount-int64(a.roster.RoleSizes[late.Role]))
+		if cut > 0 && late.Resource == corev1.ResourcePods {
+			a.roster.Late[i].Amount, extra = late.Amount-cut, extra-cut
+		}
+	}
+	return true
 }
 
 func (m match) answer(l *lineage, key func(keys.Key) (string, bool)) *answer {
@@ -64,8 +82,10 @@ func (m match) answer(l *lineage, key func(keys.Key) (string, bool)) *answer {
 		a.role, a.staged = workload.Role(evaluate[string](e, p.role)), evaluate[bool](e, p.staged)
 		a.rank, a.series = workload.Rank(evaluate[int](e, p.rank)), workload.Series(evaluate[string](e, p.series))
 		a.ranked = p.rank != nil && a.rank >= 0
+		a.replica = workload.Replica{Name: evaluate[string](e, p.replica), Size: evaluate[int](e, p.replicaSize)}
+		a.roleMarks = evaluate[map[string]map[string]string](e, p.roleMarks)
 		a.roster = &workload.Roster{
-			Of: m.scope + workload.Scope("/"+a.gang), Dispensable: m.Dispensable,
+			Of: m.scope + workload.Scope("/"+a.gang), Dispensable: m.Dispensable, Revision: evaluate[string](e, p.revision),
 			RoleSizes: headcount(evaluate[map[string]int](e, p.roles)), Finished: headcount(evaluate[map[string]int](e, p.finished)),
 		}
 		a.roster.Size = max(1, evaluate[int](e, p.size), workload.Headcount(a.roster.RoleSizes).Total())

@@ -92,6 +92,9 @@ func (k *kind) groupKind() schema.GroupKind { return schema.GroupKind{Group: k.G
 
 // Fields lists the paths that any entry reads of such an object, besides its metadata.
 func (c *Catalog) Fields(of schema.GroupKind) (paths [][]string) {
+	if of == claimTemplateKind {
+		paths = append(paths, []string{"spec", "spec"})
+	}
 	for _, k := range c.kinds {
 		if k.Kind != "" && k.groupKind() == of {
 			for _, field := range k.Fields {

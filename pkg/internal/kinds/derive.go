@@ -56,7 +56,7 @@ func (c *Catalog) Derive(pod *corev1.Pod, store Store) (Result, error) {
 			matches = append(matches, m)
 		}
 	}
-	d.Keys, d.JobFailures = d.inherited(), d.jobFailures()
+	d.Keys, d.JobFailures = d.inherited(), d.jobCount("failed")
 	_, named := d.key(keys.Gang)
 	_, sized := d.key(keys.GangSize)
 	var answers []*answer
@@ -70,7 +70,72 @@ func (c *Catalog) Derive(pod *corev1.Pod, store Store) (Result, error) {
 	if err := d.takeSettings(answers); err != nil {
 		return Result{}, err
 	}
-	d.takeGang(answers)
+	best, top := d.winner(answers), outermost(matches)
+	var own *answer
+	if top != nil && (best != nil || named) {
+		own = d.answerOf(top, answers)
+		// A group that counts all the pods of a StatefulSet that creates them in order would wait for ever.
+		if best != nil && !best.isOwner() && own.gang != "" && len(own.roster.Late) > 0 && own.total() == best.roster.Size {
+			best = own
+		}
+	}
+	if top != nil {
+		d.takeOrigin(top, own)
+	}
+	d.takeGang(best)
+	d.takeReplica(answers)
+	if named && d.Scope == "" && d.Roster == nil {
+		best = nil
+	}
+	d.takeLineup(answers, best)
+	return d.finish()
+}
+
+// answerOf returns the entry's answer, even if the pod has not asked for it.
+func (d *deriver) answerOf(m *match, answers []*answer) *answer {
+	at := slices.IndexFunc(answers, func(a *answer) bool { return a.kind == m.kind })
+	if at < 0 {
+		return m.answer(d.lineage, d.key)
+	}
+	return answers[at]
+}
+
+// takeReplica passes over a workload with late pods: a replica that waited for those would wait for ever.
+func (d *deriver) takeReplica(answers []*answer) {
+	if slices.ContainsFunc(answers, func(a *answer) bool { return a.gang != "" && len(a.roster.Late) > 0 }) {
+		return
+	}
+	// Where the replica is the whole gang, a smaller size asks for a part of it.
+	at := slices.IndexFunc(answers, func(a *answer) bool {
+		return a.gang != "" && a.replica.Size > 1 && (a.replica.Name != a.gang || a.scope != d.Scope)
+	})
+	if at < 0 {
+		return
+	}
+	d.Replica = answers[at].replica
+	if d.Replica.Name != "" {
+		d.Replica.Name = string(answers[at].roster.Of) + "/" + d.Replica.Name
+		d.Replica.Size = max(1, d.Replica.Size-d.jobCount("succeeded"))
+	}
+}
+
+// finish adds what the late pods refer to.
+func (d *deriver) finish() (Result, error) {
+	var lates []*workload.Late
+	if d.Peer != nil {
+		lates = append(lates, d.Peer)
+	}
+	if d.Roster != nil {
+		for i := range d.Roster.Late {
+			lates = append(lates, &d.Roster.Late[i])
+		}
+	}
+	for _, late := range lates {
+		err := d.readClaimTemplates(late)
+		if err != nil {
+			return Result{}, err
+		}
+	}
 	return d.Result, nil
 }
 
@@ -188,11 +253,11 @@ func (d *deriver) winner(answers []*answer) (first *answer) {
 }
 
 // takeGang weighs Muster's own keys against the best answer.
-func (d *deriver) takeGang(answers []*answer) {
+func (d *deriver) takeGang(best *answer) {
 	name, named := d.key(keys.Gang)
 	size, sized := d.key(keys.GangSize)
 	_, ownName := keys.Gang.Lookup(d.pod)
-	yes, no, best := strings.EqualFold(name, "true"), strings.EqualFold(name, "false"), d.winner(answers)
+	yes, no := strings.EqualFold(name, "true"), strings.EqualFold(name, "false")
 	// Such keys need nothing from any other object.
 	complete := named && sized && !yes || no || !named && size == "1"
 	trouble := cmp.Or(d.obstacle, d.broken)
@@ -214,8 +279,12 @@ func (d *deriver) takeGang(answers []*answer) {
 	if best == nil || no || !named && size == "1" {
 		return
 	}
-	// A stated size that takes in the late pods would never be reached.
-	sized = sized && (len(best.roster.Late) == 0 || size != strconv.Itoa(best.total()))
+	// A stated size that takes in late pods would never be reached, unless other workloads bring the pods.
+	count, _ := strconv.Atoi(size) // A malformed size is reported with the pod's other keys.
+	if sized && (count == best.total() || !named || yes || ownName) {
+		shortened := best.shorten(count)
+		sized = !shortened
+	}
 	if !named || yes || !ownName && !sized {
 		if d.Scope, d.Workload = best.scope, best.owner; !named || yes || best.staged || !best.OnRequest {
 			name = best.gang
@@ -230,9 +299,13 @@ func (d *deriver) takeGang(answers []*answer) {
 	}
 	d.set(keys.GangSize, "")
 	d.Roster = best.roster
-	if role, stated := d.key(keys.Role); stated && len(best.roster.Late) == 0 && role != string(best.role) {
-		d.Roster.RoleSizes, d.Roster.Finished = nil, nil
-	} else {
+	switch role, stated := d.key(keys.Role); {
+	case !stated || len(best.roster.Late) > 0 || role == string(best.role):
 		d.set(keys.Role, string(best.role))
+	case best.role != "" || best.roster.RoleSizes[workload.Role(role)] == 0:
+		// The pods go by other roles than the roster does.
+		renamed := *best.roster
+		renamed.RoleSizes, renamed.Finished = nil, nil
+		d.Roster = &renamed
 	}
 }

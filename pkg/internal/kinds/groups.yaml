@@ -33,6 +33,13 @@
           t.?highestTierName.orValue('') != '' ? 'tier.muster.dev/' + t.highestTierName :
           has(t.highestTierAllowed) ? 'tier.muster.dev/' + string(math.greatest(1, int(t.highestTierAllowed))) : '')
     - {name: hard, expression: "spec.?networkTopology.mode.orValue('hard') == 'hard'"}
+  podVariables:
+    # A pod is in the first subgroup policy that selects it.
+    - name: subgroup
+      expression: >-
+        spec.?subGroupPolicy.orValue([]).filter(p, p.?labelSelector.matchLabels.orValue({}).all(key, value, marks[?key].orValue('') == value) &&
+          p.?labelSelector.matchExpressions.orValue([]).all(e, e.operator in ['In', 'Exists'] == (e.key in marks && (!has(e.values) || marks[e.key] in e.values))) &&
+          p.?matchLabelKeys.orValue([]).all(key, key in marks))[?0].orValue({})
   fault: >-
     parts.exists(p, p.?subGroupSize.orValue(1) != parts[0].?subGroupSize.orValue(1) || p.networkTopology != parts[0].networkTopology) ?
     'subgroups that differ in size or topology are not supported; use one muster.dev/segment-size and muster.dev/segment-topology' :
@@ -45,6 +52,8 @@
   # Volcano ignores the tasks' minimums where they add up to more than the group's.
   roles: >-
     spec.?minTaskMember.orValue({}).transformList(task, least, int(least)).sum() <= spec.?minMember.orValue(1) ? spec.?minTaskMember.orValue({}) : {}
+  replica: "([subgroup.?name.orValue('')] + subgroup.?matchLabelKeys.orValue([]).map(key, marks[key])).join('/')"
+  replicaSize: "subgroup.?matchLabelKeys.orValue([]).size() > 0 ? subgroup.?subGroupSize.orValue(1) : 1"
   rank: int(marks[?'volcano.sh/task-index'].orValue('-1'))
   dispensable: true
   # This is how Spark and Flink ask for room. A Volcano Job's total is only that of one of its pods.

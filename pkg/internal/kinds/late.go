@@ -32,6 +32,12 @@ type lateEntry struct {
 	Count    int64                   `json:"count"`
 	Template *corev1.PodTemplateSpec `json:"template"`
 	Total    corev1.ResourceList     `json:"total"`
+
+	StatefulSet struct {
+		Name                 string                         `json:"name"`
+		FirstOrdinal         workload.Rank                  `json:"firstOrdinal"`
+		VolumeClaimTemplates []corev1.PersistentVolumeClaim `json:"volumeClaimTemplates"`
+	} `json:"statefulSet"`
 }
 
 // expect puts the late pods in the roster.
@@ -47,6 +53,13 @@ func (a *answer) expect(list *structpb.Value, pod *corev1.Pod, key func(keys.Key
 	for _, entry := range entries {
 		like := likeness(pod, entry.Template)
 		late := workload.Late{Role: entry.Role, Resource: corev1.ResourcePods, Amount: min(entry.Count, keys.MaxGangSize+1), Like: like}
+		late.StatefulSet, late.FirstRank = entry.StatefulSet.Name, max(0, entry.StatefulSet.FirstOrdinal)
+		switch {
+		case entry.Template != nil:
+			addClaims(&late, &entry.Template.Spec, entry.StatefulSet.VolumeClaimTemplates)
+		case !a.Dispensable: // A driver's claims say nothing of its executors'.
+			addClaims(&late, &pod.Spec, entry.StatefulSet.VolumeClaimTemplates)
+		}
 		switch {
 		case entry.Total != nil:
 			late.Resource, late.Amount = divide(like, entry.Total, workload.Occupant(pod).Requests)

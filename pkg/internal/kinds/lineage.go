@@ -30,7 +30,7 @@ type Object struct {
 func Read(u *unstructured.Unstructured, paths [][]string) *Object {
 	o := &Object{APIVersion: u.GetAPIVersion(), ObjectMeta: metav1.ObjectMeta{
 		Namespace: u.GetNamespace(), Name: u.GetName(), UID: u.GetUID(), ResourceVersion: u.GetResourceVersion(),
-		Labels: u.GetLabels(), Annotations: u.GetAnnotations(), OwnerReferences: u.GetOwnerReferences(),
+		Labels: u.GetLabels(), Annotations: u.GetAnnotations(), OwnerReferences: u.GetOwnerReferences(), CreationTimestamp: u.GetCreationTimestamp(),
 	}}
 	delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
 	if len(paths) == 0 {
@@ -58,6 +58,9 @@ type Store func(Reference) (*Object, error)
 
 // ErrPending means that it is too soon to tell. Ask again.
 var ErrPending = errors.New("is being looked up")
+
+// ErrMissing is what a Store says of an object that is not there.
+var ErrMissing = errors.New("does not exist")
 
 // maxOwners is above the five that a LeaderWorkerSet's worker has under a serving platform.
 const maxOwners = 8
@@ -160,13 +163,13 @@ func (l *lineage) marks() map[string]string {
 	return all
 }
 
-// jobFailures is the count of the pod's own Job, on which that Job's back-off depends.
-func (l *lineage) jobFailures() int {
+// jobCount is a count in the status of the pod's own Job. It is 0 for a pod of any other owner.
+func (l *lineage) jobCount(field string) int {
 	if len(l.owners) == 0 || l.owners[0].GroupKind != jobKind {
 		return 0
 	}
-	failed, _, _ := unstructured.NestedInt64(l.owners[0].Content, "status", "failed") // A Job without the field has none.
-	return int(failed)
+	count, _, _ := unstructured.NestedInt64(l.owners[0].Content, "status", field) // A Job without the field has none.
+	return int(count)
 }
 
 func (l *lineage) has(mark string) bool {

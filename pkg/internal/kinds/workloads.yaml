@@ -22,6 +22,8 @@
         specs.transformList(i, j, {
           'name': j.name,
           'template': j.template.spec.template,
+          'marks': merged([j.template, j.template.spec.template].map(t, [t.?metadata.labels.orValue({}), t.?metadata.annotations.orValue({})]).flatten() +
+            [{'spec.schedulerName': j.template.spec.template.?spec.schedulerName.orValue('')}]),
           'replicas': j.?replicas.orValue(1),
           'each': dyn(math.least(int(j.template.spec.?parallelism.orValue(1)), int(j.template.spec.?completions.orValue(j.template.spec.?parallelism.orValue(1))))),
           'stage': stages[i],
@@ -48,6 +50,10 @@
   role: plan.job.name
   roles: "members.transformMapEntry(i, j, plan.apart || !j.late, {j.name: j.exclusive == '' ? sizes[j.name] : plan.apart ? 1 : j.replicas})"
   late: "members.filter(j, j.exclusive != '' || j.late && !plan.apart).map(j, {'role': j.name, 'count': sizes[j.name], 'template': j.template})"
+  roleMarks: "members.transformMapEntry(i, j, !j.late && sizes[j.name] > 0, {j.name: j.marks})"
+  # A stated size below that of a lone Job asks for a part of it.
+  replica: owner.name
+  replicaSize: "plan.job.replicas > 1 ? plan.job.each : 1"
   finished: "plan.apart ? {} : members.transformMapEntry(i, j, {j.name: done[?j.name].orValue(0) * j.each})"
   series: "plan.job.exclusive != '' ? plan.job.name : ''"
   rank: "plan.job.exclusive != '' && !plan.apart && index >= 0 ? int(marks['jobset.sigs.k8s.io/job-index']) * plan.job.each + index : index"
@@ -66,10 +72,16 @@
     - {name: exclusive, expression: "marks[?'leaderworkerset.sigs.k8s.io/exclusive-topology'].orValue('')"}
     - {name: waits, expression: "exclusive != '' || object.spec.?startupPolicy.orValue('') == 'LeaderReady'"}
     - {name: index, expression: "int(marks['leaderworkerset.sigs.k8s.io/worker-index'])"}
-  gang: "index == 0 ? pod.metadata.name : owner.name"
+    - {name: leader, expression: "index == 0 ? pod.metadata.name : owner.name"}
+  gang: leader
   role: "index == 0 ? 'leader' : 'worker'"
   roles: "{'leader': 1, 'worker': waits ? 0 : workers}"
-  late: "waits ? [{'role': dyn('worker'), 'count': dyn(workers), 'template': object.spec.leaderWorkerTemplate.workerTemplate}] : []"
+  late: >-
+    waits ? [{'role': dyn('worker'), 'count': dyn(workers), 'template': object.spec.leaderWorkerTemplate.workerTemplate, 'statefulSet': dyn({
+      'name': dyn(leader), 'firstOrdinal': dyn(1), 'volumeClaimTemplates': object.spec.leaderWorkerTemplate.?volumeClaimTemplates.orValue([])})}] : []
+  replicaSize: workers + 1
+  replica: leader
+  revision: marks[?'leaderworkerset.sigs.k8s.io/template-revision-hash'].orValue('')
   series: "'all'"
   rank: index
   keys:
@@ -98,6 +110,10 @@
         counts.transformMap(role, count, waits && role == 'launcher' ? 0 :
           role == 'worker' ? math.least(count, int(elastic.?minReplicas.orValue(elastic.?maxReplicas.orValue(count)))) : count)
     - {name: total, expression: "early.transformList(role, count, int(count)).sum()"}
+    - name: shown
+      expression: >-
+        specs.transformMap(role, s, early[role] > 0, merged([s.?template.metadata.labels.orValue({}), s.?template.metadata.annotations.orValue({}),
+          {'spec.schedulerName': s.?template.spec.schedulerName.orValue('')}]))
     # minAvailable counts the launcher.
     - name: least
       expression: >-
@@ -110,6 +126,7 @@
   role: role
   size: least
   roles: "least == total ? early : waits ? {'worker': math.greatest(least, 1)} : early.transformMap(role, count, role != 'worker' && count == 1, count)"
+  roleMarks: shown
   late: "waits ? [{'role': dyn('launcher'), 'count': dyn(1), 'template': specs['launcher'].template}] : []"
   finished: "object.?status.replicaStatuses.orValue({}).transformMapEntry(role, s, {role.lowerAscii(): s.?succeeded.orValue(0)})"
   # The master is rank 0 of the workers' world. A launcher is one only if it works too, and then their indexes allow for it.
@@ -146,11 +163,19 @@
           object.spec.?enableInTreeAutoscaling.orValue(false) ? int(g.?minReplicas.orValue(0)) :
           math.least(math.greatest(int(g.?replicas.orValue(0)), int(g.?minReplicas.orValue(0))), int(g.?maxReplicas.orValue(2147483647))))})
     - {name: hosts, expression: "object.spec.?workerGroupSpecs.orValue([]).transformMapEntry(i, g, {g.groupName: int(g.?numOfHosts.orValue(1))})"}
+    - name: shown
+      expression: >-
+        ([{'groupName': dyn('headgroup'), 'template': object.spec.?headGroupSpec.template.orValue({})}] +
+          object.spec.?workerGroupSpecs.orValue([]).filter(g, groups[?g.groupName].orValue(0) > 0)).transformMapEntry(i, g, {g.groupName:
+            merged([g.?template.metadata.labels.orValue({}), g.?template.metadata.annotations.orValue({}), {'spec.schedulerName': g.?template.spec.schedulerName.orValue('')}])})
   podVariables:
     - {name: duty, expression: "marks[?'ray.io/node-type'].orValue('')"}
   gang: "duty in ['head', 'worker'] ? name : ''"
   role: "duty == 'head' ? 'headgroup' : marks['ray.io/group']"
   roles: "[groups, {'headgroup': 1}].transformMapEntry(i, part, part)"
+  roleMarks: shown
+  replica: marks[?'ray.io/worker-group-replica-name'].orValue('')
+  replicaSize: "duty == 'head' ? 1 : hosts[?marks['ray.io/group']].orValue(1)"
   rank: >-
     'ray.io/worker-group-replica-index' in marks ?
     int(marks['ray.io/worker-group-replica-index']) * hosts[?marks['ray.io/group']].orValue(1) + int(marks[?'ray.io/replica-host-index'].orValue('0')) : -1
@@ -189,6 +214,11 @@
          has(executor.gpu) ? {executor.gpu.name: executor.gpu.quantity} : {},
          {'memory': string(memory) + 'Mi', 'cpu': string(
            executor.?coreRequest.or(conf[?'spark.kubernetes.executor.request.cores']).or(executor.?cores).or(conf[?'spark.executor.cores']).orValue(1))}]
+    # Spark itself creates a claim that is named OnDemand, or after an executor.
+    - name: volumes
+      expression: >-
+        (template.?volumes.orValue([]) + object.spec.?volumes.orValue([]).filter(v, executor.?volumeMounts.orValue([]).exists(m, m.name == v.name)))
+          .filter(v, !v.?persistentVolumeClaim.claimName.orValue('').matches('^OnDemand$|SPARK_EXECUTOR_ID'))
     - name: selectors
       expression: >-
         [template.?nodeSelector.orValue({}), object.spec.?nodeSelector.orValue({}), executor.?nodeSelector.orValue({})] +
@@ -202,6 +232,8 @@
   late: >-
     [{'role': dyn('executor'), 'count': dyn(executors), 'template': dyn({'spec': {
       'containers': dyn([{'resources': {'requests': merged(requests)}}] + executor.?sidecars.orValue([])),
+      'volumes': volumes,
+      'resourceClaims': template.?resourceClaims.orValue([]),
       'nodeSelector': merged(selectors),
       'affinity': executor.?affinity.orValue(template.?affinity.orValue({})),
       'tolerations': template.?tolerations.orValue([]) + executor.?tolerations.orValue([])}})}]
@@ -243,6 +275,8 @@
   late: >-
     [{'role': dyn('taskmanager'), 'count': dyn(managers), 'template': dyn({'spec': {
       'containers': dyn([{'resources': {'requests': merged(requests)}}]),
+      'volumes': templates.map(t, t.?volumes.orValue([])).flatten(),
+      'resourceClaims': templates[1].?resourceClaims.orValue(templates[0].?resourceClaims.orValue([])),
       'nodeSelector': merged(templates.map(t, t.?nodeSelector.orValue({}))),
       'affinity': templates[1].?affinity.orValue(templates[0].?affinity.orValue({})),
       'tolerations': templates.map(t, t.?tolerations.orValue([])).flatten()}})}]
@@ -288,7 +322,7 @@
   group: apps
   kind: StatefulSet
   versions: [v1]
-  fields: [spec.replicas, spec.podManagementPolicy]
+  fields: [spec.replicas, spec.podManagementPolicy, spec.ordinals, spec.volumeClaimTemplates, status.updateRevision]
   onRequest: true
   marks: [kueue.x-k8s.io/podset-required-topology, kai.scheduler/topology-required-placement, volcano.sh/network-topology-highest-tier]
   variables:
@@ -296,7 +330,9 @@
     - {name: ordered, expression: "object.?spec.podManagementPolicy.orValue('') != 'Parallel'"}
   gang: object.metadata.name
   size: "ordered ? 1 : replicas"
-  late: "ordered ? [{'count': replicas}] : []"
+  late: >-
+    ordered ? [{'count': dyn(replicas), 'statefulSet': dyn({
+      'name': object.metadata.name, 'firstOrdinal': object.?spec.ordinals.start.orValue(0), 'volumeClaimTemplates': object.?spec.volumeClaimTemplates.orValue([])})}] : []
 
 - name: ReplicaSet
   group: apps
@@ -306,7 +342,6 @@
   onRequest: true
   marks: [volcano.sh/network-topology-highest-tier]
   gang: object.metadata.name
-  # A rolling update gives the new ReplicaSet a part of the Deployment's replicas, and frees room for only a part of those.
+  # In a rolling update, a ReplicaSet has only a part of its Deployment's replicas.
   size: >-
-    int(object.metadata.annotations[?'deployment.kubernetes.io/desired-replicas'].orValue('0')) > object.?spec.replicas.orValue(1) ? 1 :
-    object.?spec.replicas.orValue(1)
+    math.greatest(int(object.metadata.annotations[?'deployment.kubernetes.io/desired-replicas'].orValue('0')), int(object.?spec.replicas.orValue(1)))

@@ -4,8 +4,8 @@ package translation
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -75,7 +75,11 @@ func Job(job *batchv1.Job) (engine.JobSeen, bool) {
 		return strings.TrimSpace(text)
 	}
 	gang, parallelism := lookup(keys.Gang), ptr.Deref(job.Spec.Parallelism, 1)
+	failed := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobFailed || c.Type == batchv1.JobFailureTarget)
+	})
 	return engine.JobSeen{
+		Name: job.Name, Scheduler: workload.Profile(job.Spec.Template.Spec.SchedulerName), Abandoned: failed || job.DeletionTimestamp != nil,
 		UID: job.UID, Gang: workload.GangID{Namespace: job.Namespace, Name: gang}, Role: workload.Role(lookup(keys.Role)),
 		Pods: int(min(parallelism, ptr.Deref(job.Spec.Completions, parallelism))), Succeeded: int(job.Status.Succeeded),
 		Created: job.CreationTimestamp.Time, Completed: ptr.Deref(job.Status.CompletionTime, metav1.Time{}).Time,
@@ -112,7 +116,7 @@ func decode[T v1alpha1.Queue | v1alpha1.GPUNode](raw *unstructured.Unstructured,
 }
 
 // ErrMissing is what a kinds.Store says of an object that is not there. It ends up in a waiting pod's message.
-var ErrMissing = errors.New("does not exist")
+var ErrMissing = kinds.ErrMissing
 
 // Unserved is what a kinds.Store says of a kind that the API server lacks.
 func Unserved(ref kinds.Reference) error {

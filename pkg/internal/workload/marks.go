@@ -56,6 +56,8 @@ type Successes struct {
 	Carrier types.UID `json:"carrier"`
 	Run     Run       `json:"run"`
 	Count   Headcount `json:"count"`
+	// Scope is that of the gang. A waiting pod has no other mark that says so.
+	Scope Scope `json:"scope,omitempty"`
 }
 
 func readSuccesses(pod *corev1.Pod) *Successes {

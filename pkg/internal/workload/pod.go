@@ -98,7 +98,11 @@ type Pod struct {
 	Owner Owner
 	// Workload is the owner that recreates the gang's pods. It may be further up than Owner.
 	Workload Owner
+	Origin   Origin
 	Roster   *Roster
+	Replica  Replica
+	Lineup   *Lineup
+	Peer     *Late
 	// Finished and JobFailures are as in Derivation.
 	Finished, JobFailures int
 	Kin                   Kin
@@ -122,6 +126,8 @@ type Pod struct {
 	Marks Marks
 	// Like is set on a placeholder, which exists only in the engine. It is what the rules are asked about.
 	Like *corev1.Pod
+	// VolumeClaims are a placeholder's, as in Late.VolumeClaims.
+	VolumeClaims []corev1.PersistentVolumeClaim
 }
 
 // Occupant reads another scheduler's pod, which only takes up room.
@@ -159,6 +165,13 @@ func Derive(pod *corev1.Pod, d Derivation) *Pod {
 		p.Rank, p.Series = d.Rank, d.Series
 	}
 	p.Workload = cmp.Or(d.Workload, p.Owner)
+	p.Origin, p.Replica, p.Lineup, p.Peer = d.Origin, d.Replica, d.Lineup, d.Peer
+	if p.Origin.UID == "" && p.Owner.UID != "" && p.Owner.Kind != "Pod" {
+		p.Origin.UID = p.Owner.UID
+	}
+	if p.Origin.UID != "" && p.Origin.Created.IsZero() {
+		p.Origin.Created = p.Created
+	}
 	p.Traits, p.Sharing = readTraits(&pod.Spec, p.Shape), readSharing(pod)
 	if p.Node != "" {
 		p.Marks, p.Startup = readMarks(pod), readStartup(pod, p.Started)
@@ -166,7 +179,7 @@ func Derive(pod *corev1.Pod, d Derivation) *Pod {
 	p.Program, p.AtMostOne = readProgram(&pod.Spec), atMostOne(p.Owner, &pod.Spec)
 	p.Successes, p.JobFailures = readSuccesses(pod), d.JobFailures
 	if p.Terms, p.Fault = readKeys(pod, d); p.Marks.Terms != nil {
-		if p.GangName != p.Marks.Terms.GangName || p.Scope != p.Marks.Terms.Scope {
+		if p.GangName != p.Marks.Terms.GangName || p.Scope != p.Marks.Terms.Scope.Declared() {
 			if d.Roster != nil && p.Marks.Terms.GangName == "" {
 				p.Kin = Kin{GangID{Namespace: pod.Namespace, Name: p.GangName, Scope: p.Scope}, p.Role}
 			}

@@ -5,14 +5,14 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/internal/capacity"
 )
 
-// Scope tells apart gangs of one name that different workloads or schedulers declare. It is empty under keys.Gang.
+// Scope tells apart gangs of one name that different workloads or schedulers declare. It is empty under keys.Gang,
+// until a second workload uses the name: see GangID.Split.
 type Scope string
 
 // Series is the pods among which a rank counts. Where it is empty, those are the pods of one role and owner.
@@ -34,7 +34,13 @@ type Derivation struct {
 	Series Series
 	// Workload is the owner that recreates the gang's pods, where that is not the pod's own.
 	Workload Owner
-	Fault    error
+	// Origin is zero unless the pod has an owner of a known kind.
+	Origin  Origin
+	Replica Replica
+	Lineup  *Lineup
+	// Peer describes the other pods of the pod's revision, where a rolling update may have yet to create them.
+	Peer  *Late
+	Fault error
 }
 
 // Roster is what a workload says of its whole gang, as of now. It is never changed once made.
@@ -48,6 +54,8 @@ type Roster struct {
 	// Late pods are not part of Size. Unless Dispensable is set they are of the minimum, once they have all come.
 	Late        []Late
 	Dispensable bool
+	// Revision is set by a workload that replaces the whole gang at an update. Pods that differ in it never run as one gang.
+	Revision string
 }
 
 // Kin is the gang that a pod which was bound alone would be in, if it came now.
@@ -56,42 +64,14 @@ type Kin struct {
 	Role Role
 }
 
-// Late is the pods of a role that are created only once the gang runs.
-type Late struct {
-	Role Role
-	// Amount is how much of Resource the role's pods request in the end, those that are not late included.
-	Resource corev1.ResourceName
-	Amount   int64
-	// Like is what one of them is expected to be.
-	Like *corev1.Pod
-}
-
 // Same reports whether the two ask for the same pods. Either may be nil.
 func (r *Roster) Same(other *Roster) bool {
 	if r == nil || other == nil {
 		return r == other
 	}
 	return r.Size == other.Size && maps.Equal(r.RoleSizes, other.RoleSizes) && maps.Equal(r.Finished, other.Finished) &&
-		slices.EqualFunc(r.Late, other.Late, func(a, b Late) bool { return a.Role == b.Role && a.Amount == b.Amount && a.Resembles(b.Like) })
+		slices.EqualFunc(r.Late, other.Late, func(a, b Late) bool { return a.Amount == b.Amount && a.Resembles(b) })
 }
-
-// Placeholder returns a pod that takes up the room of a late one, in the gang of a member. The caller names it.
-func (l Late) Placeholder(member *Pod) *Pod {
-	p := Occupant(l.Like)
-	p.Like, p.Grace = l.Like, 0
-	p.Traits, p.Sharing = readTraits(&l.Like.Spec, p.Shape), readSharing(l.Like)
-	p.Namespace, p.Gang, p.Owner, p.Series, p.Created = member.Namespace, member.Gang, member.Owner, member.Series, member.Created
-	p.Priority, p.Polite, p.Lifetime, p.Profile, p.Role = member.Priority, member.Polite, member.Lifetime, member.Profile, l.Role
-	return p
-}
-
-// Resembles reports whether the late pods are like that one.
-func (l Late) Resembles(other *corev1.Pod) bool {
-	return l.Like == other || equality.Semantic.DeepEqual(&l.Like.Spec, &other.Spec)
-}
-
-// Each is what one late pod adds to Amount. It is 0 if that has none of the resource.
-func (l Late) Each() int64 { return requestsOf(l.Like)[l.Resource] }
 
 // Follow takes the sizes from a roster, unless a member has stated one. Sizes that a gang has started with only ever fall:
 // a workload that grows adds surplus, and one that shrinks must not look broken.
