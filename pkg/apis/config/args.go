@@ -52,8 +52,8 @@ type TopologyArgs struct {
 	Strategy Strategy `json:"strategy,omitempty"`
 	// Levels are node label keys, widest first. They replace the zone and the usual switch labels.
 	Levels []string `json:"levels,omitempty"`
-	// HoldOut is how long a gang that would fill a leaf waits for one, while work keeps ending, before it starts
-	// scattered. A gang of half a leaf waits 8 times as long, and none more than 48 times. The default is 10m.
+	// HoldOut is the longest that a gang waits for room under one leaf, while work keeps ending, before it starts
+	// scattered. The default is 10m.
 	HoldOut *metav1.Duration `json:"holdOut,omitempty"`
 }
 
@@ -99,7 +99,8 @@ type FairShareArgs struct {
 	EvictionsPerMinute *int32 `json:"evictionsPerMinute,omitempty"`
 	// DryRun has a waiting gang say what it would evict, and evicts nothing for it.
 	DryRun bool `json:"dryRun,omitempty"`
-	// Consolidate moves running work when only fragments of free room block a gang.
+	// Consolidate moves any running work when only fragments of free room block a gang. Without it, only work
+	// that tolerates a restart is moved, and only for quota that is overdue.
 	Consolidate bool `json:"consolidate,omitempty"`
 	// QuarantinePercent is the most of the cluster's GPUs that failures may take out of use. The default is 20, and 0 takes none.
 	QuarantinePercent *int32 `json:"quarantinePercent,omitempty"`

@@ -112,7 +112,7 @@ func (t *tree) declaration(name share.Name) Queue {
 		q.State, q.Quota, q.Weight = Implicit, 0, 1
 		return q
 	default:
-		q.State, q.Message, q.Quota, q.Entitlement = Missing, "pods name it, and it does not exist", 0, 0
+		q.State, q.Message, q.Quota, q.Entitlement = Missing, "pods name it, and it does not exist; what they hold counts as borrowed", 0, 0
 		return q
 	}
 	q.Limit, q.Weight = share.GPULimit(object), ptr.Deref(object.Spec.Weight, 1)

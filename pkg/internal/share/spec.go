@@ -53,10 +53,10 @@ type Spec struct {
 	fault                 *Fault
 }
 
-// Fault is what is wrong with a queue. Nothing is evicted from other queues for a queue that has one.
+// Fault is what is wrong with a queue.
 type Fault struct {
 	Reason, Message string
-	// Closed is set where the queue's place or bounds are unknown. It then takes no work, and its running work is left alone.
+	// Closed is set where the queue's place or bounds are unknown. It then takes no work, and its running work counts as borrowed.
 	Closed bool
 }
 
