@@ -145,8 +145,10 @@ type Engine struct {
 	lingering map[*deviceClaim]struct{}
 	mix       packing.Mix
 
-	tree       *share.Tree
-	unusable   unusable
+	tree     *share.Tree
+	unusable unusable
+	// tolerated counts our pods by the taints that they tolerate.
+	tolerated  map[workload.TaintKey]int
 	namespaces map[string]labels.Set
 	budgets    map[string]map[string]*budget
 
@@ -216,6 +218,7 @@ func New(profiles map[workload.Profile]Profile, options Options, rules planner.R
 		outages:          nodehealth.NewOutages(options.NodeLostAfter),
 		failures:         nodehealth.NewFailures(),
 		unusable:         newUnusable(),
+		tolerated:        map[workload.TaintKey]int{},
 		evictionRate:     evictionRate{perMinute: float64(options.EvictionsPerMinute)},
 		others:           otherSchedulers{gpuPods: sets.New[types.UID](), nominations: map[types.UID]*nomination{}},
 		reallocated:      sets.New[types.NodeName](),

@@ -28,7 +28,9 @@ type NodeSet struct {
 	Allocatable capacity.Resources
 	Readiness   nodehealth.Readiness
 	// Cordoned is set for a node that Kubernetes or an autoscaler keeps new pods off.
-	Cordoned    bool
+	Cordoned bool
+	// Taints keep off the pods that do not tolerate them.
+	Taints      []workload.TaintKey
 	Maintenance maintenance.Window
 	// MaintenanceFault says why the window that the node declares cannot be read.
 	MaintenanceFault string
@@ -38,6 +40,7 @@ type NodeSet struct {
 func ReadNode(node *corev1.Node) NodeSet {
 	news := NodeSet{Name: types.NodeName(node.Name), Labels: node.Labels, Allocatable: capacity.FromList(node.Status.Allocatable)}
 	news.Readiness, news.Cordoned = nodehealth.ReadReadiness(node), nodehealth.Cordoned(node)
+	news.Taints = workload.TaintsOf(node)
 	var err error
 	if news.Maintenance, err = maintenance.Read(node.Annotations); err != nil {
 		news.MaintenanceFault = err.Error()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
@@ -14,11 +15,18 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/engine/nodehealth"
 	"github.com/muster-scheduler/muster/pkg/internal/hardware"
 	"github.com/muster-scheduler/muster/pkg/internal/share"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
 func (w *world) cordon(name string, cordoned bool) {
 	node := w.nodes[types.NodeName(name)]
 	node.Cordoned, w.rules.tainted[node.Name] = cordoned, cordoned
+	w.nodes[node.Name], w.events = node, append(w.events, node, RulesChanged{})
+}
+
+func (w *world) taint(name string) {
+	node := w.nodes[types.NodeName(name)]
+	node.Taints, w.rules.tainted[node.Name] = []workload.TaintKey{"example.com/repair"}, true
 	w.nodes[node.Name], w.events = node, append(w.events, node, RulesChanged{})
 }
 
@@ -85,10 +93,12 @@ func TestQuotaOutlastsLostNodes(t *testing.T) {
 
 func TestOnlyGPUsThatCanTakeWorkAreDivided(t *testing.T) {
 	for name, impair := range map[string]func(w *world, node string){
-		"cordoned":    func(w *world, node string) { w.cordon(node, true) },
-		"unreachable": func(w *world, node string) { w.setReadiness(nodehealth.Unreachable, node) },
-		"drained":     func(w *world, node string) { w.service(node, 0, time.Hour) },
-		"failed":      func(w *world, node string) { w.ail(types.NodeName(node), 0, v1alpha1.Failed) },
+		"cordoned":            func(w *world, node string) { w.cordon(node, true) },
+		"unreachable":         func(w *world, node string) { w.setReadiness(nodehealth.Unreachable, node) },
+		"drained":             func(w *world, node string) { w.service(node, 0, time.Hour) },
+		"due for maintenance": func(w *world, node string) { w.service(node, time.Hour, time.Hour) },
+		"tainted":             func(w *world, node string) { w.taint(node) },
+		"failed":              func(w *world, node string) { w.ail(types.NodeName(node), 0, v1alpha1.Failed) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := teams(t, 4, "a:", "b:")
@@ -102,6 +112,31 @@ func TestOnlyGPUsThatCanTakeWorkAreDivided(t *testing.T) {
 			w.expectRunning("a=1 b=1")
 		})
 	}
+	t.Run("a taint scales no quota down, and counts only while nothing tolerates it", func(t *testing.T) {
+		w := teams(t, 2, "a: quota: {gpu: 16}", "b:")
+		w.taint("n1")
+		w.submit(job("b", 3, 8).size(1).in("b"))
+		w.expectQuotas("a=16")
+		before := w.statuses["b"].Entitlement["gpu"]
+		w.submit(job("tolerant", 1, 0).edit(func(p *corev1.Pod) { p.Spec.Tolerations = []corev1.Toleration{{Key: "example.com/repair"}} }))
+		w.run(time.Second)
+		if after := w.statuses["b"].Entitlement["gpu"]; before != "8" || after != "16" {
+			t.Errorf("b is entitled to %s, and then to %s", before, after)
+		}
+	})
+	t.Run("tainted devices", func(t *testing.T) {
+		w := teams(t, 0, "a:", "b:").machines(hardware.H100, hardware.Whole, "sound", "faulty")
+		for _, slice := range (hardware.Machine{Node: "faulty", Model: hardware.H100, Mode: hardware.Whole}).Slices() {
+			for i := range slice.Spec.Devices {
+				slice.Spec.Devices[i].Taints = []resourceapi.DeviceTaint{{Key: "example.com/repair", Effect: resourceapi.DeviceTaintEffectNoSchedule}}
+			}
+			w.publish(slice)
+		}
+		w.submit(job("a", 2, 0).claiming("count: 4").size(1).in("a"))
+		w.submit(job("b", 2, 0).claiming("count: 4").size(1).in("b"))
+		w.run(time.Minute)
+		w.expectRunning("a=1 b=1")
+	})
 	t.Run("those with work count until it ends", func(t *testing.T) {
 		w := teams(t, 2, "a: quota: {gpu: 100%}")
 		w.submit(at("n1", job("old", 1, 4).in("a")))

@@ -91,6 +91,8 @@ type pod struct {
 	doom     *eviction
 	notice   time.Time
 	answered bool
+	// tolerates is what the engine's count has of the pod.
+	tolerates []workload.TaintKey
 	// readyWhenChosen is how the pod stood when it became a victim.
 	readyWhenChosen bool
 	// ready is when the pod last became so, and slowSince the first heartbeat at which it seemed to lag.
@@ -145,6 +147,7 @@ func (e *Engine) setPod(news *workload.Pod) {
 	}
 	p.jobFailures = news.JobFailures
 	e.relate(p, news.Kin)
+	e.setTolerations(p, news.Tolerates)
 	if regroup {
 		e.attach(p, news.Claims)
 	}
@@ -266,6 +269,7 @@ func (e *Engine) removePod(uid types.UID) {
 	}
 	e.mark(p, finding{})
 	e.relate(p, workload.Kin{})
+	e.setTolerations(p, nil)
 	e.touch(p.gang)
 	switch {
 	case p.evicted || p.preempted:

@@ -8,8 +8,8 @@ import (
 // settle works out use, demand and entitlement. They depend on the ledgers alone, not on how those came about.
 func (t *Tree) settle() {
 	t.gather(t.root)
-	for i := range t.resources {
-		t.root.standings[i].entitlement = t.root.standings[i].quota
+	for i, r := range t.resources {
+		t.root.standings[i].entitlement = t.root.standings[i].quota - t.restricted[r]
 		t.root.entitle(i)
 	}
 }

@@ -66,6 +66,7 @@ type Tree struct {
 	parents map[Name]Name
 	// installed is what the nodes have, and capacity what of that is divided: all that has work or can take it.
 	installed, capacity Amounts
+	restricted          Amounts
 	now                 time.Time
 
 	root   *Queue
@@ -83,7 +84,7 @@ type Tree struct {
 
 // NewTree returns a tree that has only the default queue. Past use fades by half in each halfLife.
 func NewTree(halfLife time.Duration) *Tree {
-	return &Tree{halfLife: halfLife, specs: map[Name]Spec{}, parents: map[Name]Name{}, accounts: map[Name]*account{}, installed: Amounts{}, capacity: Amounts{}}
+	return &Tree{halfLife: halfLife, specs: map[Name]Spec{}, parents: map[Name]Name{}, accounts: map[Name]*account{}, installed: Amounts{}, capacity: Amounts{}, restricted: Amounts{}}
 }
 
 // SetTime must be called before any change that happens later than the last.
@@ -120,6 +121,12 @@ func (t *Tree) AddCapacity(amounts Amounts, times int) {
 func (t *Tree) SetAside(amounts Amounts, times int) {
 	t.capacity.Add(amounts, -times)
 	t.built = false
+}
+
+// Restrict leaves a part of the capacity out of what is shared by weight. Quotas stay as they are.
+func (t *Tree) Restrict(amounts Amounts, times int) {
+	t.restricted.Add(amounts, times)
+	t.settled = false
 }
 
 // Post adds an entry to a queue's account. A negative count takes it back.

@@ -76,6 +76,7 @@ func (o Owner) IsJob() bool {
 type Pod struct {
 	UID             types.UID
 	Namespace, Name string
+	Tolerates       []TaintKey
 	// Node is empty while the pod waits.
 	Node     types.NodeName
 	Requests capacity.Resources
@@ -156,6 +157,7 @@ func Derive(pod *corev1.Pod, d Derivation) *Pod {
 	p.Priority = ptr.Deref(pod.Spec.Priority, 0)
 	p.Created = pod.CreationTimestamp.Time
 	p.Gated = len(pod.Spec.SchedulingGates) > 0
+	p.Tolerates = readTolerations(&pod.Spec)
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		p.Owner = Owner{owner.APIVersion, owner.Kind, owner.Name, owner.UID}
 	}
