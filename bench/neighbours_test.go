@@ -57,6 +57,7 @@ var noises = []noise{
 	{"pins", plugin, 1000, func(pod *corev1.Pod, i int) {
 		pod.Spec.NodeSelector[corev1.LabelHostname] = fmt.Sprint(plugin, "-", i)
 	}},
+	{"none", dra, 0, nil},
 	{"selectors", dra, 100, func(*corev1.Pod, int) {}},
 }
 
@@ -103,8 +104,8 @@ func (c *cluster) prepareNeighbours() {
 	}}, create)
 	check(c.t, err)
 	_, err = c.client.CoreV1().PersistentVolumeClaims(corev1.NamespaceDefault).Create(ctx, &corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Name: sharedVolume, Annotations: map[string]string{"pv.kubernetes.io/bind-completed": "yes"}},
-		Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: modes, VolumeName: sharedVolume, Resources: corev1.VolumeResourceRequirements{Requests: size}},
+		ObjectMeta: metav1.ObjectMeta{Name: sharedVolume},
+		Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: modes, VolumeName: sharedVolume, StorageClassName: new(""), Resources: corev1.VolumeResourceRequirements{Requests: size}},
 	}, create)
 	check(c.t, err)
 }
@@ -165,13 +166,15 @@ func (c *cluster) beside(n noise, scheduler *process) figures {
 		return nil
 	})
 	time.Sleep(quiet)
+	var waited time.Duration
 	costs, began, before := make([]time.Duration, quietPods), time.Now(), c.cpuOf(scheduler)
 	for i := range costs {
 		time.Sleep(quiet / 5)
 		pod, from := c.neighbour(quietQueue, n.devices, fmt.Sprint("beside", n.name, i)), c.cpuOf(scheduler)
 		c.created++
 		c.createPod(pod, "")
-		c.awaitBinds(scheduler)
+		created := time.Now()
+		waited += c.awaitBinds(scheduler).Sub(created)
 		costs[i] = c.cpuOf(scheduler) - from
 		check(c.t, c.deletePod(pod.Name))
 	}
@@ -181,7 +184,10 @@ func (c *cluster) beside(n noise, scheduler *process) figures {
 	}
 	c.inParallel(n.pods, func(i int) error { return c.deletePod(fmt.Sprint(n.name, i, "-0")) })
 	slices.Sort(costs)
-	return figures{"medianCPUMs": costs[quietPods/2].Seconds() * 1000, "worstCPUMs": costs[quietPods-1].Seconds() * 1000, "cores": load}
+	return figures{
+		"medianCPUMs": costs[quietPods/2].Seconds() * 1000, "worstCPUMs": costs[quietPods-1].Seconds() * 1000,
+		"meanWaitMs": waited.Seconds() * 1000 / quietPods, "cores": load,
+	}
 }
 
 // awaitRefusal makes sure that the noise was what it was meant to be: work that lacks room.

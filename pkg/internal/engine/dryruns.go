@@ -55,6 +55,9 @@ func (e *Engine) awaitDryRun(g *gang, assignments []planner.Assignment, eviction
 	if !e.options.DryRunBinds || g.passedDryRun || !slices.ContainsFunc(evictions, unwarned) {
 		return false
 	}
+	if g.lane.dryRunUntil.After(e.now) {
+		return true // This turn has ordered one already.
+	}
 	sample := g.sampleBinds(assignments)
 	if len(sample) == 0 {
 		return false

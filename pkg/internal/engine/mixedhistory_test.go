@@ -17,6 +17,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/hardware"
 	"github.com/muster-scheduler/muster/pkg/internal/maintenance"
 	"github.com/muster-scheduler/muster/pkg/internal/share"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
 // One seeded history of every feature and fault, under the default settings. promises_test.go has what is checked after each move.
@@ -97,6 +98,7 @@ func newMixedHistory(t *rapid.T) *mixedHistory {
 	}
 	w.options, w.profiles = DefaultOptions, profiles{keys.SchedulerName: DefaultProfile}
 	w.options.Features, w.options.TaintHeldNodes = allFeatures, true
+	w.budgeted(DefaultSearchBudget).dryRunBindsWith(func(*workload.Pod, types.NodeName) error { return nil })
 	w.ownersLive = true
 	w.staysUntilForced = func(p *corev1.Pod) bool { return h.silent(p.Spec.NodeName) }
 	w.onPlace, w.onEvict = h.checkPlace, h.checkEvict

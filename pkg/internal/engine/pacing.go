@@ -19,6 +19,8 @@ type pace struct {
 	// spent is the effort of this round, and paidAt when the queue will have earned all that it has spent.
 	spent  time.Duration
 	paidAt time.Time
+	// onRepairs is the part of spent that went to repairs. They have a slice of their own, since their room is soon taken.
+	onRepairs time.Duration
 	// behind is set from when the queue is made to wait with gangs ready, until none is ready. Meanwhile
 	// those that have been refused stay aside, or the last in line would never get a turn. missed is set if any did.
 	behind, missed bool
@@ -40,7 +42,15 @@ func (e *Engine) mayWork(l *lane) bool { return l.spent <= e.slice() && !e.rests
 // mayGo reports whether a gang that is ready may have its turn now.
 func (e *Engine) mayGo(g *gang) bool {
 	l := g.lane
-	return !l.dryRunUntil.After(e.now) && (!e.budgeted() || e.mayWork(l) || l.spent <= e.slice() && l.frontCredit > 0 && g.atFront())
+	switch {
+	case l.dryRunUntil.After(e.now):
+		return false
+	case !e.budgeted() || e.mayWork(l):
+		return true
+	case g.turn.repair:
+		return l.onRepairs <= e.slice()
+	}
+	return l.spent <= e.slice() && l.frontCredit > 0 && g.atFront()
 }
 
 // atFront is true of the gangs that have the first right to room that falls free.
@@ -72,7 +82,7 @@ func (e *Engine) countPlacement(cost time.Duration) {
 func (e *Engine) endRound() (next time.Time) {
 	e.placing = 0
 	for _, l := range e.line.lanes {
-		l.spent = 0
+		l.spent, l.onRepairs = 0, 0
 		if l.behind && l.due == 0 {
 			missed := l.missed
 			l.behind, l.missed, l.frontCredit = false, false, 0

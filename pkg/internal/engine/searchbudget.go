@@ -77,7 +77,7 @@ func (e *Engine) takeTurn(g *gang) (placed bool) {
 	if !e.budgeted() {
 		return e.admit(g)
 	}
-	lane, long, front, before := g.lane, e.dueLongTurn(g), g.atFront(), e.meter.Spent()
+	lane, long, front, repair, before := g.lane, e.dueLongTurn(g), g.atFront(), g.turn.repair, e.meter.Spent()
 	budget := e.budget(g, 0)
 	ordinary := budget.Search
 	if long {
@@ -95,6 +95,9 @@ func (e *Engine) takeTurn(g *gang) (placed bool) {
 		e.charge(lane, max(0, spent-ordinary), front)
 	} else {
 		e.charge(lane, spent, front)
+	}
+	if repair {
+		lane.onRepairs += spent
 	}
 	rotation := &lane.longTurns
 	switch {

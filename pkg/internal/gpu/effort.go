@@ -5,7 +5,7 @@ import "time"
 // The effort of the work on devices.
 const (
 	// effortPerCost is for one unit of a selector's cost.
-	effortPerCost = 400 * time.Nanosecond
+	effortPerCost = 500 * time.Nanosecond
 	// effortPerMatch is for each device that a filter keeps, and effortPerNode for one pod's look at one node.
 	effortPerMatch = 100 * time.Nanosecond
 	effortPerNode  = 2 * time.Microsecond

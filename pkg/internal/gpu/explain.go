@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
@@ -67,6 +68,9 @@ func (o option) lack() string {
 	return o.cause
 }
 
+// A diagnosis only words a message and cannot be interrupted, so its allowance is small.
+const costPerDiagnosis, passesPerDiagnosis = 20_000, 3
+
 // diagnose applies the conditions one at a time, and describes the first that leaves no device.
 func (f *filter) diagnose() string {
 	var devices []*device
@@ -76,14 +80,15 @@ func (f *filter) diagnose() string {
 	if len(devices) == 0 {
 		return "no node has a device of class " + f.request.DeviceClassName
 	}
-	b, subject := &budget{allowance: costPerClaim + costPerDevice*int64(len(devices))}, "no device"
+	b, subject := &budget{allowance: costPerDiagnosis + passesPerDiagnosis*int64(len(devices))}, "no device"
+	defer func() { f.catalog.meter.Spend(time.Duration(b.spent+int64(len(devices))) * effortPerCost) }()
 	if devices[0].gpu != noGPU {
 		subject = "no GPU"
 	}
 	for _, selector := range f.request.Selectors {
 		for _, condition := range f.conjuncts(selector.CEL.Expression) {
 			matches, err := f.catalog.selector(condition, b).among(devices)
-			if err != nil { // It relies on the conditions beside it.
+			if err != nil { // It relies on the conditions beside it, or costs too much.
 				return fmt.Sprintf("%s matches %.200s", subject, selector.CEL.Expression)
 			}
 			if len(matches) == 0 {

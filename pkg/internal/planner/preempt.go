@@ -16,6 +16,8 @@ const (
 	maxProofs = 8
 	// spareRounds bounds the victims that are added because the planner still refuses, beyond two for each pod.
 	spareRounds = 64
+	// maxStalls is how many of those may get no more pods seated, before it is checked whether any victim would.
+	maxStalls = 2
 	// maxExhaustive is the most victims of which every subset is tried.
 	maxExhaustive = 10
 )
@@ -54,6 +56,8 @@ type evictor struct {
 	moves map[workload.Class]map[*cluster.Domain]*move
 	// constrained is set once a choice has been refused, so that other choices might have done better.
 	constrained bool
+	// futile is set once the pods are known to be in the way of each other, whoever leaves.
+	futile bool
 	// rivals has, for each class whose pods exclude each other from a node, the gang's pods of other classes.
 	rivals map[workload.Class]int
 }
@@ -99,7 +103,7 @@ func preempt(c *cluster.Cluster, rules Rules, request Request, leaving []Assignm
 	scopes := e.rank()
 	found := slices.ContainsFunc(scopes[:min(len(scopes), maxProofs)], func(scope *cluster.Domain) bool {
 		e.giveBack(0)
-		return e.makeRoom(scope) && e.complete(scope)
+		return !e.futile && e.makeRoom(scope) && e.complete(scope)
 	})
 	if !found && !e.exhaust() {
 		return nil
@@ -213,6 +217,7 @@ func (e *evictor) makeRoom(scope *cluster.Domain) bool {
 
 // complete takes more victims, for whichever pod the planner cannot place, until it places them all.
 func (e *evictor) complete(scope *cluster.Domain) bool {
+	var furthest, stalls int
 	for range spareRounds + 2*len(e.Pods) {
 		attempt, fits := e.tryAgain()
 		if fits {
@@ -220,6 +225,19 @@ func (e *evictor) complete(scope *cluster.Domain) bool {
 		}
 		refusal := attempt.explain()
 		e.constrained = true
+		if end := attempt.deadEnd; end != nil && e.coupling >= workload.ByFilters {
+			if end.seated <= furthest {
+				stalls++
+			}
+			furthest = max(furthest, end.seated)
+			if stalls == maxStalls {
+				stalls++
+				e.futile = e.noVictimHelps(furthest)
+			}
+		}
+		if e.futile {
+			return false
+		}
 		culprit := slices.IndexFunc(e.Pods, func(m Member) bool { return m.Pod == refusal.Pod })
 		others := func(pods []int) bool { return e.peers(pods[0]) != e.peers(culprit) && e.freeMore(pods[0], scope) }
 		if refusal.Cause != NoRoom || !e.freeMore(culprit, scope) && !slices.ContainsFunc(groupBy(e.everyPod(), e.peers), others) {
@@ -227,6 +245,20 @@ func (e *evictor) complete(scope *cluster.Domain) bool {
 		}
 	}
 	return false
+}
+
+// noVictimHelps reports whether just as many pods find a node with every victim gone. If fewer do, the gang needs some of them to stay, and nothing follows.
+func (e *evictor) noVictimHelps(seated int) bool {
+	all := slices.Collect(e.pool.All())
+	e.look(len(all) * looksPerVictim)
+	for _, v := range all {
+		e.shift(v, 1)
+	}
+	attempt, fits := e.tryAgain()
+	for _, v := range all {
+		e.shift(v, -1)
+	}
+	return !fits && attempt.deadEnd != nil && attempt.deadEnd.seated == seated
 }
 
 func (e *evictor) pay() bool {
@@ -292,7 +324,8 @@ func (e *evictor) fits() (fits bool) {
 
 // exhaust tries every allowed set of a few victims. Taking the cheapest first can use up what a queue may lose.
 func (e *evictor) exhaust() bool {
-	if e.giveBack(0); !e.constrained {
+	e.giveBack(0)
+	if !e.constrained || e.futile {
 		return false
 	}
 	var all []*Victim
