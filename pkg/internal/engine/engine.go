@@ -322,7 +322,7 @@ func (e *Engine) Step(now time.Time, events ...Event) (actions []Action, wake ti
 			break
 		}
 		placed := e.takeTurn(g)
-		if placed || e.budgeted() && e.meter.Spent()-began > e.slice() {
+		if placed || e.budgeted() && e.meter.Spent()-began >= e.slice() {
 			e.settleTaints()
 			return e.actions, now
 		}

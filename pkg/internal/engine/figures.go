@@ -28,6 +28,8 @@ type Figures struct {
 type QueueFigures struct {
 	share.Figures
 	Gangs int
+	// Effort is what has been charged to the queue so far.
+	Effort time.Duration
 	// Since is the age of the oldest gang that could start and has not. OwedBy is the first deadline for quota to come back.
 	Since, OwedBy time.Time
 }
@@ -50,6 +52,9 @@ func (e *Engine) Figures() *Figures {
 	}
 	for name, figures := range e.tree.Figures() {
 		f.Queues[name] = &QueueFigures{Figures: figures, Gangs: e.line.length(name)}
+		if lane := e.line.lanes[name]; lane != nil {
+			f.Queues[name].Effort = lane.charged
+		}
 	}
 	for _, g := range e.gangs {
 		switch q := f.Queues[g.queue]; {

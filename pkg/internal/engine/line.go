@@ -58,6 +58,8 @@ type position struct {
 	// These are one more than the index in a heap, so that 0 means outside it.
 	inLine, inAlarms int
 	alarm            time.Time
+	// defers is set while the gang is ready, if it lets those go first that have never been refused.
+	defers bool
 	searches
 	// passedDryRun stands until the gang is placed.
 	passedDryRun bool
@@ -112,6 +114,7 @@ func (l *line) push(g *gang) {
 
 func (l *line) pull(g *gang) {
 	g.lane.due--
+	defer func() { g.defers = false }()
 	if g.turn.repair {
 		heap.Remove(&l.repairs, g.inLine-1)
 		return
@@ -207,11 +210,13 @@ func (l *line) resumeOnly(picked func(*gang) bool) {
 	for g := range l.parked {
 		if picked(g) {
 			delete(l.parked, g)
+			g.defers = g.mustDefer()
 			l.push(g)
 		}
 	}
 	for _, c := range l.crowds {
 		if !c.scouting && picked(c.first()) {
+			c.first().defers = c.first().mustDefer()
 			l.scout(c)
 		}
 	}
@@ -228,8 +233,14 @@ func (l *line) call(g *gang) {
 
 type byTurn struct{}
 
-func (byTurn) index(g *gang) *int     { return &g.inLine }
-func (byTurn) before(a, b *gang) bool { return compareTurns(a, b) < 0 }
+func (byTurn) index(g *gang) *int { return &g.inLine }
+
+func (byTurn) before(a, b *gang) bool {
+	if a.defers != b.defers {
+		return b.defers
+	}
+	return compareTurns(a, b) < 0
+}
 
 func compareTurns(a, b *gang) int {
 	switch {

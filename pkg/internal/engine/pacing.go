@@ -26,6 +26,10 @@ type pace struct {
 	behind, missed bool
 	// frontCredit lets the front of such a line have turns all the same, for as much effort as the rest has had.
 	frontCredit time.Duration
+	// overloaded is set from when the queue has to rest, until it is charged again after its debt is paid.
+	overloaded bool
+	// charged is all the effort so far.
+	charged time.Duration
 	// readySince is the end of the first round in a row that has left gangs ready.
 	readySince time.Time
 }
@@ -37,7 +41,7 @@ func (e *Engine) restsUntil(l *lane) time.Time {
 }
 
 // mayWork reports whether the queue has any effort left for now.
-func (e *Engine) mayWork(l *lane) bool { return l.spent <= e.slice() && !e.restsUntil(l).After(e.now) }
+func (e *Engine) mayWork(l *lane) bool { return l.spent < e.slice() && !e.restsUntil(l).After(e.now) }
 
 // mayGo reports whether a gang that is ready may have its turn now.
 func (e *Engine) mayGo(g *gang) bool {
@@ -50,7 +54,7 @@ func (e *Engine) mayGo(g *gang) bool {
 	case g.turn.repair:
 		return l.onRepairs <= e.slice()
 	}
-	return l.spent <= e.slice() && l.frontCredit > 0 && g.atFront()
+	return l.spent < e.slice() && l.frontCredit > 0 && g.atFront()
 }
 
 // atFront is true of the gangs that have the first right to room that falls free.
@@ -58,8 +62,13 @@ func (g *gang) atFront() bool {
 	return g.turn.repair || g.claim != nil || g.reservation != nil || g.place() < exactPlaces
 }
 
+// mustDefer is for a gang that is tried again. Where that takes its queue seconds, new work that has room does not wait for it.
+func (g *gang) mustDefer() bool { return g.lane.overloaded && !g.atFront() }
+
 func (e *Engine) charge(l *lane, cost time.Duration, front bool) {
-	l.spent, l.paidAt = l.spent+cost, latest(l.paidAt, e.now).Add(timePerEffort*cost)
+	indebted := l.paidAt.After(e.now)
+	l.spent, l.charged, l.paidAt = l.spent+cost, l.charged+cost, latest(l.paidAt, e.now).Add(timePerEffort*cost)
+	l.overloaded = l.overloaded && indebted || e.restsUntil(l).After(e.now)
 	switch {
 	case !l.behind:
 		l.behind = l.due > 0 && !e.mayWork(l)

@@ -38,6 +38,8 @@ type searches struct {
 	concluded bool
 	// lastForecast stands in for one that is put off or cut short.
 	lastForecast *planner.Eviction
+	// evaluatedIn is the value of restocks at which its selectors were first evaluated.
+	evaluatedIn int
 	// forecastIn is the hearing in which a forecast last came to an end, or to the ceiling.
 	forecastIn int
 }
@@ -77,6 +79,11 @@ func (e *Engine) takeTurn(g *gang) (placed bool) {
 	if !e.budgeted() {
 		return e.admit(g)
 	}
+	evaluated := e.evaluateSelectors(g)
+	if !evaluated {
+		e.line.push(g)
+		return false
+	}
 	lane, long, front, repair, before := g.lane, e.dueLongTurn(g), g.atFront(), g.turn.repair, e.meter.Spent()
 	budget := e.budget(g, 0)
 	ordinary := budget.Search
@@ -114,6 +121,20 @@ func (e *Engine) takeTurn(g *gang) (placed bool) {
 		rotation.waiting, g.longBudget = append(rotation.waiting, g), max(g.longBudget, growth*spent, passesToPlace*e.costOfPass(g))
 	}
 	return placed
+}
+
+// evaluateSelectors spends one slice on the gang's claims, and reports whether its turn may begin.
+// This work is kept, and so needs no long turn. If the devices change meanwhile it might never end, and is left to the turn.
+func (e *Engine) evaluateSelectors(g *gang) (done bool) {
+	if g.evaluatedIn != 0 && g.evaluatedIn != e.restocks || g.turn.repair {
+		return true
+	}
+	g.evaluatedIn = e.restocks
+	before, undo := e.meter.Spent(), e.meter.Limit(effort.Budget{Search: e.slice(), Ceiling: e.slice()})
+	done = !slices.ContainsFunc(g.candidates, func(p *pod) bool { return !p.Devices.Prepare() })
+	undo()
+	e.charge(g.lane, e.meter.Spent()-before, g.atFront())
+	return done
 }
 
 func (e *Engine) dueLongTurn(g *gang) bool {

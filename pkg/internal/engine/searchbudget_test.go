@@ -246,3 +246,18 @@ func TestMembersWithTheirOwnVolumesClearTheirOwnNodes(t *testing.T) {
 		}
 	}
 }
+
+func TestNewWorkDoesNotWaitForItsOwnQueuesBacklog(t *testing.T) {
+	w := teams(t, 64, "one: reserveAfter: 1h").budgeted(time.Millisecond)
+	for i := range 400 {
+		w.queue(job(fmt.Sprint("stuck", i), 1, 1).in("one").on(leaf, fmt.Sprint("none", i)))
+	}
+	w.queue(job("early", 1, 1).in("one"))
+	all := w.effortOf(func() { w.work(time.Minute, func() bool { return len(w.where("early")) > 0 }) })
+	w.remove("early-0")
+	w.work(time.Millisecond, never)
+	w.queue(job("new", 1, 1).in("one"))
+	if cost := w.effortOf(func() { w.work(time.Minute, func() bool { return len(w.where("new")) > 0 }) }); cost > all/10 {
+		t.Errorf("it started after %s, where the whole line takes %s", cost, all)
+	}
+}

@@ -83,6 +83,7 @@ func (v view) collect(out chan<- prometheus.Metric) {
 		out <- queueEntitlement.Sample(gpus(q.Entitlement), queue)
 		out <- queueWaiting.Sample(gpus(q.Waiting), queue)
 		out <- queueGangs.Sample(float64(q.Gangs), queue)
+		out <- queueEffort.Sample(q.Effort.Seconds(), queue)
 		out <- queueOldest.Sample(v.since(q.Since), queue)
 		out <- queueOverdue.Sample(v.since(q.OwedBy), queue)
 	}
