@@ -24,10 +24,11 @@ const (
 	mayBind             bypass = "TenantMayBind"
 	mayWriteMarks       bypass = "TenantMayWriteMarks"
 	mayEditRules        bypass = "TenantMayEditRules"
-
-	daemonSetCount corev1.ResourceName = "count/daemonsets.apps"
-	takeItAway                         = "Unless they are administrators or trusted controllers, take that right from their roles."
 )
+
+const daemonSetCount corev1.ResourceName = "count/daemonsets.apps"
+
+const takeItAway = "Unless they are administrators or trusted controllers, take that right from their roles."
 
 var bypasses = []struct {
 	bypass
