@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -43,8 +44,10 @@ func (l Late) Placeholder(member *Pod) *Pod {
 	p.Like, p.Grace = l.Like, 0
 	p.Traits, p.Sharing = readTraits(&l.Like.Spec, p.Shape), readSharing(l.Like)
 	if len(l.VolumeTemplates) > 0 {
-		p.Traits.Coupling = max(p.Traits.Coupling, ByFilters)
-		p.Traits.Class = ^p.Traits.Class // It does not suit the same nodes as a pod without the volumes.
+		// To the planner, a claim that is made from a template is like that of an ephemeral volume.
+		spec := l.Like.Spec
+		spec.Volumes = append(slices.Clip(spec.Volumes), corev1.Volume{VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}})
+		p.Traits = readTraits(&spec, p.Shape)
 	}
 	p.Namespace, p.Gang, p.Owner, p.Series, p.Created = member.Namespace, member.Gang, member.Owner, member.Series, member.Created
 	p.Priority, p.Polite, p.Lifetime, p.Profile, p.Role = member.Priority, member.Polite, member.Lifetime, member.Profile, l.Role
