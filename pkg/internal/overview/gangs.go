@@ -24,11 +24,14 @@ func (b *builder) gangs(pods []*pod) []Gang {
 			scopes[workload.GangID{Namespace: p.Namespace, Name: p.Gang.Name}] = p.Gang.Scope
 		}
 	}
-	members := map[workload.GangID][]*pod{}
 	for _, p := range pods {
 		if p.guessed {
 			p.Gang.Scope = scopes[p.Gang]
 		}
+	}
+	separateNamesakes(pods)
+	members := map[workload.GangID][]*pod{}
+	for _, p := range pods {
 		if p.Profile != "" {
 			members[p.Gang] = append(members[p.Gang], p)
 		}
@@ -156,7 +159,7 @@ func (b *builder) belowMinimum(g *Gang, staying, all []*pod) bool {
 			g.Size, succeeded = min(g.Size, derivation.Roster.Size), max(succeeded, derivation.Roster.Finished.Total())
 		}
 	}
-	return len(staying)+succeeded < g.Size
+	return len(staying)+succeeded < g.Size && !b.rolls(staying[0])
 }
 
 // lastWord is the condition that says most of a gang. Of the members' refusals, the API server's own for a gate says least.
@@ -180,4 +183,13 @@ func lastWord(members []*pod, state GangState) corev1.PodCondition {
 		}
 	}
 	return cmp.Or(eviction, refused, gated, underused)
+}
+
+// rolls reports whether the pod's ReplicaSet has only a part of its Deployment's replicas, as in a rolling update.
+func (b *builder) rolls(p *pod) bool {
+	if !p.Owner.Serves() {
+		return false
+	}
+	derivation, _ := b.derive(p.object)
+	return derivation.Origin.Revision.Name != "" && derivation.Origin.Revision.Pods < derivation.Origin.Pods
 }

@@ -178,3 +178,19 @@ func TestScheduler(t *testing.T) {
 		}
 	}
 }
+
+func TestSecondJobOfOneGangNameIsShownApart(t *testing.T) {
+	c := fake.New(t)
+	for _, job := range []string{"monday", "tuesday"} {
+		c.Workload("batch/v1", "Job", job, "", "spec: {parallelism: 2}")
+	}
+	for _, rank := range []string{"0", "1"} {
+		c.Pod("monday-"+rank, 8, fake.OwnedBy("batch/v1", "Job", "monday"), fake.Bound("n"+rank, `"gang":"nightly","size":2`))
+		c.Pod("tuesday-"+rank, 8, fake.OwnedBy("batch/v1", "Job", "tuesday"), fake.InGang("nightly", 2))
+	}
+	var got []string
+	for _, g := range c.Build().Gangs {
+		got = append(got, fmt.Sprint(g.Name, " ", g.State, " ", g.Members[0].Name))
+	}
+	expect(t, got, "nightly Running monday-0", "nightly Waiting tuesday-0")
+}
