@@ -130,8 +130,8 @@ type JobSeen struct {
 	Created, Completed time.Time
 	Name               string
 	Scheduler          workload.Profile
-	// Abandoned is set once it has failed or is being deleted.
-	Abandoned bool
+	// Awaited is set if its gang should wait for its pods: it has not failed, is not being deleted, and no operator decides when it starts.
+	Awaited bool
 }
 
 // JobGone takes a JobSeen back.

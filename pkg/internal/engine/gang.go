@@ -254,7 +254,10 @@ func (g *gang) agree(live []*pod) (fault error) {
 		if g.spec.Follow(first.roster); g.agreed.Derived {
 			g.agreed.Follow(first.roster)
 		}
-		other := slices.IndexFunc(live, func(p *pod) bool { return p.roster != nil && p.roster.Of != first.roster.Of })
+		other := slices.IndexFunc(live, func(p *pod) bool {
+			revisions := p.workload == first.workload && p.origin.Revision.Name != ""
+			return p.roster != nil && p.roster.Of != first.roster.Of && !revisions
+		})
 		if other >= 0 && g.spec.Derived {
 			fault = fmt.Errorf(`pods %s and %s are of different workloads, so it needs %s; or set %s to "true" for a gang of each`, first.Name, live[other].Name, keys.GangSize, keys.Gang)
 		}

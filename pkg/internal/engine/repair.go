@@ -3,10 +3,12 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
+	"github.com/muster-scheduler/muster/pkg/internal/planner"
 	"github.com/muster-scheduler/muster/pkg/internal/share"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
@@ -23,6 +25,8 @@ type repair struct {
 	holds []hold
 	// releaseAt is when the gang is given up, unless it is whole by then. It fell below its minimum at brokenAt.
 	releaseAt, brokenAt time.Time
+	// tended is set from the gang's first review by this process.
+	tended bool
 	// postponed is set while releaseAt has been put off for a Job's back-off.
 	postponed   bool
 	jobBackOffs jobBackOffs
@@ -51,6 +55,44 @@ func (e *Engine) keepRoom(p *pod) {
 		h := hold{node: p.node, load: p.assignment().Load(), queue: p.bill.queue, ledger: share.Promised, cost: e.relief(p), of: p, until: e.now.Add(e.profiles[p.Profile].KeepRoomFor)}
 		h.pinned, h.forEviction = p.gang.spec.Preemptible == workload.Never, p.gang.binds.evictedFor
 		e.keep(p.gang, h)
+	}
+}
+
+// keepRoomAgain is for a gang that this process finds below its minimum. The room that an earlier leader kept is not stored,
+// so free room is held for pods like the survivors, before any other gang has a turn.
+func (e *Engine) keepRoomAgain(g *gang, profile Profile) {
+	absent, exist := g.shortfall()-len(g.candidates), maps.Clone(g.present)
+	for _, p := range g.candidates {
+		exist[p.Role]++
+	}
+	lacking := func(p *pod) bool { return len(g.spec.RoleSizes) == 0 || exist[p.Role] < g.spec.RoleSizes[p.Role] }
+	var models []*pod
+	for _, p := range slices.Backward(g.holders) {
+		if len(models) < absent && p.state == bound && lacking(p) {
+			models = append(models, p)
+			exist[p.Role]++
+		}
+	}
+	if len(models) == 0 || profile.KeepRoomFor == 0 || e.unknownLevel(g.spec.Topology) != "" {
+		return
+	}
+	request := e.terms(g)
+	request.Pods = e.replacements(models, nil)
+	for _, p := range g.holders {
+		request.Placed = append(request.Placed, planner.Anchor{Node: p.node})
+	}
+	// The rules answer for the replacement of a pod that is out of their snapshot. The pod keeps its room.
+	for _, p := range models {
+		e.rules.Remove(p.Pod, p.node)
+	}
+	assignments, _ := planner.Place(e.cluster, e.rules, request)
+	for _, p := range models {
+		e.rules.Restore(p.Pod, p.node)
+	}
+	holds := e.holdsFor(g, share.Promised, assignments)
+	for i, h := range holds {
+		h.of, h.until, h.forEviction = e.pods[assignments[i].Pod.UID], e.now.Add(profile.KeepRoomFor), false
+		e.keep(g, h)
 	}
 }
 
@@ -84,6 +126,10 @@ func (e *Engine) tend(g *gang) (changed bool) {
 	// A controller may restart the whole gang, so its room is kept even with no member left.
 	restarting := func(h hold) bool { return len(g.holders) == 0 && h.of.state == gone && h.of.Owner.UID != "" }
 	retrying := func(h hold) bool { return h.of.state == waiting && missing > 0 && g.binds.keepsRoom() }
+	if broken && !g.tended {
+		e.keepRoomAgain(g, profile)
+	}
+	g.tended = true
 	e.keepRoomThroughBackOff(g, profile)
 	e.handOverRoom(g)
 	e.dropHolds(g, func(h hold) bool {

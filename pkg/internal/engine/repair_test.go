@@ -317,3 +317,15 @@ func TestRepairTimeOutlastsLeaders(t *testing.T) {
 		w.expectEvicted("")
 	})
 }
+
+func TestNewLeaderKeepsRoomForAReplacement(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 2)
+	w.submit(job("train", 2, 8), job("rival", 1, 8))
+	w.remove("train-1")
+	w.run(time.Second)
+	w.crash()
+	w.run(keepRoomFor - time.Second)
+	w.expectOn("rival", "")
+	w.submit(job("train", 1, 8).from(1).size(2))
+	w.expectOn("train", "n0 n1")
+}

@@ -48,7 +48,7 @@ func TestGangWaitsForEveryRoleThatIsShown(t *testing.T) {
 			}
 		},
 		"by a Job that has no pod yet": func(o *ownedWorld) func(string) jobSpec {
-			o.events = append(o.events, JobSeen{UID: "c", Name: "c", Gang: workload.GangID{Namespace: "team", Name: "llm"}, Role: "c", Pods: 2, Scheduler: keys.SchedulerName})
+			o.events = append(o.events, JobSeen{UID: "c", Name: "c", Gang: workload.GangID{Namespace: "team", Name: "llm"}, Role: "c", Pods: 2, Awaited: true, Scheduler: keys.SchedulerName})
 			return func(role string) jobSpec { return o.batchJob(role, 2).inGang("llm", 3).role(role, 1) }
 		},
 	} {

@@ -77,9 +77,12 @@ func (e *Engine) allowForRollout(g *gang, live []*pod) (first *pod, roster *work
 			size = max(size, int(late.Amount)) // A StatefulSet that creates its pods in order has them all by now.
 		}
 	}
-	oneRevision := size <= member.origin.Pods && !slices.ContainsFunc(live, func(p *pod) bool { return !p.isPlaceholder() && p.Owner != member.Owner })
+	oneRevision := !slices.ContainsFunc(live, func(p *pod) bool { return !p.isPlaceholder() && p.Owner != member.Owner })
 	least := max(1, size-others.Total())
-	if oneRevision && revision.Pods < member.origin.Pods && (!revision.Superseded || len(g.holders)+others.Total() > 0) {
+	// The controller wants fewer pods of this revision than the gang has: it is winding it down, or has yet to scale it up.
+	windingDown := revision.Superseded && len(g.holders)+others.Total() > 0
+	scalingUp := !revision.Superseded && size <= member.origin.Pods
+	if oneRevision && (windingDown || scalingUp) {
 		least = max(1, min(least, revision.Pods))
 	}
 	switch {
@@ -87,7 +90,7 @@ func (e *Engine) allowForRollout(g *gang, live []*pod) (first *pod, roster *work
 		g.rolling = !revision.Superseded
 		g.lowerMinimum(least, others)
 		return first, nil
-	case member.peer != nil && oneRevision && (least < size || g.placeholders > 0):
+	case member.peer != nil && oneRevision && scalingUp && (least < size || g.placeholders > 0):
 		// No revision runs, so the first pods start only where there is room for the whole gang.
 		g.spec.Size, g.spec.RoleSizes = least, workload.Headcount{member.Role: least}
 		rest := *member.peer
@@ -147,9 +150,12 @@ func (e *Engine) splitRevisions(g *gang, live []*pod) (changed bool) {
 		return false
 	}
 	_, disagreement := workload.Agree(g.agreed, actualPods(live))
-	neverStarted := len(g.holders) == 0 && len(firsts) == 1 && spec.Size <= newer[0].origin.Pods
+	// Members that leave a key out follow the others, so a key that the update removes would stand for as long as the gang runs.
+	removed := spec.Size == 0 && !g.agreed.Derived || spec.Topology != g.agreed.Topology
+	wholeGang := len(firsts) == 1 && spec.Size <= newer[0].origin.Pods
 	to := g.id.Split(newer[0].origin.Revision.Name)
-	if disagreement == nil && !neverStarted || to == g.id {
+	apart := disagreement != nil || wholeGang && (len(g.holders) == 0 || removed)
+	if !apart || to == g.id {
 		return false
 	}
 	e.reassign(newer, to)

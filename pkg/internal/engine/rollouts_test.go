@@ -35,6 +35,14 @@ func (d *deployment) update(template func(jobSpec) jobSpec) {
 	d.revisions = append(d.revisions, &replicaSet{name: fmt.Sprint("web-", len(d.revisions)+1), template: template})
 }
 
+// resize is for a Deployment that has rolled out. Its controller scales the one active ReplicaSet before it looks at the template.
+func (d *deployment) resize(replicas int) {
+	d.replicas = replicas
+	if len(d.revisions) > 0 {
+		d.revisions[len(d.revisions)-1].replicas = replicas
+	}
+}
+
 func (d *deployment) active(rs *replicaSet) (pods []*corev1.Pod, available int) {
 	pods = slices.DeleteFunc(d.members(rs.name), func(p *corev1.Pod) bool { return p.DeletionTimestamp != nil })
 	for _, pod := range pods {
@@ -153,10 +161,20 @@ func TestRollingUpdatesEndAndLeaveAGang(t *testing.T) {
 		d.maxSurge = rapid.IntRange(least, replicas).Draw(t, "maxSurge")
 		d.stopsIn = rapid.SampledFrom([]time.Duration{time.Second, repairTimeout + time.Minute}).Draw(t, "stopsIn")
 		d.ownedWorld = withOwners(newWorld(t).fleet(1, 1, replicas+rapid.IntRange(least, 2).Draw(t, "spare nodes")))
-		d.put("scheduling.x-k8s.io/v1alpha1", "PodGroup", "group", "", fmt.Sprintf("spec: {minMember: %d}", replicas))
-		for range 3 {
-			declare := declarations[rapid.SampledFrom(slices.Sorted(maps.Keys(declarations))).Draw(t, "declaration")]
-			d.update(func(j jobSpec) jobSpec { return declare(j, replicas) })
+		var declare func(jobSpec, int) jobSpec
+		for i := range 3 {
+			// The second update may have more replicas than the first, and the third fewer than the second.
+			size := replicas
+			if i != 1 {
+				size = rapid.IntRange(2, replicas).Draw(t, "size")
+			}
+			d.resize(size)
+			d.put("scheduling.x-k8s.io/v1alpha1", "PodGroup", "group", "", fmt.Sprintf("spec: {minMember: %d}", size))
+			if i == 0 || rapid.Bool().Draw(t, "declared anew") {
+				declare = declarations[rapid.SampledFrom(slices.Sorted(maps.Keys(declarations))).Draw(t, "declaration")]
+			}
+			template := declare
+			d.update(func(j jobSpec) jobSpec { return template(j, size) })
 			d.roll(func() {
 				if rapid.IntRange(0, 9).Draw(t, "crash") == 9 {
 					d.crash()
@@ -165,7 +183,9 @@ func TestRollingUpdatesEndAndLeaveAGang(t *testing.T) {
 		}
 		d.run(2 * repairTimeout)
 		d.expectEvicted("")
-		d.remove(d.members("web")[0].Name)
+		for _, pod := range d.members("web")[1:] {
+			d.remove(pod.Name)
+		}
 		d.run(repairTimeout + time.Second)
 		d.expectRunning("web=0")
 		checkEmpty(t, d.engine)

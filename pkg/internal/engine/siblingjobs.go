@@ -48,7 +48,7 @@ func (s *siblingJobs) of(g *gang) map[types.UID]JobSeen {
 // withOtherRole returns a Job that is still to create pods for the gang, of a role that is not among those.
 func (s *siblingJobs) withOtherRole(g *gang, roles sets.Set[workload.Role]) (first JobSeen, found bool) {
 	for _, job := range s.of(g) {
-		toCome := job.Pods > job.Succeeded && job.Completed.IsZero() && !job.Abandoned && job.Scheduler == g.spec.Profile
+		toCome := job.Pods > job.Succeeded && job.Completed.IsZero() && job.Awaited && job.Scheduler == g.spec.Profile
 		if toCome && job.Role != "" && !roles.Has(job.Role) && (!found || job.Name < first.Name) {
 			first, found = job, true
 		}
@@ -59,8 +59,11 @@ func (s *siblingJobs) withOtherRole(g *gang, roles sets.Set[workload.Role]) (fir
 // successes counts those of the Jobs that started together with the live members' Jobs.
 // An earlier job may have had the same gang name, and its successes must not let this one start in part.
 func (s *siblingJobs) successes(g *gang, size int, live []*pod) workload.Headcount {
+	if g.id != g.id.Declared() && !g.running { // It was split off from the Jobs that have started.
+		return nil
+	}
 	jobs := s.of(g)
-	if len(jobs) < 2 || g.id != g.id.Declared() && !g.running {
+	if len(jobs) < 2 {
 		return nil
 	}
 	current := sets.New[types.UID]()

@@ -78,8 +78,10 @@ func Job(job *batchv1.Job) (engine.JobSeen, bool) {
 	failed := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
 		return c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobFailed || c.Type == batchv1.JobFailureTarget)
 	})
+	owner := metav1.GetControllerOfNoCopy(job)
+	operated := owner != nil && owner.Kind != "CronJob"
 	return engine.JobSeen{
-		Name: job.Name, Scheduler: workload.Profile(job.Spec.Template.Spec.SchedulerName), Abandoned: failed || job.DeletionTimestamp != nil,
+		Name: job.Name, Scheduler: workload.Profile(job.Spec.Template.Spec.SchedulerName), Awaited: !failed && !operated && job.DeletionTimestamp == nil,
 		UID: job.UID, Gang: workload.GangID{Namespace: job.Namespace, Name: gang}, Role: workload.Role(lookup(keys.Role)),
 		Pods: int(min(parallelism, ptr.Deref(job.Spec.Completions, parallelism))), Succeeded: int(job.Status.Succeeded),
 		Created: job.CreationTimestamp.Time, Completed: ptr.Deref(job.Status.CompletionTime, metav1.Time{}).Time,
