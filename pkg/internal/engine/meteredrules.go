@@ -11,15 +11,15 @@ import (
 
 // The effort of kube-scheduler's plugins.
 const (
-	costOfFilter       = 3 * time.Microsecond
-	costOfVolumeFilter = 6 * time.Microsecond
-	costOfScore        = 8 * time.Microsecond
+	costOfFilter   = 3 * time.Microsecond
+	costOfCoupling = 3 * time.Microsecond
+	costOfScore    = 8 * time.Microsecond
 	// costOfUpdate is for adding a pod to the plugins' snapshot, or taking one out.
 	costOfUpdate = 5 * time.Microsecond
 	// The first question about a pod, and the first after an update, takes a PreFilter.
 	// For affinity and spread, that goes through every node and pod.
 	costOfPreFilter  = 20 * time.Microsecond
-	preFilterPerNode = 200 * time.Nanosecond
+	preFilterPerNode = 400 * time.Nanosecond
 	preFilterPerPod  = 100 * time.Nanosecond
 )
 
@@ -45,7 +45,7 @@ func (e *Engine) costOfPreparing(pod *workload.Pod) time.Duration {
 func (r *meteredRules) ask(pod *workload.Pod, nodes int) {
 	cost := costOfFilter
 	if pod.Traits.Coupling != workload.Independent {
-		cost += costOfVolumeFilter
+		cost += costOfCoupling
 	}
 	cost *= time.Duration(nodes)
 	if r.prepared != pod {

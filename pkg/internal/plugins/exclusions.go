@@ -25,8 +25,8 @@ func (r *Rules) Exclusions(pod *workload.Pod) (exclusions []planner.Exclusion) {
 	if slices.Contains(filters, names.InterPodAffinity) {
 		terms, _ := fwk.GetAffinityTerms(object, fwk.GetPodAntiAffinityTerms(object.Spec.Affinity)) // PreFilter reports terms that do not parse.
 		for _, term := range terms {
-			// Without the namespace's labels, a selector of namespaces cannot be judged.
-			if term.Namespaces.Has(object.Namespace) && term.Matches(object, nil) {
+			// Without the namespace's labels, only a selector of all namespaces can be judged.
+			if (term.Namespaces.Has(object.Namespace) || term.NamespaceSelector.Empty()) && term.Matches(object, nil) {
 				exclusions = append(exclusions, planner.Exclusion{Label: fabric.Key(term.TopologyKey)})
 			}
 		}
