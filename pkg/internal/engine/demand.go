@@ -26,6 +26,8 @@ type demand struct {
 	quoteRound      int
 	// product, if set, confines pods that would take any.
 	product currency.Product
+	// crowded is nil unless the pods may exclude each other. It has what is known of that on an emptied cluster.
+	crowded map[fabric.Constraints]crowdedAnswer
 	// shape is equal for demands that would fit the same empty clusters.
 	shape signature
 	// signature is empty unless other gangs with the same one must get the same refusal, where no volume is in the way.
@@ -62,6 +64,9 @@ func (e *Engine) ask(g *gang, candidates []*pod, stride int) *demand {
 	}
 	d.cost = e.quoted(g, d.sign(len(g.candidates)))
 	d.bulk = bulkOf(d)
+	if slices.ContainsFunc(d.Pods, func(m planner.Member) bool { return m.Pod.Traits.Coupling >= workload.ByFilters }) {
+		d.crowded = map[fabric.Constraints]crowdedAnswer{}
+	}
 	return d
 }
 

@@ -241,12 +241,14 @@ func (e *Engine) askAgain(g *gang) {
 // fitsEmptied reports whether the demand could start, under those constraints, if all of Muster's other work ended.
 // It is also false if the budget runs out.
 func (e *Engine) fitsEmptied(d *demand, topology fabric.Constraints) bool {
-	key := fit{d.shape, topology}
+	request := planner.Request{Policy: planner.Policy{Levels: d.Levels}, Topology: topology, Links: d.Links, Pods: d.Pods}
+	key, lasting := fit{d.shape, topology}, planner.Lasting{Rules: e.rules.Rules}
 	fits, known := e.possible[key]
 	if !known {
-		request := planner.Request{Policy: planner.Policy{Levels: d.Levels}, Topology: topology, Links: d.Links, Pods: d.Pods}
 		if e.unknownLevel(topology) == "" {
-			_, refusal := planner.Place(e.emptied, planner.Lasting{Rules: e.rules.Rules}, request)
+			alike := request
+			alike.Pods = oneOfEachClass(d.Pods)
+			_, refusal := planner.Place(e.emptied, lasting, alike)
 			if refusal != nil && refusal.Cause == planner.Unfinished {
 				return false
 			}
@@ -254,7 +256,36 @@ func (e *Engine) fitsEmptied(d *demand, topology fabric.Constraints) bool {
 		}
 		e.possible[key] = fits
 	}
-	return fits
+	if !fits || d.crowded == nil {
+		return fits
+	}
+	// Demands of one shape may differ in this, by their labels or ports.
+	answer := d.crowded[topology]
+	if answer.quoteRound != e.quoteRound || !answer.known {
+		answer = crowdedAnswer{true, planner.Crowded(e.emptied, lasting, request), e.quoteRound}
+		if e.meter.Exhausted() {
+			return false
+		}
+		d.crowded[topology] = answer
+	}
+	return !answer.crowded
+}
+
+// oneOfEachClass has one pod stand for its neighbours of the same class, which saves a PreFilter for each. Lasting rules cannot tell them apart.
+func oneOfEachClass(members []planner.Member) []planner.Member {
+	members = slices.Clone(members)
+	for i := 1; i < len(members); i++ {
+		if pod, before := members[i].Pod, members[i-1].Pod; pod.Devices == nil && pod.Traits.Class == before.Traits.Class {
+			members[i].Pod = before
+		}
+	}
+	return members
+}
+
+// crowdedAnswer holds until the rules change, as quotes do.
+type crowdedAnswer struct {
+	known, crowded bool
+	quoteRound     int
 }
 
 type fit struct {

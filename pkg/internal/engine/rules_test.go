@@ -17,9 +17,11 @@ type testRules struct {
 	liked     map[types.NodeName]int64
 	closeness int64
 	// veto objects to every pod, if set.
-	veto    *planner.Objection
-	assumed []Binding
-	removed int
+	veto *planner.Objection
+	// exclusions are those of every coupled pod. Without them, anti-affinity is left to the search.
+	exclusions []planner.Exclusion
+	assumed    []Binding
+	removed    int
 }
 
 func (r *testRules) Check(pod *workload.Pod, node types.NodeName) *planner.Objection {
@@ -68,8 +70,7 @@ func (r *testRules) Assume(pod *workload.Pod, node types.NodeName) (func(), *pla
 	}, nil
 }
 
-// Exclusions admits to none, so that anti-affinity is left to the search.
-func (r *testRules) Exclusions(*workload.Pod) []planner.Exclusion { return nil }
+func (r *testRules) Exclusions(*workload.Pod) []planner.Exclusion { return r.exclusions }
 
 func (r *testRules) Content(*workload.Pod, types.NodeName) bool { return len(r.liked) == 0 }
 

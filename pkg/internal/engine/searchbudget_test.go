@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
 
-	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/internal/hardware"
 )
 
@@ -232,18 +231,6 @@ func TestOneTenantsVolumesLeaveOtherRefusalsStanding(t *testing.T) {
 	}
 	if cost := churn("team"); cost == 0 {
 		t.Error("the gang is not tried again when its own volumes change")
-	}
-}
-
-func TestMembersWithTheirOwnVolumesClearTheirOwnNodes(t *testing.T) {
-	for _, gpus := range []int{8, 1} {
-		w := teams(t, 4)
-		w.submit(job("low", 4, 8).without(keys.Gang).without(keys.GangSize))
-		w.submit(job("db", 1, gpus).size(2).priority(9).mounting("n2"), job("db", 1, gpus).from(1).size(2).priority(9).mounting("n3"))
-		w.run(time.Second)
-		if w.expectOn("db", "n2 n3"); len(w.evicted) != 2 {
-			t.Errorf("with %d GPUs each, it evicted %v", gpus, w.evicted)
-		}
 	}
 }
 

@@ -17,6 +17,17 @@ type crowding struct {
 	pod, pods, places int
 }
 
+// Crowded reports whether the request has more pods that exclude each other than there are places for.
+// Lasting rules cannot show that by their objections. The answer means nothing if the meter is exhausted.
+func Crowded(c *cluster.Cluster, rules Rules, request Request) bool {
+	p := newPlan(c, rules, request)
+	if len(p.Pods) < 2 || p.coupling < workload.ByFilters {
+		return false
+	}
+	p.surveyFirmly()
+	return p.findCrowding() != nil
+}
+
 // findCrowding returns nil if each exclusion, taken by itself, leaves enough places in some domain that the gang may use.
 func (p *plan) findCrowding() *crowding {
 	for _, alike := range groupBy(p.everyPod(), p.class) {
