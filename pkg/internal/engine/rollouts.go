@@ -151,10 +151,13 @@ func (e *Engine) splitRevisions(g *gang, live []*pod) (changed bool) {
 	}
 	_, disagreement := workload.Agree(g.agreed, actualPods(live))
 	// Members that leave a key out follow the others, so a key that the update removes would stand for as long as the gang runs.
-	removed := spec.Size == 0 && !g.agreed.Derived || spec.Topology != g.agreed.Topology
+	removed := len(g.holders) > 0 && (spec.Size == 0 && !g.agreed.Derived || spec.Topology != g.agreed.Topology)
+	// A StatefulSet replaces its pods in place, and may keep two revisions for good.
+	surges := newer[0].Owner != older[0].Owner
+	hindered := surges && len(g.holders) == 0
 	wholeGang := len(firsts) == 1 && spec.Size <= newer[0].origin.Pods
 	to := g.id.Split(newer[0].origin.Revision.Name)
-	apart := disagreement != nil || wholeGang && (len(g.holders) == 0 || removed)
+	apart := disagreement != nil || wholeGang && (removed || hindered)
 	if !apart || to == g.id {
 		return false
 	}

@@ -279,3 +279,11 @@ func TestLeaderWorkerSetGroupOfANewRevisionStartsWhole(t *testing.T) {
 	o.run(time.Second)
 	o.expectRunning("llm=3")
 }
+
+func TestPartitionedStatefulSetStartsAsOneGang(t *testing.T) {
+	o := withOwners(teams(t, 3))
+	o.put("apps/v1", "StatefulSet", "db", "", "spec: {replicas: 3, podManagementPolicy: Parallel}, status: {updateRevision: canary}")
+	pods := o.podsOf("db", "db", 2).with(keys.Gang, "true")
+	o.start(pods.labelled(appsv1.ControllerRevisionHashLabelKey, "old"), pods.only(2, 1).labelled(appsv1.ControllerRevisionHashLabelKey, "canary"))
+	o.expectRunning("db=3")
+}
