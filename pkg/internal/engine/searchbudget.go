@@ -60,9 +60,9 @@ func (e *Engine) budget(g *gang, wanted time.Duration) effort.Budget {
 	if !e.budgeted() {
 		return effort.Budget{}
 	}
-	unit, pods, pass := e.options.SearchBudget, time.Duration(len(g.candidates)), e.costOfPass(g)
-	ordinary := unit*time.Duration(max(len(e.machines), nodesPerBudget))/nodesPerBudget + unit*pods/podsPerBudget
-	ceiling := ordinary + passesToPlace*pass + min(leastCeiling+passesToEvict*pass, mostCeiling+pods*mostCeilingPerPod)
+	unit, pods, pass := e.options.SearchBudget, len(g.candidates), e.costOfPass(g)
+	ordinary := unit*time.Duration(max(len(e.machines), nodesPerBudget))/nodesPerBudget + unit*time.Duration(pods)/podsPerBudget
+	ceiling := ordinary + passesToPlace*pass + min(leastCeiling+passesToEvict*pass, mostCeiling+time.Duration(pods)*mostCeilingPerPod)
 	return effort.Budget{Search: min(max(ordinary, wanted), ceiling), Ceiling: ceiling}
 }
 

@@ -180,7 +180,7 @@ func TestLargestGangStartsAndEvictsWithinTheBudget(t *testing.T) {
 // However small the budget, a gang that waits would wait without one too.
 func TestBudgetLeavesNoGangWaitingThatCouldStart(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := rivals(t)().budgeted(rapid.SampledFrom([]time.Duration{30, 100, 1000}).Draw(t, "budget") * time.Microsecond)
+		w := rivals(t)().budgeted(rapid.SampledFrom([]time.Duration{30 * time.Microsecond, 100 * time.Microsecond, time.Millisecond}).Draw(t, "budget"))
 		for i := range 12 {
 			drawNews(t, w, fmt.Sprint("g", i))(w)
 			w.run(rapid.SampledFrom([]time.Duration{0, time.Millisecond, 2 * time.Second, 4 * time.Minute}).Draw(t, "pause"))
