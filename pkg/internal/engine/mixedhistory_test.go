@@ -64,7 +64,7 @@ type mixedGang struct {
 	// gpus and cpus are those of each pod.
 	minimum, gpus, cpus int
 	// plain is set if it asks for nothing but a device plugin's GPUs on any nodes.
-	plain, pinned bool
+	plain, pinned, neverStarts bool
 }
 
 const (
@@ -101,7 +101,7 @@ func newMixedHistory(t *rapid.T) *mixedHistory {
 	w.budgeted(DefaultSearchBudget).dryRunBindsWith(func(*workload.Pod, types.NodeName) error { return nil })
 	w.ownersLive = true
 	w.staysUntilForced = func(p *corev1.Pod) bool { return h.silent(p.Spec.NodeName) }
-	w.onPlace, w.onEvict = h.checkPlace, h.checkEvict
+	w.onPlace, w.onEvict, w.onStep = h.checkPlace, h.checkEvict, h.checkEffort
 	h.failOver()
 	return h
 }
@@ -170,7 +170,7 @@ func (h *mixedHistory) submitAny(t *rapid.T) {
 	name, pods := fmt.Sprint("g", h.uids), rapid.IntRange(1, 2).Draw(t, "pods")
 	g := mixedGang{queue: rapid.SampledFrom([]string{"a", "b", "c", "guest", "guest"}).Draw(t, "queue"), minimum: pods, gpus: rapid.SampledFrom([]int{2, 4, 8}).Draw(t, "gpus"), cpus: 8}
 	j := job(name, pods, g.gpus)
-	switch rapid.SampledFrom([]string{"plain", "plain", "elastic", "claims", "cpu", "one leaf", "apart"}).Draw(t, "kind") {
+	switch rapid.SampledFrom([]string{"plain", "plain", "elastic", "claims", "cpu", "one leaf", "apart", "too many apart"}).Draw(t, "kind") {
 	case "plain":
 		g.plain = true
 	case "elastic":
@@ -184,6 +184,9 @@ func (h *mixedHistory) submitAny(t *rapid.T) {
 		j = j.with(keys.TopologyRequired, leaf)
 	case "apart":
 		j = j.apart(corev1.LabelHostname)
+	case "too many apart":
+		g.minimum, g.gpus, g.cpus, g.neverStarts = len(gpuNodes)+1, 1, 1, true
+		j = job(name, g.minimum, g.gpus).apart(corev1.LabelHostname)
 	}
 	g.priority = rapid.Int32Range(0, 2).Draw(t, "priority")
 	j = j.asJob().cpus(g.cpus).in(g.queue).priority(g.priority)
@@ -197,6 +200,7 @@ func (h *mixedHistory) submitAny(t *rapid.T) {
 	case "pinned":
 		if g.queue != "guest" {
 			g.pinned, j = true, pinned(j)
+			g.neverStarts = g.neverStarts || g.queue == "b" && g.minimum*g.gpus > 8 // That is more than its quota.
 		}
 	case "replica":
 		j = j.controlledBy("apps/v1", "ReplicaSet")
@@ -330,14 +334,14 @@ func (h *mixedHistory) mendAndFinish(t *rapid.T) {
 	h.team("c", mixedQueues["c"])
 	h.team("guest", mixedQueues["guest"])
 	clear(h.deleted)
-	h.promises = newPromises()
+	clear(h.evictedFor)
+	clear(h.ageWhenEvicted)
 	for stalled := 0; len(h.gangs) > 0; stalled++ {
 		h.disturbedAt = h.now
 		h.pass(1)
 		for _, name := range slices.Sorted(maps.Keys(h.gangs)) {
-			// Work that is not preemptible and exceeds its quota never starts, and says so.
 			g := h.gangs[name]
-			if len(h.running(name)) >= g.minimum || g.pinned && g.queue == "b" && g.minimum*g.gpus > 8 {
+			if len(h.running(name)) >= g.minimum || g.neverStarts {
 				h.end(name)
 				stalled = 0
 			}

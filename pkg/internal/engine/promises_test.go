@@ -24,6 +24,8 @@ type promises struct {
 	partialSince   map[string]time.Time
 	// evictedFor has the gangs for which others have been evicted since the last check, and that have not started since.
 	evictedFor map[string]bool
+	// effortSoFar is the engine's count before its last Step.
+	effortSoFar time.Duration
 }
 
 func newPromises() promises {
@@ -190,6 +192,15 @@ func (h *mixedHistory) checkUsesFreeGPUs(name string) {
 	if heldForOthers == 0 && len(h.engine.heldNodes.holds) <= len(h.engine.ownHolds(h.engineGang(name))) && h.fitsOnSoundNodes(name, func(mixedGang) bool { return false }) {
 		h.t.Fatalf("%s fits, and waits:%s", name, h.describe())
 	}
+}
+
+// checkEffort is that no Step keeps other teams' news waiting for long, by the engine's count of its searches.
+func (h *mixedHistory) checkEffort() {
+	spent := h.engine.meter.Spent()
+	if spent-h.effortSoFar > 100*time.Millisecond {
+		h.t.Fatalf("one Step took %v:%s", spent-h.effortSoFar, h.describe())
+	}
+	h.effortSoFar = spent
 }
 
 // describe is for the message of a failure.
