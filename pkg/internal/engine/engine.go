@@ -457,6 +457,7 @@ func (e *Engine) rulesChanged() {
 
 // touchAll has every gang reviewed, and every claim that has evicted nothing yet made again, under new terms.
 func (e *Engine) touchAll() {
+	e.rebillOthers()
 	for _, g := range slices.Clone(e.claimants) {
 		if slices.ContainsFunc(g.claim.evictions, func(ev *eviction) bool { return !ev.done }) && (e.paused || !g.claim.begun()) {
 			e.dropClaim(g)

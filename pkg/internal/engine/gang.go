@@ -195,7 +195,7 @@ func (e *Engine) mayAsk(g *gang, fault error) bool {
 		e.refuse(g, reasons.WaitingForTermination, fmt.Sprintf("%s starts again once the pods of its last revision have gone", g.id))
 	case fault != nil:
 		e.refuse(g, reasons.InvalidGang, fmt.Sprintf("%s is invalid: %v", g.id, fault))
-	case closed != nil && (missing == 0 || len(g.holders) == 0):
+	case closed != nil && (missing == 0 || !g.admitted()):
 		e.refuse(g, reasons.InvalidQueue, fmt.Sprintf("%s cannot be queued: %v", g.id, closed))
 	case g.absentees() != "" && g.unfenced() != nil:
 		e.refuse(g, reasons.NeedsFencing, describeFencing(g.unfenced()))
@@ -229,8 +229,7 @@ func (e *Engine) queueOf(g *gang) share.Name {
 		return fallback
 	}
 	// A pod that was created on its node never passed the queue's selector.
-	if len(g.holders) > 0 && g.holders[0].Node != "" && g.holders[0].Marks.Terms == nil &&
-		e.tree.Leaf(name) != nil && e.tree.Admit(name, g.id.Namespace, e.namespaces[g.id.Namespace]) != nil {
+	if len(g.holders) > 0 && g.holders[0].createdOnNode() && e.tree.Tenant(g.id.Namespace, e.namespaces[g.id.Namespace]).Refusal(name) != nil {
 		return fallback
 	}
 	return cmp.Or(name, fallback)

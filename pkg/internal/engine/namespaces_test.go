@@ -78,3 +78,34 @@ func TestALabelConfinesNothingUnderKueue(t *testing.T) {
 	w.submit(job("j", 1, 8))
 	w.expectRunning("j=1")
 }
+
+func TestOtherSchedulersPodsFollowASelector(t *testing.T) {
+	w := teams(t, 2)
+	w.set(NamespaceSet{"team", labels.Set{"team": "vision"}})
+	w.occupy(8, "n0")
+	w.run(time.Minute)
+	w.team("vision", "limit: {gpu: 8}, namespaceSelector: {matchLabels: {team: vision}}")
+	w.submit(job("more", 1, 8))
+	w.expectRunning("more=0")
+}
+
+// A pod without GPUs may be created with nodeName, and the rest of its gang must not then pass for a repair.
+func TestAMemberCreatedOnItsNodeOpensNoQueue(t *testing.T) {
+	for name, test := range map[string]struct {
+		labels labels.Set
+		queue  string
+	}{
+		"another team's queue":        {labelledWith("vision"), "science"},
+		"a queue that does not exist": {labelledWith("vision"), "nope"},
+		"a label that names none":     {labelledWith("nope"), "nope"},
+		"the department":              {labels.Set{"dept": "a"}, "dept"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := teams(t, 2, "dept: namespaceSelector: {matchLabels: {dept: a}}", "speech: parent: dept", "vision: limit: {gpu: 8}", "science:")
+			w.set(NamespaceSet{"team", test.labels})
+			w.submit(job("g", 1, 0).size(3).in(test.queue).edit(func(p *corev1.Pod) { p.Spec.NodeName = "n0" }), job("g", 2, 8).from(1).size(3).in(test.queue))
+			w.run(time.Second)
+			w.expectRunning("g=1")
+		})
+	}
+}
