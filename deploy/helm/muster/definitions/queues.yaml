@@ -126,7 +126,7 @@ spec:
                   description: Evict such work even when nobody waits, so that a node autoscaler can shrink the cluster.
                   type: boolean
                 namespaceSelector:
-                  description: The namespaces that may submit to this queue and to those below it. The default is all.
+                  description: Closes this queue, and those below it, to other namespaces. If it asks for a label, it also confines the namespaces that it picks to their own queues.
                   type: object
                   x-kubernetes-map-type: atomic
                   properties:

@@ -94,6 +94,7 @@ func convert(objects []object, wanted []kind, namespace string) (*conversion, er
 	if c.checkTree(); c.err != nil {
 		return nil, c.err
 	}
+	c.users.keepAccess()
 	c.sumCohorts()
 	c.boundUnlimited("", true)
 	c.inheritMinRuntimes()

@@ -22,10 +22,11 @@ type kueue struct {
 	products      map[string]currency.Product
 	clusterQueues map[string]*queue
 	cohorts       map[*queue]allowance
+	users         localQueues
 }
 
 func newKueue() kueue {
-	return kueue{map[string]currency.Product{}, map[string]*queue{}, map[*queue]allowance{}}
+	return kueue{map[string]currency.Product{}, map[string]*queue{}, map[*queue]allowance{}, localQueues{}}
 }
 
 // sharing is the part of a spec that a ClusterQueue and a Cohort have in common.
@@ -182,6 +183,9 @@ func (c *conversion) localQueue(o *object) {
 	c.decode(o, &spec)
 	c.loseIf(cmp.Or(spec.StopPolicy, "None") != "None", o, "stopPolicy")
 	c.loseIf(spec.FairSharing != nil, o, "fairSharing; give the namespace a queue of its own, with this one as its parent")
+	if q := c.clusterQueues[spec.ClusterQueue]; q != nil {
+		c.users.add(q, o.Namespace)
+	}
 	switch {
 	case c.clusterQueues[spec.ClusterQueue] == nil:
 		c.lose(o, "its ClusterQueue, %q, is not in the input", spec.ClusterQueue)
