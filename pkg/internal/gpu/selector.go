@@ -77,6 +77,7 @@ func (c *Catalog) compile(expression string) cel.CompilationResult {
 			clear(c.programs)
 		}
 		program = cel.GetCompiler(c.features.cel()).CompileCELExpression(expression, cel.Options{CostLimit: ptr.To[uint64](maxCost), DisableCostEstimation: true})
+		program = checkQuantities(program)
 		c.programs[expression] = program
 	}
 	return program
@@ -178,9 +179,12 @@ func (s *selector) input(d *device) cel.Device {
 
 func (s *selector) evaluate(d *device) (bool, error) {
 	match, details, err := s.program.DeviceMatches(context.Background(), s.input(d))
-	if _, overran := errors.AsType[interpreter.EvalCancelledError](err); overran {
+	switch stop, stopped := errors.AsType[interpreter.EvalCancelledError](err); {
+	case stopped && stop.Cause == interpreter.CostLimitExceeded:
 		return false, errTooCostly
-	} else if err != nil {
+	case stopped:
+		return false, fmt.Errorf("is refused: %w", err)
+	case err != nil:
 		return false, fmt.Errorf("fails on device %s: %w%s", d.id, err, d.fieldHint(err))
 	}
 	if s.budget.spent += costOfRunning + int64(ptr.Deref(details.ActualCost(), 0)); s.budget.spent > s.budget.allowance {

@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/muster-scheduler/muster/pkg/internal/quantity"
 )
 
 // Spec is what one claim asks for. Kubernetes does not let it change.
@@ -49,7 +51,11 @@ func (c *Catalog) ReadSpec(claim *resourceapi.ResourceClaim) *Spec {
 	}
 	// An API server without the feature drops the field in silence, but kubectl keeps a copy of what was applied.
 	var applied resourceapi.ResourceClaim
-	_ = json.Unmarshal([]byte(claim.Annotations[corev1.LastAppliedConfigAnnotation]), &applied) // Most claims have none.
+	text := []byte(claim.Annotations[corev1.LastAppliedConfigAnnotation])
+	err := quantity.CheckJSON(text, &applied)
+	if err == nil {
+		_ = json.Unmarshal(text, &applied) // Most claims have none.
+	}
 	for _, r := range slices.Concat(claim.Spec.Devices.Requests, applied.Spec.Devices.Requests) {
 		if r.Exactly != nil && r.Exactly.Capacity != nil || slices.ContainsFunc(r.FirstAvailable, func(sub resourceapi.DeviceSubRequest) bool { return sub.Capacity != nil }) {
 			s.fault = fmt.Errorf("request %s asks for a share of a device, which %s", r.Name, needs(consumableCapacity))

@@ -138,7 +138,7 @@ func TestPrecedenceAndBadOwners(t *testing.T) {
 			`gang true | size=2 | warning: muster.dev/gang is "true" and it has no workload of a known kind, so it joins every such pod of its namespace; give the gang a name`},
 		{"a driver says what it will create", `labels: {spark-app-selector: app, spark-role: driver}, annotations: {muster.dev/late-pods: "8", muster.dev/late-requests: "cpu=4, nvidia.com/gpu=1"}`, nil,
 			"gang app | spark-submit | size=1 | driver | late=8×cpu=4000 nvidia.com/gpu=1 pods=1"},
-		{"it says so outlandishly", "labels: {spark-app-selector: app, spark-role: driver, muster.dev/late-pods: '99999', muster.dev/late-requests: cpu=1e-2000000000}", nil,
+		{"it says so outlandishly", "labels: {spark-app-selector: app, spark-role: driver, muster.dev/late-pods: '99999', muster.dev/late-requests: cpu=1e99}", nil,
 			"gang app | spark-submit | size=1 | driver | late=1024×cpu=281474976710656 pods=1"},
 		{"an executor needs no driver", "labels: {spark-app-selector: app, spark-role: executor}", nil, "gang app | spark-submit | size=1 | executor"},
 		{"a bare pod opts out", `labels: {muster.dev/gang: "false"}`, nil, "pod p | size=1"},

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,14 +16,12 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/internal/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/quantity"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
 // maxPieces bounds the placeholders for pods that a gang can do without.
 const maxPieces = 1024
-
-// outlandish matches a quoted quantity whose power of ten would take minutes to work out.
-var outlandish = regexp.MustCompile(`"\s*[-+]?[\d.]+[eE][-+]?\d{3,}\s*"`)
 
 // lateEntry is one item of what the expression Late gives.
 type lateEntry struct {
@@ -47,7 +44,11 @@ func (a *answer) expect(list *structpb.Value, pod *corev1.Pod, key func(keys.Key
 	}
 	var entries []lateEntry
 	text, err := list.MarshalJSON()
-	if err = cmp.Or(err, json.Unmarshal(outlandish.ReplaceAll(text, []byte(`"1e18"`)), &entries)); err != nil {
+	err = cmp.Or(err, quantity.CheckJSON(text, &entries))
+	if err == nil {
+		err = json.Unmarshal(text, &entries)
+	}
+	if err != nil {
 		return fmt.Errorf("late: %w", err)
 	}
 	for _, entry := range entries {
@@ -166,11 +167,11 @@ func restate(late *workload.Late, key func(keys.Key) (string, bool)) error {
 		requests := corev1.ResourceList{}
 		for pair := range strings.SplitSeq(text, ",") {
 			name, amount, _ := strings.Cut(pair, "=")
-			quantity, err := resource.ParseQuantity(strings.Trim(outlandish.ReplaceAllString(`"`+strings.TrimSpace(amount)+`"`, "1e18"), `"`))
+			parsed, err := quantity.Parse(amount)
 			if err != nil {
-				return fmt.Errorf("%s is %.100q: it must be like cpu=4,memory=16Gi,nvidia.com/gpu=1", keys.LateRequests, text)
+				return fmt.Errorf("%s is %.100q: it must be like cpu=4,memory=16Gi,nvidia.com/gpu=1, and %w", keys.LateRequests, text, err)
 			}
-			requests[corev1.ResourceName(strings.TrimSpace(name))] = quantity
+			requests[corev1.ResourceName(strings.TrimSpace(name))] = parsed
 		}
 		request(late.Like, requests)
 	}
