@@ -752,13 +752,24 @@ spec:
   matchConditions:
     - {name: scheduler, expression: "request.userInfo.username == 'system:serviceaccount:kube-system:muster-scheduler'"}
   variables:
+    - {name: before, expression: "oldObject.status.jobDeploymentStatus"}
+    - {name: after, expression: "object.status.jobDeploymentStatus"}
+    - {name: selectsCluster, expression: "has(oldObject.spec.clusterSelector)"}
+    # A failure is taken back. A cluster that is not the RayJob's own is left out, so that KubeRay cannot delete it.
+    - name: editable
+      expression: >-
+        ['jobDeploymentStatus'] + (variables.before == 'Failed' ? ['failed', 'endTime'] : []) +
+        (variables.selectsCluster && !has(object.status.rayClusterName) ? ['rayClusterName'] : [])
     # A pair, of before and after.
     - name: rest
-      expression: "[oldObject, object].map(job, dyn(job.status).transformMap(field, value, field != 'jobDeploymentStatus', value))"
+      expression: "[oldObject, object].map(job, dyn(job.status).transformMap(field, value, !(field in variables.editable), value))"
   validations:
-    - expression: "oldObject.status.jobDeploymentStatus in ['Initializing', 'Running'] && object.status.jobDeploymentStatus == 'Retrying' && variables.rest[0] == variables.rest[1]"
+    - expression: >-
+        variables.before in ['Initializing', 'Running', 'Failed', 'WaitingForCluster'] &&
+        (variables.after == 'Retrying' || variables.after == 'WaitingForCluster' && variables.selectsCluster) &&
+        variables.rest[0] == variables.rest[1]
       reason: Forbidden
-      message: Muster may only have a RayJob that is under way retried
+      message: Muster may only have a RayJob retried
 ---
 # In a namespace that is labelled with a queue, GPUs are had only through Muster, where the queue's limit holds.
 apiVersion: admissionregistration.k8s.io/v1

@@ -146,6 +146,38 @@ func testSurvival(t *testing.T, plane *controlPlane) {
 		})
 	}
 
+	run("a RayJob whose entrypoint exits under notice is run again", func(c *cluster) {
+		c.apply(rayJobKind.object("j", "annotations: {muster.dev/checkpoint-timeout: 1h}",
+			"entrypoint: main.py, submissionMode: HTTPMode, shutdownAfterJobFinishes: true, rayClusterSpec: {"+raySpec("replicas: 2")+"}"))
+		c.awaitRayJob("Running")
+		first := c.statusOf(rayJobKind, "jobId")
+		c.submit(gang{name: "urgent", pods: 3, gpus: 8, spec: urgent})
+		c.awaitPodsThat("j-", 3, "have notice", func(pod corev1.Pod) bool { return pod.Annotations["muster.dev/checkpoint-by"] != "" })
+		// No Ray runs here, so the test writes what KubeRay does on hearing of the exit.
+		failure := fmt.Appendf(nil, `{"status": {"jobDeploymentStatus": "Failed", "jobStatus": "FAILED", "reason": "AppFailed", "failed": 1, "endTime": %q}}`, time.Now().UTC().Format(time.RFC3339))
+		_, err := c.objectsOf(rayJobKind).Patch(c.t.Context(), "j", types.MergePatchType, failure, metav1.PatchOptions{}, "status")
+		check(c.t, err)
+		c.bound("urgent", 3)
+		c.succeed("urgent-0", "urgent-1", "urgent-2")
+		eventually(c.t, "the job is submitted again", func() bool { return c.statusOf(rayJobKind, "jobId") != first })
+		c.awaitRayJob("Running")
+	})
+
+	run("a RayJob with a clusterSelector is run again once its cluster is back", func(c *cluster) {
+		c.apply(rayClusterKind.object("j", "", raySpec("replicas: 2")))
+		c.apply(rayJobKind.object("j", "", "entrypoint: main.py, clusterSelector: {ray.io/cluster: j}"))
+		c.awaitRayJob("Running")
+		first := c.statusOf(rayJobKind, "jobId")
+		c.submit(gang{name: "urgent", pods: 3, gpus: 8, spec: urgent})
+		c.bound("urgent", 3)
+		c.awaitRayJob("WaitingForCluster")
+		c.succeed("urgent-0", "urgent-1", "urgent-2")
+		c.awaitRayJob("Running")
+		if c.statusOf(rayJobKind, "jobId") == first {
+			c.t.Errorf("the job %s was not submitted again", first)
+		}
+	})
+
 	run("a RayJob that is suspended after an eviction stays so until it is resumed", func(c *cluster) {
 		c.apply(rayJob("shutdownAfterJobFinishes: true, submissionMode: SidecarMode"))
 		c.awaitRayJob("Running")
@@ -169,11 +201,14 @@ func testSurvival(t *testing.T, plane *controlPlane) {
 			_, err := jobs.Patch(c.t.Context(), "j", types.MergePatchType, []byte(patch), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}, subresource...)
 			return fmt.Sprint(err)
 		}
-		const retry, refusal = `{"status":{"jobDeploymentStatus":"Retrying"}}`, "may only have a RayJob that is under way retried"
+		const retry, refusal = `{"status":{"jobDeploymentStatus":"Retrying"}}`, "may only have a RayJob retried"
 		contains(c.t, try(retry, "status"), "<nil>")
 		contains(c.t, try(`{"spec":{"entrypoint":"other.py"}}`), "cannot patch resource")
 		contains(c.t, try(`{"status":{"jobDeploymentStatus":"Failed"}}`, "status"), refusal)
 		contains(c.t, try(`{"status":{"jobDeploymentStatus":"Retrying","rayClusterName":"other"}}`, "status"), refusal)
+		contains(c.t, try(`{"status":{"jobDeploymentStatus":"Retrying","failed":5}}`, "status"), refusal)
+		contains(c.t, try(`{"status":{"jobDeploymentStatus":"Retrying","rayClusterName":null}}`, "status"), refusal)
+		contains(c.t, try(`{"status":{"jobDeploymentStatus":"WaitingForCluster"}}`, "status"), refusal)
 		_, err = c.objectsOf(rayJobKind).Patch(c.t.Context(), "j", types.MergePatchType, []byte(`{"status":{"jobDeploymentStatus":"Complete"}}`), metav1.PatchOptions{}, "status")
 		check(c.t, err)
 		contains(c.t, try(retry, "status"), refusal)
