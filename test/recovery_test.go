@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -73,6 +74,22 @@ func TestJobUnderNotice(t *testing.T) {
 		c.remove("claimant-1")
 		c.awaitRunning("train", 2)
 		c.expectNoFailure("train")
+	})
+	plane.run(t, "keeps its place in line under a new leader", func(c *cluster) {
+		c.fleet(1, 1)
+		leader := c.schedule("")
+		c.plainJob("train", 1, "")
+		c.awaitRunning("train", 1)
+		time.Sleep(time.Second) // Ages count whole seconds.
+		c.submit(gang{name: "younger", pods: 1, gpus: 8})
+		time.Sleep(time.Second)
+		c.submit(gang{name: "claimant", pods: 1, gpus: 8, spec: urgent})
+		c.bound("claimant", 1)
+		c.awaitPodsThat("train", 1, "waits", func(pod corev1.Pod) bool { return pending(pod) && why(&pod) != "" })
+		leader.kill()
+		c.remove("claimant-0")
+		c.schedule("")
+		c.awaitRunning("train", 1)
 	})
 	exitsUnderNotice := func(c *cluster, jobSpec string, restart corev1.RestartPolicy) corev1.Pod {
 		c.fleet(1, 1)

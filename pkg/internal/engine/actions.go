@@ -41,6 +41,8 @@ type Refuse struct {
 	Message string
 	// Capped has the surplus that a bound of its queue would keep from new nodes.
 	Capped sets.Set[types.UID]
+	// CarryOver, unless nil, is to be kept on each of the pods.
+	CarryOver *workload.CarryOver
 }
 
 // ReasonOf returns the reason that one of the pods is to give.

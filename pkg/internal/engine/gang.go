@@ -384,7 +384,7 @@ func (c *census) absentees() string {
 func (e *Engine) refuse(g *gang, reason reasons.Reason, message string) {
 	if e.releaseClaims(g, reason); message != g.said {
 		g.said = message
-		refusal := Refuse{Gang: g.id, Pods: append(actualPods(g.candidates), podsOf(g.incomplete)...), Reason: reason, Message: message}
+		refusal := Refuse{Gang: g.id, Pods: append(actualPods(g.candidates), podsOf(g.incomplete)...), Reason: reason, Message: message, CarryOver: e.carryOverOf(g)}
 		if e.cancelOrder(g); reason == reasons.Unschedulable {
 			refusal = e.ration(g, refusal)
 		}

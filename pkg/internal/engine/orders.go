@@ -96,7 +96,7 @@ func (e *Engine) reorder() {
 	for _, g := range gangs {
 		before := g.order.note
 		if refusal := e.ration(g, Refuse{Gang: g.id, Reason: reasons.Unschedulable, Message: g.said}); g.order.note != before {
-			refusal.Pods = actualPods(g.candidates)
+			refusal.Pods, refusal.CarryOver = actualPods(g.candidates), e.carryOverOf(g)
 			e.actions = append(e.actions, refusal)
 		}
 		next, contested = earliest(next, g.order.until), contested || g.order.note != ""

@@ -202,6 +202,7 @@ func (e *Engine) inherit(p *pod) {
 	if p.gang == nil || p.isPlaceholder() {
 		return
 	}
+	e.restoreCarryOver(p)
 	if p.Node == "" {
 		e.carryOvers.passOn(e.now, p)
 		p.gang.settledAt = latest(p.gang.settledAt, e.recounting[p.Owner.UID])

@@ -326,6 +326,7 @@ func (w *world) step() {
 			w.binds = append(w.binds, action.Bindings...)
 		case Refuse:
 			w.why[action.Gang.Name] = action
+			w.markCarryOver(action)
 		case Notify:
 			for _, pod := range action.Pods {
 				w.setNotice(w.pods[pod.Name], action.By)

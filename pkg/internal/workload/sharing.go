@@ -37,6 +37,8 @@ type Sharing struct {
 	Answered bool
 	// Preemption is another scheduler's word that it is preempting the pod, if one is.
 	Preemption string
+	// CarryOver is nil unless the pod has waited in place of an evicted one.
+	CarryOver *CarryOver
 }
 
 func readSharing(pod *corev1.Pod) Sharing {
@@ -50,6 +52,7 @@ func readSharing(pod *corev1.Pod) Sharing {
 	if len(s.Products) == 1 {
 		s.Product = s.Products[0]
 	}
+	s.CarryOver = readCarryOver(pod)
 	_, s.Answered = keys.CheckpointDone.Lookup(pod)
 	for _, condition := range pod.Status.Conditions {
 		switch {

@@ -70,7 +70,7 @@ func (w *Writer) explain(ctx context.Context, gang workload.GangID) {
 	var wrote, failed bool
 	turn := w.takeTurn(gang)
 	for _, pod := range turn.Pods {
-		changed, err := w.setWaiting(ctx, pod, turn.ReasonOf(pod), turn.Message)
+		changed, err := w.setWaiting(ctx, pod, turn.Refuse)
 		wrote, failed = wrote || changed, failed || err != nil
 		if err != nil && !apierrors.IsConflict(err) && !stopping(ctx) {
 			utilruntime.HandleErrorWithContext(ctx, err, "Could not say why a pod waits", "pod", klog.KRef(pod.Namespace, pod.Name))
@@ -109,7 +109,7 @@ func (w *Writer) takeTurn(gang workload.GangID) (t turn) {
 		delete(w.explanations, gang)
 		return t
 	}
-	t.Reason, t.Message, t.Capped = n.Reason, n.Message, n.Capped
+	t.Reason, t.Message, t.Capped, t.CarryOver = n.Reason, n.Message, n.Capped, n.CarryOver
 	for ; n.left > 0 && len(t.Pods) < podsPerTurn; n.left-- {
 		t.Pods = append(t.Pods, n.Pods[n.cursor%len(n.Pods)])
 		n.cursor++
@@ -118,34 +118,40 @@ func (w *Writer) takeTurn(gang workload.GangID) (t turn) {
 	return t
 }
 
-// setWaiting writes the condition and one event, unless the pod says as much already.
-func (w *Writer) setWaiting(ctx context.Context, pod *workload.Pod, reason reasons.Reason, message string) (changed bool, err error) {
+// setWaiting writes the condition, any carry-over and one event, unless the pod says as much already.
+func (w *Writer) setWaiting(ctx context.Context, pod *workload.Pod, refusal engine.Refuse) (changed bool, err error) {
 	object := w.current(pod)
 	if object == nil || object.Spec.NodeName != "" || object.DeletionTimestamp != nil {
 		return false, nil
 	}
+	// With the version in the patch, a pod that has been bound meanwhile cannot be made to say that it waits.
+	meta := metadata{ResourceVersion: object.ResourceVersion}
+	if refusal.CarryOver != nil {
+		if mark := refusal.CarryOver.On(pod.UID); mark != object.Annotations[workload.CarryOverMark] {
+			meta.Annotations = edits{workload.CarryOverMark: &mark}
+		}
+	}
 	condition := corev1.PodCondition{
 		Type:               corev1.PodScheduled,
 		Status:             corev1.ConditionFalse,
-		Reason:             string(reason),
-		Message:            message,
+		Reason:             string(refusal.ReasonOf(pod)),
+		Message:            refusal.Message,
 		ObservedGeneration: object.Generation,
 		LastTransitionTime: metav1.Now(),
 	}
 	if _, old := podutil.GetPodCondition(&object.Status, corev1.PodScheduled); old != nil && old.Status == condition.Status {
-		if old.Reason == condition.Reason && old.Message == message {
+		if old.Reason == condition.Reason && old.Message == condition.Message && meta.Annotations == nil {
 			return false, nil
 		}
 		condition.LastTransitionTime = old.LastTransitionTime
 	}
-	// With the version in the patch, a pod that has been bound meanwhile cannot be made to say that it waits.
-	patched, err := w.patch(ctx, pod, withConditions(metadata{ResourceVersion: object.ResourceVersion}, condition))
+	patched, err := w.patch(ctx, pod, withConditions(meta, condition))
 	switch {
 	case apierrors.IsNotFound(err):
 		return false, nil
 	case err != nil:
 		return false, err
 	}
-	w.warn(patched, "FailedScheduling", "Scheduling", message)
+	w.warn(patched, "FailedScheduling", "Scheduling", refusal.Message)
 	return true, nil
 }
