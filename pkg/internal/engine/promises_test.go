@@ -194,13 +194,21 @@ func (h *mixedHistory) checkUsesFreeGPUs(name string) {
 	}
 }
 
-// checkEffort is that no Step keeps other teams' news waiting for long, by the engine's count of its searches.
+// checkEffort is that no Step keeps other teams waiting for long, by the engine's count of its searches. Only a long turn may,
+// and its queue must then go without one for many times as long.
 func (h *mixedHistory) checkEffort() {
-	spent := h.engine.meter.Spent()
-	if spent-h.effortSoFar > 100*time.Millisecond {
-		h.t.Fatalf("one Step took %v:%s", spent-h.effortSoFar, h.describe())
+	const ordinary = 100 * time.Millisecond
+	spent := h.engine.meter.Spent() - h.effortSoFar
+	h.effortSoFar += spent
+	if spent <= ordinary {
+		return
 	}
-	h.effortSoFar = spent
+	for _, lane := range h.engine.line.lanes {
+		if latest(lane.longTurns.nextAt, lane.longTurns.forecastAt).Sub(h.engine.now) >= 5*spent {
+			return
+		}
+	}
+	h.t.Fatalf("one Step took %v, and no queue pays for it:%s", spent, h.describe())
 }
 
 // describe is for the message of a failure.
