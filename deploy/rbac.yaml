@@ -34,6 +34,7 @@ rules:
   - {apiGroups: [muster.dev], resources: [queues/status], verbs: [patch]}
   - {apiGroups: [muster.dev], resources: [gpunodes], verbs: [list, watch]}
   # The owners and groups that gangs are derived from. The chart's value extraWorkloads adds your own kinds.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get, list, watch]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get, list, watch]}
@@ -86,6 +87,7 @@ rules:
     resourceNames: [muster-marks, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]
     verbs: [get]
   # The owners and groups that gangs are derived from. The chart's value extraWorkloads adds your own kinds.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get, list, watch]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get, list, watch]}

@@ -222,6 +222,29 @@ func testOwnKinds(t *testing.T, plane *controlPlane) {
 		c.bound("tuesday", 2)
 	})
 
+	plane.run(t, "a StatefulSet starts only where its late pods will find volumes and devices", func(c *cluster) {
+		defer c.removeAll(statefulSetKind)
+		disk := func(name, node string) {
+			c.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {storageClassName: late, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
+  local: {path: /disk}, nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]}]}}}}`, name, node))
+		}
+		c.fleet(1, 4)
+		c.apply("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: late}, provisioner: kubernetes.io/no-provisioner, volumeBindingMode: WaitForFirstConsumer}")
+		disk("late-a", "n1")
+		disk("late-b", "n3")
+		c.schedule("")
+		c.apply(statefulSetKind.object("db", onRequest, strings.Replace(replicas, "gpu: 8", "gpu: 1", 1)+
+			", volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: late, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"))
+		c.expectWaiting("db", twoToCome)
+		disk("late-c", "n3")
+		c.bound("db", 3)
+
+		c.defineKinds(c.t, oldMPIKind, mpiKind)
+		c.apply(oldMPIKind.object("app", "", "mpiReplicaSpecs: {Worker: {replicas: 1}, Launcher: {template: {spec: {resourceClaims: [{name: gpu, resourceClaimTemplateName: missing}]}}}}"))
+		c.apply(podKind.object("app-0", "labels: {training.kubeflow.org/replica-type: worker}, "+c.ownedBy(oldMPIKind, "app"), wholeNode))
+		c.expectWaiting("app", "has not been made from template missing")
+	})
+
 	plane.run(t, "a kind from configuration, whose CRD and rights come after the scheduler", func(c *cluster) {
 		example := regexp.MustCompile("(?s)```yaml\n(- name: Gang\n  args:\n    kinds:.*?)```").FindStringSubmatch(read(c.t, "../docs/workloads.md"))
 		if example == nil {

@@ -59,6 +59,7 @@ func (e *Engine) ask(g *gang, candidates []*pod, stride int) *demand {
 	for _, p := range g.holders {
 		d.Placed = append(d.Placed, planner.Anchor{Node: p.node, Segment: numbered[p]})
 	}
+	d.Placed = append(d.Placed, g.anchors...)
 	if e.needsClique(g, d) {
 		d.Topology.Required = fabric.Clique
 	}

@@ -45,6 +45,8 @@ type gang struct {
 	rejoin rejoin
 	// rolling is set while the gang is the latest revision of a workload whose older pods still have nodes.
 	rolling bool
+	// anchors stand for members in the required domain that has been chosen for such a revision.
+	anchors []planner.Anchor
 	// partialUntil has, for each surplus replica that is partly bound, when it is given up.
 	partialUntil map[replicaID]time.Time
 
@@ -138,7 +140,7 @@ func (e *Engine) review(g *gang) {
 		e.tiered = true
 	}
 	g.queue = e.queueOf(g)
-	drainAt := e.drain(g)
+	anchorAt, drainAt := e.anchorRollout(g), e.drain(g)
 	e.guardMinimum(g)
 	var overdueAt time.Time
 	for _, p := range g.members {
@@ -157,7 +159,7 @@ func (e *Engine) review(g *gang) {
 	e.recordSuccesses(g)
 	e.relist(g)
 	e.alarms.set(g, earliest(g.nextDeadline(), e.ahead(g.notBefore), e.ahead(g.settledAt), overdueAt, drainAt, g.lapseAt, e.assess(g),
-		e.banOn(g).until, e.retryAt(g), e.nextStartDeadline(g), e.nextReplicaDeadline(g), e.ahead(g.rejoin.at), roleBy))
+		e.banOn(g).until, e.retryAt(g), e.nextStartDeadline(g), e.nextReplicaDeadline(g), e.ahead(g.rejoin.at), roleBy, anchorAt))
 	if e.mayAsk(g, fault) {
 		e.line.add(g, g.shortfall())
 		e.countDemand(g)

@@ -116,8 +116,8 @@ func (g *gang) lowerMinimum(size int, elsewhere workload.Headcount) {
 	g.spec.Size, g.spec.RoleSizes = size, roleSizes
 }
 
-// splitRevisions gives a new revision a gang of its own where it cannot share one with the old: their keys disagree, or the
-// old has never started and may never fit. It reports whether the census must be taken again.
+// splitRevisions gives a new revision a gang of its own where it cannot share one with the old: their keys disagree, the
+// old has never started and may never fit, or the old one's required domain may have no node to spare. It reports whether the census must be taken again.
 func (e *Engine) splitRevisions(g *gang, live []*pod) (changed bool) {
 	firsts := firstOfRevisions(live)
 	if len(firsts) == 0 {
@@ -154,7 +154,7 @@ func (e *Engine) splitRevisions(g *gang, live []*pod) (changed bool) {
 	removed := len(g.holders) > 0 && (spec.Size == 0 && !g.agreed.Derived || spec.Topology != g.agreed.Topology)
 	// A StatefulSet replaces its pods in place, and may keep two revisions for good.
 	surges := newer[0].Owner != older[0].Owner
-	hindered := surges && len(g.holders) == 0
+	hindered := surges && (len(g.holders) == 0 || spec.Topology.Required != "")
 	wholeGang := len(firsts) == 1 && spec.Size <= newer[0].origin.Pods
 	to := g.id.Split(newer[0].origin.Revision.Name)
 	apart := disagreement != nil || wholeGang && (removed || hindered)

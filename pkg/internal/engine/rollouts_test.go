@@ -280,6 +280,26 @@ func TestLeaderWorkerSetGroupOfANewRevisionStartsWhole(t *testing.T) {
 	o.expectRunning("llm=3")
 }
 
+func TestRollingUpdateFindsARequiredDomainForTheWholeGang(t *testing.T) {
+	for _, name := range []string{"true", "name and size"} {
+		for _, maxUnavailable := range []int{0, 1} {
+			t.Run(fmt.Sprint(name, ", maxUnavailable ", maxUnavailable), func(t *testing.T) {
+				d := &deployment{ownedWorld: withOwners(newWorld(t).fleet(1, 2, 3)), replicas: 3, maxSurge: 1, maxUnavailable: maxUnavailable, stopsIn: 3 * time.Minute}
+				d.node("lonely", 8, spine, "s0", leaf, "small")
+				confined := func(j jobSpec) jobSpec { return declarations[name](j, 3).with(keys.TopologyRequired, leaf) }
+				for range 3 {
+					d.update(confined)
+					d.roll(func() {})
+					if leaves := d.spans(d.where("web"), leaf); leaves != 1 {
+						t.Fatalf("the gang spans %d leaves", leaves)
+					}
+				}
+				d.expectEvicted("")
+			})
+		}
+	}
+}
+
 func TestPartitionedStatefulSetStartsAsOneGang(t *testing.T) {
 	o := withOwners(teams(t, 3))
 	o.put("apps/v1", "StatefulSet", "db", "", "spec: {replicas: 3, podManagementPolicy: Parallel}, status: {updateRevision: canary}")

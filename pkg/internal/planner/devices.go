@@ -102,7 +102,17 @@ func (p *plan) prove(seats layout) ([]Assignment, *rejection) {
 	defer p.rewind(0)
 	assignments := make([]Assignment, len(seats))
 	devices := slices.ContainsFunc(p.Pods, func(m Member) bool { return m.Pod.Devices != nil })
+	// The first pod to be given a shared claim's devices writes them when it binds, which a placeholder never does.
+	var actual, placeholders []int
 	for i, s := range seats {
+		if p.Pods[s.pod].Pod.Like == nil {
+			actual = append(actual, i)
+		} else {
+			placeholders = append(placeholders, i)
+		}
+	}
+	for _, i := range append(actual, placeholders...) {
+		s := seats[i]
 		pod, node := p.Pods[s.pod].Pod, s.spot.Node
 		if assignments[i] = (Assignment{Pod: pod, Node: node.Name}); !devices {
 			continue

@@ -31,6 +31,8 @@ type Rules struct {
 	waiting  map[types.UID]*corev1.Pod
 	// removed has the bound pods that are out of the snapshot for now.
 	removed map[types.UID]fwk.PodInfo
+	// lateClaims has the volume claims of the placeholders that are in the snapshot for now.
+	lateClaims map[types.UID][]corev1.PersistentVolumeClaim
 
 	// trials hold until the snapshot changes.
 	trials map[types.UID]*trial
@@ -65,6 +67,7 @@ func NewRules(ctx context.Context, profiles profile.Map, snapshot *schedulercach
 			r.scorers[workload.Profile(name)] = append(r.scorers[workload.Profile(name)], plugin.Name)
 		}
 	}
+	r.lateClaims = map[types.UID][]corev1.PersistentVolumeClaim{}
 	r.trials, r.opinions, r.removed = map[types.UID]*trial{}, map[workload.Class][]string{}, map[types.UID]fwk.PodInfo{}
 	return r
 }
@@ -81,6 +84,7 @@ func (r *Rules) object(pod *workload.Pod) *corev1.Pod {
 	if pod.Like != nil {
 		like := *pod.Like
 		like.UID, like.Name = pod.UID, pod.Name
+		lateVolumes{r.profiles[string(pod.Profile)].SharedInformerFactory()}.mountExisting(&like, pod.VolumeClaims)
 		return &like
 	}
 	if gone := r.removed[pod.UID]; gone != nil { // The question is where its replacement could go.
@@ -142,6 +146,10 @@ func (r *Rules) Check(pod *workload.Pod, node types.NodeName) *planner.Objection
 	if o := objection(t.framework.RunFilterPlugins(r.ctx, t.state, t.pod, info), planner.NotThisNode); o != nil {
 		return o
 	}
+	lacking := r.checkLateVolumes(pod, t, info)
+	if lacking != nil {
+		return lacking
+	}
 	return t.askExtenders(info)
 }
 
@@ -176,7 +184,11 @@ func (r *Rules) Assume(pod *workload.Pod, node types.NodeName) (func(), *planner
 		return nil, &planner.Objection{Kind: planner.Failure, Reason: err.Error()}
 	}
 	r.Reset()
+	if len(pod.VolumeClaims) > 0 {
+		r.lateClaims[pod.UID] = pod.VolumeClaims
+	}
 	undo := func() {
+		delete(r.lateClaims, pod.UID)
 		t.framework.RunReservePluginsUnreserve(r.ctx, t.state, &assumed, string(node))
 		if err := r.snapshot.ForgetPod(klog.FromContext(r.ctx), &assumed); err != nil {
 			utilruntime.HandleErrorWithContext(r.ctx, err, "Could not take a planned pod out of the snapshot", "pod", klog.KObj(&assumed))

@@ -56,6 +56,7 @@
 {{/* The rules by which to read the owners and groups that gangs are derived from. */}}
 {{- define "muster.workloadRules" -}}
 # The owners and groups that gangs are derived from. The chart's value extraWorkloads adds your own kinds.
+- {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get, list, watch]}
 - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
 - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get, list, watch]}
