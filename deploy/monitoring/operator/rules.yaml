@@ -162,7 +162,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: Queue {{ $labels.queue }} has not got its quota back within reclaimWithin.
-            description: Run `muster why` on its first gang. Check whether evictions are paused, or nodes are cordoned or have failed.
+            description: Run `muster why` on its first gang. Evictions may be paused, or the free GPUs in fragments.
         - alert: MusterEvictionStorm
           expr: sum(max by (instance, reason) (increase(muster_evictions_total[10m]))) > 30
           labels: {severity: critical}

@@ -120,6 +120,7 @@ type Engine struct {
 	reallocated sets.Set[types.NodeName]
 	carryOvers  carryOvers
 	siblingJobs siblingJobs
+	workloads   workloadIndex
 	// ailing machines have a failed GPU, by a report that is not stale.
 	ailing map[types.NodeName]*machine
 	// fleet counts the GPUs of which the quarantine may have a share.
@@ -228,7 +229,6 @@ func New(profiles map[workload.Profile]Profile, options Options, rules planner.R
 		backingOff:       map[*gang]struct{}{},
 		recounting:       map[types.UID]time.Time{},
 		inheritedVictims: map[*pod]types.NodeName{},
-		siblingJobs:      siblingJobs{},
 		machines:         map[types.NodeName]*machine{},
 		windows:          map[types.NodeName]maintenance.Window{},
 		ailing:           map[types.NodeName]*machine{},
@@ -258,6 +258,7 @@ func New(profiles map[workload.Profile]Profile, options Options, rules planner.R
 	}
 	e.metered = &meteredRules{Rules: rules, engine: e}
 	e.rules = timedRules{e.metered, e}
+	e.siblingJobs = siblingJobs{jobs: map[workload.GangID]map[types.UID]JobSeen{}, workloads: &e.workloads}
 	if options.TaintHeldNodes {
 		e.heldNodes = newHeldNodes()
 	}

@@ -201,7 +201,7 @@ func (e *Engine) followWorkloads(g *gang, live []*pod) (changed bool) {
 }
 
 func (e *Engine) splitNamesakes(g *gang, live []*pod) (changed bool) {
-	next := e.gangs[e.siblingJobs.index.incomplete[g.id.Declared()]]
+	next := e.gangs[e.workloads.incomplete[g.id.Declared()]]
 	if next == g || next != nil && next.running {
 		next = nil
 	}
@@ -245,7 +245,7 @@ func (e *Engine) splitNamesakes(g *gang, live []*pod) (changed bool) {
 		if next == nil || next.id != to {
 			next, following = e.gangs[to], newAssembly()
 			next.rejoin = rejoin{g.id, e.now.Add(rejoinAfter)}
-			e.siblingJobs.index.incomplete[g.id.Declared()] = to
+			e.workloads.incomplete[g.id.Declared()] = to
 		}
 		following.add(p)
 		// More replicas of a service, or a Job that came just too late for the start, may be all that is to come.

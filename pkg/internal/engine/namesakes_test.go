@@ -225,7 +225,7 @@ func TestNamesakesAreNeverStartedInPart(t *testing.T) {
 		checkEmpty(t, o.engine)
 		o.engine.now = o.now
 		o.engine.sweepWorkloads()
-		if len(o.engine.siblingJobs.index.byID)+len(o.engine.siblingJobs.index.incomplete) > 0 {
+		if len(o.engine.workloads.byID)+len(o.engine.workloads.incomplete) > 0 {
 			t.Fatalf("the engine remembers workloads that are gone")
 		}
 	})

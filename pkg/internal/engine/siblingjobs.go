@@ -11,17 +11,15 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
-// siblingJobs has the workloads that name each gang. Its zero value is ready to use.
+// siblingJobs has the Jobs that name each gang, whether or not they have pods. A Job's status outlasts its pods,
+// so it tells of successes that no scheduler saw.
 type siblingJobs struct {
-	// jobs has those that are Jobs, whether or not they have pods. A Job's status outlasts its pods, so it tells of successes that no scheduler saw.
-	jobs  map[workload.GangID]map[types.UID]JobSeen
-	index workloadIndex
+	jobs map[workload.GangID]map[types.UID]JobSeen
+	// workloads is the engine's index, which says to which gang of that name each Job belongs.
+	workloads *workloadIndex
 }
 
 func (s *siblingJobs) set(job JobSeen) {
-	if s.jobs == nil {
-		s.jobs = map[workload.GangID]map[types.UID]JobSeen{}
-	}
 	if s.jobs[job.Gang] == nil {
 		s.jobs[job.Gang] = map[types.UID]JobSeen{}
 	}
@@ -39,7 +37,7 @@ func (s *siblingJobs) remove(job JobGone) {
 func (s *siblingJobs) of(g *gang) map[types.UID]JobSeen {
 	jobs := maps.Clone(s.jobs[g.id.Declared()])
 	maps.DeleteFunc(jobs, func(uid types.UID, _ JobSeen) bool {
-		w := s.index.byID[workloadID{g.id.Namespace, uid}]
+		w := s.workloads.byID[workloadID{g.id.Namespace, uid}]
 		return w != nil && w.assigned.Name != "" && w.assigned != g.id
 	})
 	return jobs

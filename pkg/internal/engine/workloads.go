@@ -53,7 +53,7 @@ func (e *Engine) workloadOfPod(p *workload.Pod) *workloadState {
 	if !indexed {
 		return nil
 	}
-	index := &e.siblingJobs.index
+	index := &e.workloads
 	if index.byID[id] == nil {
 		e.sweepWorkloads()
 		index.byID[id] = &workloadState{id: id, pods: podSet{}, gangs: map[*gang]int{}, forgetAt: e.now.Add(replacementWait)}
@@ -62,7 +62,7 @@ func (e *Engine) workloadOfPod(p *workload.Pod) *workloadState {
 }
 
 func (e *Engine) sweepWorkloads() {
-	index := &e.siblingJobs.index
+	index := &e.workloads
 	if index.byID == nil {
 		index.byID, index.incomplete = map[workloadID]*workloadState{}, map[workload.GangID]workload.GangID{}
 	}
