@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -38,6 +39,10 @@ func TestFabricImport(t *testing.T) {
 		c.expectOn("train", "n1 n3 n5")
 
 		c.apply(imported(c.t, "SwitchName=new Nodes=n[1-9]", "--nodes", list))
+		err := c.try(imported(c.t, "SwitchName=new Nodes=n[5-6]"))
+		if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), `"n6"`) {
+			c.t.Errorf("applying a host that the cluster lacks gave %v", err)
+		}
 		nodes, err := c.client.CoreV1().Nodes().List(c.t.Context(), metav1.ListOptions{})
 		check(c.t, err)
 		var got []string

@@ -152,10 +152,12 @@ func TestImportGroups(t *testing.T) {
 func TestImportWritesNodes(t *testing.T) {
 	stdout, stderr, err := muster("SwitchName=1e3 Nodes=007", "fabric", "import", "--nodes", nodeList(t, "node/007\nnode/no\n"), "-")
 	const want = `# kubectl apply --server-side --field-manager=muster-fabric -f FILE
+# "generation: -1" keeps this from creating a Node. An error about it means that the cluster has no such node.
 apiVersion: v1
 kind: Node
 metadata:
   name: "007"
+  generation: -1
   labels:
     fabric.topograph.run/tier-0: "1e3"
 ---
@@ -163,11 +165,12 @@ apiVersion: v1
 kind: Node
 metadata:
   name: "no"
+  generation: -1
 `
 	if stdout != want || !strings.HasSuffix(stderr, "they get no labels: no\n") || err != nil {
 		t.Errorf("got %s%s%v", stdout, stderr, err)
 	}
-	if _, stderr, _ := muster(twoLeaves, "fabric", "import", "-"); !strings.Contains(stderr, "creates any Node that the cluster lacks") {
+	if _, stderr, _ := muster(twoLeaves, "fabric", "import", "-"); !strings.Contains(stderr, "for each host that the cluster lacks") {
 		t.Errorf("without --nodes, the warnings are %q", stderr)
 	}
 }

@@ -31,7 +31,7 @@ func newImportCommand() *cobra.Command {
 		Use:   "import FILE",
 		Short: "Turn Slurm's topology.conf or ibnetdiscover's output into node labels",
 		Long: "Print the node labels that give Muster the fabric in FILE, which is Slurm's topology.conf or the output of\n" +
-			"ibnetdiscover, or - for standard input. Applying a Node that the cluster lacks creates it; --nodes prevents that.",
+			"ibnetdiscover, or - for standard input. Applying the labels creates no Node: a host that the cluster lacks gets an error.",
 		Example: "  kubectl get nodes -o name | muster fabric import --nodes - topology.conf > labels.yaml\n" +
 			"  " + applyCommand + " labels.yaml\n" +
 			"  ibnetdiscover | muster fabric import -o csv - > nodes.csv",
@@ -76,7 +76,7 @@ func (im *importer) run(cmd *cobra.Command, path string) error {
 	case output == "csv":
 		return writeTable(cmd.OutOrStdout(), tiers)
 	case names.cluster == nil:
-		cmd.PrintErrln("Warning: applying this creates any Node that the cluster lacks; --nodes keeps to those that it has")
+		cmd.PrintErrln("Warning: kubectl will report an invalid metadata.generation for each host that the cluster lacks; --nodes leaves those out")
 	}
 	return writeNodes(cmd.OutOrStdout(), tiers, absent)
 }

@@ -39,16 +39,21 @@ func sortedHosts(tier network.Tier) []network.HostName {
 	return slices.SortedFunc(maps.Keys(tier), func(a, b network.HostName) int { return sortorder.NaturalCompare(string(a), string(b)) })
 }
 
+// updateOnly makes the API server refuse to create the object. It validates the generation of a new Node, and
+// ignores the one in an update. A resourceVersion does not stop an apply from creating, and a uid would have to be the node's own.
+const updateOnly = "generation: -1"
+
 // writeNodes lists the absent nodes with no labels, which makes a server-side apply remove those of an earlier import.
 // Names and values are plain ASCII, so quoting is all that YAML needs.
 func writeNodes(out io.Writer, tiers []network.Tier, absent []network.HostName) error {
 	w := bufio.NewWriter(out)
 	fmt.Fprintf(w, "# %s FILE\n", applyCommand)
+	fmt.Fprintf(w, "# %q keeps this from creating a Node. An error about it means that the cluster has no such node.\n", updateOnly)
 	for i, host := range append(sortedHosts(tiers[0]), absent...) {
 		if i > 0 {
 			fmt.Fprintln(w, "---")
 		}
-		fmt.Fprintf(w, "apiVersion: v1\nkind: Node\nmetadata:\n  name: %q\n", host)
+		fmt.Fprintf(w, "apiVersion: v1\nkind: Node\nmetadata:\n  name: %q\n  %s\n", host, updateOnly)
 		if tiers[0][host] == nil {
 			continue
 		}
