@@ -26,12 +26,20 @@ type move struct {
 	damage  Damage
 }
 
-// freeSlot makes the cheapest move within a domain.
+// freeSlot makes the cheapest move within a domain. Where there is none, it frees remote devices until there is.
 func (e *evictor) freeSlot(pod int, scope *cluster.Domain) bool {
 	for {
 		best := e.cheapestMove(pod, scope)
-		if best == nil || e.exhausted() {
+		if e.exhausted() {
 			return false
+		}
+		if best == nil {
+			slots := e.gauge(pod).Slots(scope)
+			freed := e.freeRemote(pod)
+			if !freed || e.gauge(pod).Slots(scope) > slots {
+				return freed
+			}
+			continue
 		}
 		before := len(e.taken)
 		if !slices.ContainsFunc(best.victims, func(v *Victim) bool { return !e.takeVictim(v) }) {

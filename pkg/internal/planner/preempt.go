@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/fabric"
+	"github.com/muster-scheduler/muster/pkg/internal/gpu"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
@@ -60,6 +61,9 @@ type evictor struct {
 	futile bool
 	// rivals has, for each class whose pods exclude each other from a node, the gang's pods of other classes.
 	rivals map[workload.Class]int
+	// remote is set if a pod may use devices that belong to no node. remoteHolders has, for each ask, the victims that have some.
+	remote        bool
+	remoteHolders map[gpu.Key][]*Victim
 }
 
 // Preempt finds victims that make room for the request, on top of the pods that are leaving anyway.
@@ -99,6 +103,7 @@ func preempt(c *cluster.Cluster, rules Rules, request Request, leaving []Assignm
 	}
 	defer e.giveBack(0)
 	e.shapes = e.byShape(e.everyPod())
+	e.remote = slices.ContainsFunc(e.shapes, func(alike []int) bool { return e.Pods[alike[0]].Pod.Devices.Remote() })
 	e.countRivals()
 	scopes := e.rank()
 	found := slices.ContainsFunc(scopes[:min(len(scopes), maxProofs)], func(scope *cluster.Domain) bool {
@@ -239,6 +244,11 @@ func (e *evictor) complete(scope *cluster.Domain) bool {
 			return false
 		}
 		culprit := slices.IndexFunc(e.Pods, func(m Member) bool { return m.Pod == refusal.Pod })
+		// Slots leave remote devices out, so a lack of them shows as a node that had fewer devices than it promised.
+		freed := refusal.Cause == NoRoom && attempt.inexact && e.freeRemote(culprit)
+		if freed {
+			continue
+		}
 		others := func(pods []int) bool { return e.peers(pods[0]) != e.peers(culprit) && e.freeMore(pods[0], scope) }
 		if refusal.Cause != NoRoom || !e.freeMore(culprit, scope) && !slices.ContainsFunc(groupBy(e.everyPod(), e.peers), others) {
 			return false
@@ -409,6 +419,9 @@ func (e *evictor) shift(v *Victim, change int) {
 			e.skipped = 0
 			e.cluster.Charge(a.Node, a.Load())
 			e.rules.Restore(a.Pod, a.Node)
+		}
+		if e.remote && a.Devices != nil {
+			clear(e.moves) // Any node may reach its devices.
 		}
 		for _, moves := range e.moves {
 			delete(moves, e.tree.Spot(a.Node))
