@@ -48,7 +48,7 @@ func (e *Engine) equip(g *gang) {
 	together := countSharers(g.candidates)
 	for _, p := range g.candidates {
 		if p.equippedAt != e.restocks {
-			p.Pod, p.equippedAt = e.equipped(p, together), e.restocks
+			p.Pod, p.equippedAt = skipping(e.equipped(p, together), g.skippedChoices), e.restocks
 		}
 	}
 }

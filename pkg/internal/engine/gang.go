@@ -61,6 +61,8 @@ type gang struct {
 	demand *demand
 	// stride caps how much surplus the next attempt asks for. 0 is no cap.
 	stride int
+	// skippedChoices counts the first options of its claims that its queue could never afford.
+	skippedChoices int
 	// said is the last refusal, to the pods that wait now.
 	said  string
 	order nodeOrder

@@ -139,7 +139,7 @@ var reasonFor = map[planner.Cause]reasons.Reason{
 	planner.Unfinished: reasons.Searching,
 }
 
-func (e *Engine) plan(g *gang, d *demand) ([]planner.Assignment, *verdict) {
+func (e *Engine) planAsAsked(g *gang, d *demand) ([]planner.Assignment, *verdict) {
 	// A faulty claim has no cost to speak of, and is the plainer obstacle.
 	faulty := slices.ContainsFunc(d.Pods, func(m planner.Member) bool { return m.Pod.Devices.Fault() != nil })
 	if v := e.overLimit(g, d, d.cost); v != nil && !faulty {
@@ -206,6 +206,7 @@ func (e *Engine) updateDemand(g *gang) {
 		return
 	}
 	if d := g.demand; d == nil || d.quoteRound != e.quoteRound && (!d.atFace || !e.cluster.AtFace(nil)) {
+		g.skipChoices(0)
 		e.askAgain(g)
 	}
 	if d := g.demand; !d.atFace && !d.haggled && len(e.exceeds(g, d.cost, share.Now)) > 0 {
@@ -223,6 +224,15 @@ func (e *Engine) updateDemand(g *gang) {
 	}
 	ask := e.asking(g, least.cost)
 	g.fits, g.possible = fits, fits && ask.Queue != nil && e.tree.Ever(ask)
+	if fits && !g.possible && ask.Queue != nil && g.skippedChoices == 0 {
+		skipped := e.choicesNeverAllowed(g, least)
+		if skipped > 0 {
+			g.skipChoices(skipped)
+			e.askAgain(g)
+			e.updateDemand(g)
+			return
+		}
+	}
 	if g.possible {
 		e.setWaiting(g, g.wants)
 		for _, member := range g.demand.Pods {

@@ -42,6 +42,8 @@ type Ask struct {
 	entries []Entry
 	// several is set if any request may be for more than one device.
 	several bool
+	// skipped is how many of each request's first options are left out.
+	skipped int
 }
 
 // Links is a demand on how the GPUs of one pod are joined.
@@ -89,6 +91,10 @@ func (c *Catalog) Ask(claims []Entry, extended ClaimID, requests capacity.Resour
 	if len(claims) == 0 {
 		return nil
 	}
+	return c.newAsk(claims)
+}
+
+func (c *Catalog) newAsk(claims []Entry) *Ask {
 	a, hash := &Ask{catalog: c, entries: claims}, fnv.New64a()
 	for _, e := range claims {
 		if e.Spec != nil {

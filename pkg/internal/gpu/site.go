@@ -256,6 +256,10 @@ func (s Site) Prove(ask *Ask, grant *Grant, ties Ties) (*Grant, error) {
 	}
 	chosen := grant.All()[len(have):]
 	view := o.view(s.uses(chosen))
+	// kube-scheduler's plugin will allocate the claims as they are written, so only the view may rule their first options out.
+	for i, e := range o.open {
+		o.open[i].Spec = e.Spec.asWritten()
+	}
 	allocations, err := o.allocate(view)
 	if err == nil && !sameDevices(allocations, chosen) {
 		err = errors.New("the allocator did not accept the devices")

@@ -19,6 +19,8 @@ type Spec struct {
 	requests []request
 	// fault is what no change to the devices would put right.
 	fault error
+	// whole is set on a spec that leaves the first options out, and is the claim's own.
+	whole *Spec
 }
 
 // request has one option, or those of firstAvailable in order.
