@@ -100,6 +100,10 @@ func (e *Engine) admit(g *gang) bool {
 	case unfinished:
 		v.General, v.Detail = false, v.Detail+"; the search for other ways to start it is long, and goes on"
 	}
+	unheld := e.goUnheld(g, v)
+	if unheld {
+		return false
+	}
 	if v.reason == reasons.Unschedulable && heldForOthers > 0 {
 		v.Detail += fmt.Sprintf("; room for %s is held for other gangs", share.GPU.Describe(heldForOthers))
 	}
@@ -265,7 +269,7 @@ func (e *Engine) inform(g *gang, v *verdict) {
 	if g.turn.surplus {
 		subject += " has its minimum, and to grow it"
 	}
-	e.refuse(g, v.reason, subject+" "+v.Detail+e.holdOutNote(g, v.reason)+g.lateNote()+e.outlook(g, v.reason))
+	e.refuse(g, v.reason, subject+" "+v.Detail+e.holdOutNote(g, v.reason)+g.lateNote()+e.unseenNote(g, v.reason)+e.outlook(g, v.reason))
 }
 
 func (e *Engine) turnAway(g *gang, v *verdict) {

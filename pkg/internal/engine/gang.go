@@ -161,7 +161,7 @@ func (e *Engine) review(g *gang) {
 	e.recordSuccesses(g)
 	e.relist(g)
 	e.alarms.set(g, earliest(g.nextDeadline(), e.ahead(g.notBefore), e.ahead(g.settledAt), overdueAt, drainAt, g.lapseAt, e.assess(g),
-		e.banOn(g).until, e.retryAt(g), e.nextStartDeadline(g), e.nextReplicaDeadline(g), e.ahead(g.rejoin.at), roleBy, anchorAt))
+		e.banOn(g).until, e.retryAt(g), e.nextStartDeadline(g), e.nextReplicaDeadline(g), e.ahead(g.rejoin.at), roleBy, e.ahead(e.lateRoomDueAt(g)), anchorAt))
 	if e.mayAsk(g, fault) {
 		e.line.add(g, g.shortfall())
 		e.countDemand(g)

@@ -32,6 +32,8 @@ type lane struct {
 	waiting []*gang
 	// head is the gang that is due a reservation, whether or not there is room for one.
 	head *gang
+	// lastUnheld is the gang that last gave up the room for its late pods.
+	lastUnheld *gang
 	// movedAt is when a gang at the front last started.
 	movedAt time.Time
 	// running has the gangs that could be evicted, least damage first.
@@ -69,7 +71,9 @@ type position struct {
 type turn struct {
 	// repair is set for a gang that has lost members, and surplus for one that has reached its minimum.
 	repair, surplus bool
-	priority        int32
+	// last is set for surplus, but for that of an unheld gang, which has waited for those pods already.
+	last     bool
+	priority int32
 }
 
 func (l *line) laneOf(queue share.Name) *lane {
@@ -87,7 +91,7 @@ func (l *line) length(queue share.Name) int {
 }
 
 func (l *line) add(g *gang, missing int) {
-	g.turn = turn{repair: missing > 0 && len(g.holders)+len(g.holds) > 0, surplus: missing == 0, priority: math.MinInt32}
+	g.turn = turn{repair: missing > 0 && len(g.holders)+len(g.holds) > 0, surplus: missing == 0, last: missing == 0 && !g.unheld(), priority: math.MinInt32}
 	for _, p := range g.candidates {
 		g.turn.priority = max(g.turn.priority, p.Priority)
 	}
@@ -248,8 +252,8 @@ func compareTurns(a, b *gang) int {
 		return firstIf(a.turn.repair)
 	case a.turn.priority != b.turn.priority:
 		return firstIf(a.turn.priority > b.turn.priority)
-	case a.turn.surplus != b.turn.surplus:
-		return firstIf(b.turn.surplus)
+	case a.turn.last != b.turn.last:
+		return firstIf(b.turn.last)
 	}
 	return compareAges(a, b)
 }

@@ -28,6 +28,9 @@ type expectation struct {
 	lapseAt     time.Time
 	// modesty counts the times that the hold has been halved, because the gang could never have had it all.
 	modesty int
+	// unheldFor is the pod that was let start with no room held. No other gang of its queue may before unheldUntil, unless the late pods have come.
+	unheldFor   *pod
+	unheldUntil time.Time
 	// amounts are those that the gang started with. Growing later must not pass the line as a repair.
 	amounts map[workload.Role]int64
 }
@@ -71,7 +74,8 @@ func (e *Engine) expect(g *gang, live []*pod, first *pod, roster *workload.Roste
 	}
 	switch g.lapseAt = (time.Time{}); {
 	case started.IsZero():
-		g.met, g.lapsed = false, hold == 0
+		g.met = false
+		g.lapsed = hold == 0 || g.unheld()
 	case g.met && !roster.Dispensable && !asked.IsZero() && g.lacksLate(lates, live):
 		g.met, g.lapsed = false, hold == 0 // Replacements come one after another, as the first pods did.
 		fallthrough
