@@ -50,6 +50,15 @@ func TestABudgetIsCheckedAgainBeforeTheDelete(t *testing.T) {
 		w.run(2 * time.Minute)
 		w.expectRunning("urgent=1")
 	})
+	t.Run("nor by way of a drain that it blocks", func(t *testing.T) {
+		w := teams(t, 2, "owner: quota: {gpu: 8}")
+		w.submit(job("guest", 2, 8))
+		w.allowDisruptions(0)
+		w.service("n1", 0, 0)
+		w.submit(job("owner", 1, 8).in("owner"))
+		w.run(11 * time.Minute)
+		w.expectRunning("owner=1")
+	})
 	t.Run("nor against quota that is overdue", func(t *testing.T) {
 		w := serving(t, "owner: quota: {gpu: 8}, reclaimWithin: 30s")
 		w.submit(job("owner", 1, 8).in("owner"))

@@ -41,7 +41,10 @@ func (e *Engine) drain(g *gang) (again time.Time) {
 		return again
 	}
 	// A claimant whose time is up goes first, or it would wait out the drain's notice.
-	if slices.ContainsFunc(g.holders, func(p *pod) bool { return p.doom != nil && !p.doom.by.IsZero() && !p.doom.by.After(e.now) }) {
+	due := func(p *pod) bool {
+		return p.doom != nil && (p.doom.pastBudgets || !p.doom.by.IsZero()) && !p.doom.by.After(e.now)
+	}
+	if slices.ContainsFunc(g.holders, due) {
 		return e.now.Add(refreshAfter)
 	}
 	if obstacle := e.detention(s.pods); obstacle != "" {

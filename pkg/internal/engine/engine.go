@@ -148,7 +148,7 @@ type Engine struct {
 
 	tree     *share.Tree
 	unusable unusable
-	// tolerated counts our pods by the taints that they tolerate.
+	// tolerated counts our GPU pods by the taints that they tolerate.
 	tolerated  map[workload.TaintKey]int
 	namespaces map[string]labels.Set
 	budgets    map[string]map[string]*budget

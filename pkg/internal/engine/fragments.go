@@ -25,7 +25,12 @@ func (e *Engine) consolidates(g *gang) bool {
 
 // mayMove reports whether the gang may be restarted elsewhere for the claimant.
 func (p *pool) mayMove(g *gang, s *source) bool {
-	return p.purpose == consolidate && p.toleratesMove(g, s) && !p.unmovable.Has(g) && p.hasElsewhere(g)
+	return p.purpose == consolidate && p.toleratesMove(g, s) && !p.unmovable.Has(g) && p.wouldBeAdmitted(g) && p.hasElsewhere(g)
+}
+
+// wouldBeAdmitted is false of running work whose queue has since been closed to it. Its replacement would wait for good.
+func (p *pool) wouldBeAdmitted(g *gang) bool {
+	return p.options.Quotaless || p.tree.Admit(g.queue, g.id.Namespace, p.namespaces[g.id.Namespace]) == nil
 }
 
 // toleratesMove is true, by default, only of work that has shown that a restart costs it little, or that runs on borrowed GPUs.

@@ -70,6 +70,8 @@ func (p *pool) staysByRight(g *gang) bool {
 	switch {
 	case g.spec.Preemptible == workload.Freely || !g.tenure.ends.IsZero():
 		return false
+	case g.tenure.started.Before(p.claimant.waitingSince()):
+		return true // It was let into the room of some earlier gang.
 	case g.queue == p.claimant.queue:
 		return g.tenure.priority > p.priority
 	}

@@ -118,7 +118,7 @@ func TestOnlyGPUsThatCanTakeWorkAreDivided(t *testing.T) {
 		w.submit(job("b", 3, 8).size(1).in("b"))
 		w.expectQuotas("a=16")
 		before := w.statuses["b"].Entitlement["gpu"]
-		w.submit(job("tolerant", 1, 0).edit(func(p *corev1.Pod) { p.Spec.Tolerations = []corev1.Toleration{{Key: "example.com/repair"}} }))
+		w.submit(job("tolerant", 1, 1).size(2).edit(func(p *corev1.Pod) { p.Spec.Tolerations = []corev1.Toleration{{Key: "example.com/repair"}} }))
 		w.run(time.Second)
 		if after := w.statuses["b"].Entitlement["gpu"]; before != "8" || after != "16" {
 			t.Errorf("b is entitled to %s, and then to %s", before, after)
@@ -191,10 +191,16 @@ func TestCPUWorkThatKeepsGuaranteedGPUsIdle(t *testing.T) {
 			w.expectRunning(test.want)
 		})
 	}
+	t.Run("is safe from that only in proportion to a quota of GPUs", func(t *testing.T) {
+		w := teams(t, 4, "train: quota: {gpu: 24}", "etl: quota: {gpu: 8}")
+		w.submit(pinned(job("crunch", 4, 0).size(1).cpus(64).in("etl")))
+		w.submit(job("model", 3, 8).cpus(8).in("train"))
+		w.expectRunning("crunch=1 model=3")
+	})
 	t.Run("cannot be made safe from that without a quota", func(t *testing.T) {
 		w := teams(t, 1, "train: quota: {gpu: 8}", "etl:")
 		w.submit(pinned(crunch))
-		w.expectSays("crunch-0", "Unschedulable", "queue etl has no quota")
+		w.expectSays("crunch-0", "Unschedulable", "no quota of queue etl covers it")
 		w.node("cpu", 0)
 		w.submit(model)
 		w.expectRunning("model=2 crunch=4")
@@ -283,6 +289,15 @@ func TestUrgentWorkTakesOverRoomThatIsBeingCleared(t *testing.T) {
 		w.submit(urgent.polite())
 		w.expectRunning("urgent=2 routine=0")
 	})
+	t.Run("but not evictions that it has no right to", func(t *testing.T) {
+		w := teams(t, 1, "owner: quota: {gpu: 2}", "guest: quota: {gpu: 6}")
+		w.submit(job("guest", 1, 8).in("guest").saves("5m"))
+		w.submit(job("small", 1, 1).in("owner"))
+		w.submit(urgent)
+		w.remove("small-0")
+		w.run(time.Hour)
+		w.expectEvicted("")
+	})
 	t.Run("and leaves a claim that fits beside it", func(t *testing.T) {
 		w := teams(t, 1, "owner: quota: {gpu: 8}", "guest:")
 		w.slowVictims()
@@ -355,6 +370,12 @@ func TestFragmentsAreJoinedForQuota(t *testing.T) {
 		w := fragmented(t, func(j jobSpec) jobSpec { return j }, "small: quota: {gpu: 15}")
 		w.run(time.Minute)
 		w.expectRunning("big=2 s0=1 s1=1 s2=1 s3=1")
+	})
+	t.Run("but not by moving what could not start again", func(t *testing.T) {
+		w := fragmented(t, replica)
+		w.team("child", "parent: small")
+		w.run(time.Hour)
+		w.expectEvicted("")
 	})
 	t.Run("or else named", func(t *testing.T) {
 		w := fragmented(t, func(j jobSpec) jobSpec { return j })

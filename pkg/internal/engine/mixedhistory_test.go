@@ -200,7 +200,7 @@ func (h *mixedHistory) submitAny(t *rapid.T) {
 	case "pinned":
 		if g.queue != "guest" {
 			g.pinned, j = true, pinned(j)
-			g.neverStarts = g.neverStarts || g.queue == "b" && g.minimum*g.gpus > 8 // That is more than its quota.
+			g.neverStarts = g.neverStarts || g.queue == "b" && (g.minimum*g.gpus > 8 || g.minimum*g.cpus > 64) // That is more than its quota covers.
 		}
 	case "replica":
 		j = j.controlledBy("apps/v1", "ReplicaSet")

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/planner"
 	"github.com/muster-scheduler/muster/pkg/internal/share"
 )
@@ -35,6 +36,20 @@ func (e *Engine) overtake(g *gang, v *verdict) []planner.Assignment {
 	slices.SortFunc(lower, compareTurns)
 	for _, other := range lower {
 		e.lift(other.claim.holds...)
+	}
+	// Evictions that the gang has no right to itself must not go ahead for its sake.
+	rights := e.rights(g, g.demand)
+	var kept []hold
+	lower = slices.DeleteFunc(lower, func(other *gang) bool {
+		unfounded := other.claim.exceeds(rights)
+		if unfounded {
+			kept = append(kept, other.claim.holds...)
+		}
+		return unfounded
+	})
+	e.lay(kept...)
+	if len(lower) == 0 {
+		return nil
 	}
 	assignments, refused := e.findRoom(g)
 	var taken []hold
@@ -67,11 +82,14 @@ func (e *Engine) claimOverOthers(g *gang, v *verdict) bool {
 
 // survivesOvertaking reports whether a claim, with its holds lifted, still has its room and the right to the evictions that are yet to come.
 func (e *Engine) survivesOvertaking(g *gang) bool {
-	rights := e.rights(g, g.claim.demand)
-	unfounded := func(ev *eviction) bool {
-		return !ev.done && ev.gang.queue != g.queue && (!rights.Entitled() || ev.byQuota && !rights.Owed())
-	}
-	return !slices.ContainsFunc(g.claim.evictions, unfounded) && e.claimFits(g)
+	return !g.claim.exceeds(e.rights(g, g.claim.demand)) && e.claimFits(g)
+}
+
+// exceeds reports whether the claim has yet to take a share from another queue that those rights would not give it.
+func (c *claim) exceeds(rights *share.Claim) bool {
+	return slices.ContainsFunc(c.evictions, func(ev *eviction) bool {
+		return !ev.done && ev.reason == reasons.Reclaimed && (!rights.Entitled() || ev.byQuota && !rights.Owed())
+	})
 }
 
 // inheritEvictions takes over another claim's victims that are in this one's room, with the notice that they have.

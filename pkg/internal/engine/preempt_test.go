@@ -319,6 +319,27 @@ func TestReservation(t *testing.T) {
 		w.expectRunning("big=2 next=0")
 		w.expectLastEviction("BackfillEnded: gang next makes room for gang team/big of queue default: it was let onto nodes that are held for waiting work, and that work can now start")
 	})
+	t.Run("that has stalled takes no guest that would put its estimate off", func(t *testing.T) {
+		w := waiting(t, job("long", 1, 8).with(keys.Runtime, "12h"))
+		w.submit(job("next", 1, 8).with(keys.Runtime, "12h"))
+		w.run(11 * time.Hour)
+		w.expectRunning("next=0")
+	})
+	t.Run("that has stalled with no estimate takes one of any length", func(t *testing.T) {
+		w := waiting(t, job("long", 1, 8))
+		w.submit(job("next", 1, 8).with(keys.Runtime, "12h"))
+		w.run(stallAfter)
+		w.expectRunning("next=1")
+	})
+	t.Run("that has gone leaves its guests safe from later gangs", func(t *testing.T) {
+		w := waiting(t, job("long", 1, 8))
+		w.submit(job("next", 1, 8))
+		w.run(stallAfter)
+		w.remove("big-0", "big-1")
+		w.submit(job("late", 1, 8))
+		w.run(time.Hour)
+		w.expectRunning("next=1 late=0")
+	})
 	t.Run("yields to a queue within its quota", func(t *testing.T) {
 		w := waiting(t, hour)
 		w.submit(job("b", 1, 8).in("b"))

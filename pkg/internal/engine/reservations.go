@@ -326,7 +326,11 @@ func (e *Engine) backfills(g, host *gang) bool {
 		return false
 	}
 	runtime := g.runtime(g.candidates)
-	return host.reservation.stalled || g.spec.Preemptible == workload.Freely || runtime > 0 && !e.now.Add(runtime).After(host.startBy)
+	// A guest that declares a run time stays for all of it, and so must not put off a start that has an estimate.
+	if host.reservation.stalled && (runtime == 0 || host.startBy.IsZero()) {
+		return true
+	}
+	return g.spec.Preemptible == workload.Freely || runtime > 0 && !e.now.Add(runtime).After(host.startBy)
 }
 
 func (e *Engine) backfillable(g *gang) (hosts []*gang) {

@@ -14,6 +14,9 @@ import (
 // a fault, or a pool that one team is guaranteed. So such GPUs still count toward quotas, and only not toward what is shared by weight.
 
 func (e *Engine) setTolerations(p *pod, keys []workload.TaintKey) {
+	if len(keys) > 0 && len(p.Claims) == 0 && e.cluster.Face().Worth(p.Requests) == 0 {
+		keys = nil // It has no use for those GPUs.
+	}
 	if !slices.Equal(p.tolerates, keys) {
 		e.countTolerations(p, -1)
 		p.tolerates = keys

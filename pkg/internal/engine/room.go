@@ -112,7 +112,8 @@ func (e *Engine) request(g *gang, d *demand) planner.Request {
 // keptOffGPUNodes is true of work without GPUs that could keep guaranteed ones idle for good.
 func (e *Engine) keptOffGPUNodes(g *gang, d *demand) bool {
 	ask := e.asking(g, d.cost)
-	return ask.Pinned && ask.Queue != nil && d.cost[share.GPU] == 0 && len(g.holders) == 0 && !e.tree.MayPinGPUNodes(ask.Queue)
+	usesGPUs := d.cost[share.GPU] > 0 || len(g.holders) > 0 && g.tenure.gpus > 0
+	return ask.Pinned && ask.Queue != nil && !usesGPUs && !e.tree.MayPinGPUNodes(ask)
 }
 
 // replicaNodes has the node of each pod of the service that runs, or that has claimed room and is not of that gang.
@@ -166,7 +167,7 @@ func (e *Engine) planAsAsked(g *gang, d *demand) ([]planner.Assignment, *verdict
 	}
 	if e.keptOffGPUNodes(g, d) {
 		v.General = false
-		v.Detail += fmt.Sprintf("; it is not preemptible and queue %s has no quota, so it is kept off the nodes whose GPUs other queues are guaranteed", g.queue)
+		v.Detail += fmt.Sprintf("; it is not preemptible and no quota of queue %s covers it, so it is kept off the nodes whose GPUs other queues are guaranteed", g.queue)
 	} else if request.Avoid != nil {
 		v.Detail += "; it is kept off the GPU products of which its queue may have no more"
 		// If there is room on those, new nodes would go unused for the same reason.

@@ -22,7 +22,8 @@ func (e *Engine) apportion(c *deviceClaim) {
 	}
 	for p := range c.holders {
 		if c.charges(p) {
-			if c.payers++; c.first == nil || p.UID < c.first.UID {
+			c.payers++
+			if c.first == nil || p.UID < c.first.UID {
 				c.first = p
 			}
 		}

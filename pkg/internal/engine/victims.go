@@ -16,7 +16,8 @@ import (
 func (e *Engine) findVictims(g *gang, v *verdict) (*demand, *planner.Eviction, *pool) {
 	stride := 1
 	if g.turn.surplus {
-		if stride = min(e.headroom(g), len(g.candidates)); stride < 1 {
+		stride = min(e.headroom(g), len(g.candidates))
+		if stride < 1 {
 			stride = len(g.candidates)
 		}
 	}

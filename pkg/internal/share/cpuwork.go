@@ -3,6 +3,8 @@ package share
 import (
 	"fmt"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // AgainstCPUWork returns the claim's right to evict another leaf's work that uses no GPU, or nil. Such work can keep
@@ -35,10 +37,23 @@ func (c *Claim) ExplainCPUWork(right *Right) string {
 		right.mine.Title(), GPU.Describe(right.mine.standings[0].quota), right.leaf.Title())
 }
 
-// MayPinGPUNodes reports whether the queue may put work on GPU nodes that uses no GPU and cannot be evicted.
-// A queue with no quota at all may not, once any other has GPUs guaranteed.
-func (t *Tree) MayPinGPUNodes(q *Queue) bool {
-	hasQuota := func(s standing) bool { return s.quota > 0 }
-	hasGPUs := func(top *Queue) bool { return hasQuota(top.standings[0]) }
-	return slices.ContainsFunc(q.standings, hasQuota) || !slices.ContainsFunc(t.Root().Children, hasGPUs)
+// MayPinGPUNodes reports whether work that uses no GPU, and cannot be evicted, may go on GPU nodes. Once any queue has GPUs
+// guaranteed, such work needs a quota of CPU or the like, or must fit the part of the cluster that its queue's GPUs stand for.
+func (t *Tree) MayPinGPUNodes(ask Ask) bool {
+	hasGPUs := func(q *Queue) bool { return q.standings[0].quota > 0 }
+	if !slices.ContainsFunc(t.Root().Children, hasGPUs) {
+		return true
+	}
+	for i, r := range t.resources {
+		if !r.IsGPU() && ask.Cost[r] > 0 && ask.Queue.standings[i].named {
+			return true // Exceeds holds it to that quota.
+		}
+	}
+	pinned := t.account(ask.Queue.Name).ledgers[Pinned]
+	for _, r := range []Resource{Resource(corev1.ResourceCPU), Resource(corev1.ResourceMemory)} {
+		if ask.Cost[r] > 0 && pinned[r]+ask.Cost[r] > scale(t.capacity[r], ask.Queue.standings[0].quota, t.capacity[GPU]) {
+			return false
+		}
+	}
+	return true
 }

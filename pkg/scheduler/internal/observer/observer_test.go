@@ -289,10 +289,12 @@ func TestGPUSecondsAddUpUnderBoundedLabels(t *testing.T) {
 			} else {
 				r.submit(fmt.Sprint("tenant", i), rapid.SampledFrom([]string{"default", "vision", fmt.Sprint("tenant", i)}).Draw(t, "queue"), 1, rapid.IntRange(1, 8).Draw(t, "gpus"))
 			}
-			r.pass(time.Hour)
+			// Twenty such steps are over before a reservation stalls, which would start a pod within one.
+			const step = 11 * time.Minute
+			r.pass(step)
 			for _, pod := range r.pods {
 				if pod.Spec.NodeName != "" {
-					want += pod.Spec.Containers[0].Resources.Requests.Name("nvidia.com/gpu", "").AsApproximateFloat64() * 3600
+					want += pod.Spec.Containers[0].Resources.Requests.Name("nvidia.com/gpu", "").AsApproximateFloat64() * step.Seconds()
 				}
 			}
 			r.expect("!tenant\n!team")
