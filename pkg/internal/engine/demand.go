@@ -100,7 +100,8 @@ func (d *demand) sign(candidates int) []*workload.Pod {
 	fmt.Fprint(&text, first.Profile, d.Topology, d.Links, len(d.Pods))
 	alike := true
 	for i, member := range d.Pods {
-		if pods[i] = member.Pod; i == 0 || member.Segment != d.Pods[i-1].Segment || member.Pod.Traits.Class != pods[i-1].Traits.Class {
+		pods[i] = member.Pod
+		if i == 0 || member.Segment != d.Pods[i-1].Segment || member.Pod.Traits.Class != pods[i-1].Traits.Class {
 			fmt.Fprint(&text, " ", i, member.Segment, member.Pod.Traits.Class)
 		}
 		alike = alike && member.Pod.Traits.Class == first.Traits.Class && !member.Pod.Polite

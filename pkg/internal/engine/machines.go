@@ -79,7 +79,8 @@ func (e *Engine) setReport(news GPUNodeSet) {
 	if !news.Heartbeat.IsZero() {
 		// A clock that is ahead must not keep a dead agent's word alive.
 		heard := earliest(news.Heartbeat, e.now)
-		if m.staleAt = latest(heard.Add(staleAfter), aliveUntil); news.Heartbeat.Sub(heard) < maxSkew {
+		m.staleAt = latest(heard.Add(staleAfter), aliveUntil)
+		if news.Heartbeat.Sub(heard) < maxSkew {
 			m.believedUntil = heard.Add(2 * min(news.Every, staleAfter/2))
 		}
 	}

@@ -10,11 +10,12 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/effort"
 	"github.com/muster-scheduler/muster/pkg/internal/hardware"
 )
 
 func TestASelectorStopsAtAQuantityThatWouldTakeHours(t *testing.T) {
-	c := NewCatalog(Features{}, currency.Rates{})
+	c := NewCatalog(Features{}, currency.Rates{}, &effort.Meter{})
 	for _, slice := range (hardware.Machine{Node: "a", Model: hardware.H100, Mode: hardware.Whole}).Slices() {
 		c.SetSlice(slice.Name, slice)
 	}
@@ -40,7 +41,7 @@ func TestAnAnnotationWithSuchAQuantityIsIgnored(t *testing.T) {
 	claim.Annotations = map[string]string{
 		corev1.LastAppliedConfigAnnotation: `{"spec": {"devices": {"requests": [{"exactly": {"capacity": {"requests": {"memory": "1e-999999999"}}}}]}}}`,
 	}
-	spec := NewCatalog(Features{}, currency.Rates{}).ReadSpec(&claim)
+	spec := NewCatalog(Features{}, currency.Rates{}, &effort.Meter{}).ReadSpec(&claim)
 	if spec.fault != nil {
 		t.Error(spec.fault)
 	}

@@ -81,7 +81,7 @@ func (m *models) model(index int) workload.Pod {
 	if pod.Owner.Name, pod.Owner.UID = gang.Name, ownerOf(index); job.Settings[keys.Gang] != "" {
 		pod.Owner.Name = objects.JobName(job.Name)
 	}
-	pod.Workload = pod.Owner
+	pod.Workload, pod.Origin.UID = pod.Owner, pod.Owner.UID
 	if pod.Service.Name = string(pod.Owner.UID); pod.GangName != "" {
 		pod.GangName, pod.Gang.Name = gang.Name, gang.Name
 	}
