@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -113,6 +114,29 @@ func testControllers(t *testing.T, plane *controlPlane) {
 		nodes := c.bound("j", 4)
 		c.expectSpan(nodes[:2], leaf, 1)
 		c.expectSpan(nodes[2:], leaf, 1)
+	})
+
+	run("a JobSet with exclusive Jobs of unlike sizes, and a Job that is not, starts and is evicted whole", func(c *cluster) {
+		exclusive := func(job string) string {
+			return strings.Replace(job, "template: {spec:", "template: {metadata: {"+exclusiveJobs+"}, spec:", 1)
+		}
+		c.fleet(1, 3)
+		c.node("m0", spine, "0", leaf, "1")
+		c.node("unlabelled")
+		c.schedule("")
+		c.apply(jobSetKind.object("j", "", "replicatedJobs: ["+
+			replicatedJob("driver", 1, 1, "")+exclusive(replicatedJob("large", 1, 3, ""))+exclusive(replicatedJob("small", 1, 2, ""))+"]"))
+		c.awaitPods("j", 3)
+		c.expectWaiting("j", "room for 3 pod(s)")
+		c.node("m1", spine, "0", leaf, "1")
+		c.bound("j", 6)
+		c.expectOn("j-driver", "unlabelled")
+		c.expectOn("j-large", "n0 n1 n2")
+		c.expectOn("j-small", "m0 m1")
+
+		c.submit(gang{name: "urgent", pods: 1, gpus: 8, spec: urgent})
+		c.bound("urgent", 1)
+		eventually(c.t, "no pod of the JobSet is left on a node", func() bool { return len(c.nodesOf("j")) == 0 })
 	})
 
 	run("each group of a LeaderWorkerSet is a gang, and an exclusive leader goes where its workers fit", func(c *cluster) {

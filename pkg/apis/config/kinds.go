@@ -49,6 +49,9 @@ type WorkloadKind struct {
 	// Rank gives a number from 0, or -1. It counts within the pod's role and owner, or else within the string that Series gives.
 	Rank   Expression `json:"rank,omitempty"`
 	Series Expression `json:"series,omitempty"`
+	// SegmentSize gives the length of the pod's own segment, where the gang's roles differ in that: -1 for a pod that is in none,
+	// or 0 to go by muster.dev/segment-size.
+	SegmentSize Expression `json:"segmentSize,omitempty"`
 	// ReplicaSize gives the number of pods in the pod's replica, where those are of use only together. The gang then grows and shrinks
 	// by whole replicas. Replica gives a name that is unique within the object. Without one, any pods of one role make a replica.
 	Replica     Expression `json:"replica,omitempty"`
@@ -63,6 +66,7 @@ type WorkloadKind struct {
 	// Late lists the roles whose pods are created only once others run. Room is held for them instead. Each is a map with
 	// `role`, `count`, and a pod `template` if they differ from the pod at hand; or with `role` and their `total` requests.
 	// Where a StatefulSet will create them, `statefulSet` gives its `name`, its `firstOrdinal` and its `volumeClaimTemplates`.
+	// Where they differ in `series` or `segmentSize` from the gang's other roles, it gives those.
 	Late Expression `json:"late,omitempty"`
 	// Dispensable says that the gang runs on without its late pods.
 	Dispensable bool `json:"dispensable,omitempty"`

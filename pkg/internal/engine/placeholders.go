@@ -176,9 +176,9 @@ func (g *gang) countLate(late workload.Late, live []*pod) (come, missing int) {
 
 // fill leaves a role with that many placeholders, on the lowest ranks that no real pod has.
 func (e *Engine) fill(g *gang, first *pod, late workload.Late, live []*pod, want int) (changed bool) {
-	taken := sets.New[workload.Rank]()
+	taken, series := sets.New[workload.Rank](), cmp.Or(late.Series, first.Series)
 	for _, p := range live {
-		if !p.isPlaceholder() && !p.Gated && p.Series == first.Series && (p.Series != "" || p.Role == late.Role) {
+		if !p.isPlaceholder() && !p.Gated && p.Series == series && (p.Series != "" || p.Role == late.Role) {
 			taken.Insert(p.Rank)
 		}
 	}
@@ -186,6 +186,7 @@ func (e *Engine) fill(g *gang, first *pod, late workload.Late, live []*pod, want
 	for _, p := range live {
 		switch {
 		case !p.isPlaceholder():
+		case p.Role != late.Role && late.Series != "" && p.Series != series:
 		case p.Role != late.Role:
 			taken.Insert(p.Rank)
 		case taken.Has(p.Rank):

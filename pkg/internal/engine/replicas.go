@@ -126,7 +126,7 @@ func (g *gang) pieceOf(p *pod, numbered segments) piece {
 	switch {
 	case p.replica != nil && p.replica.size >= g.spec.SegmentSize:
 		return piece{replica: p.replica}
-	case numbered != nil:
+	case numbered[p] != 0:
 		return piece{segment: numbered[p]}
 	}
 	return piece{pod: p}

@@ -39,7 +39,7 @@ func (e *Engine) findRoom(g *gang) ([]planner.Assignment, *verdict) {
 	for range maxSubstitutions {
 		culprit, numbered := e.pods[refusal.Pod.UID], g.segments()
 		candidates = slices.DeleteFunc(candidates, func(p *pod) bool {
-			if numbered != nil {
+			if numbered[culprit] != 0 {
 				return numbered[p] == numbered[culprit]
 			}
 			return p == culprit || p.Traits == culprit.Traits && p.Traits.Coupling == workload.Independent

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
-// segments numbers the runs of ranks. It is nil for a gang without them.
+// segments numbers the runs of ranks. It is nil for a gang without them, and lacks the pods that are in none.
 type segments map[*pod]planner.Segment
 
 // segments counts ranks within each series. Pods that have no rank get the lowest free ones.
@@ -43,13 +44,16 @@ func (g *gang) segments() segments {
 	}
 	numbered, numbers, free := segments{}, map[rank]planner.Segment{}, map[series]workload.Rank{}
 	for _, p := range members {
-		s := seriesOf(p)
+		s, size := seriesOf(p), cmp.Or(int(p.OwnSegmentSize), g.spec.SegmentSize)
+		if size < 0 {
+			continue
+		}
 		for ; p.rank == workload.NoRank; free[s]++ {
 			if !taken.Has(rank{s, free[s]}) {
 				p.rank = free[s]
 			}
 		}
-		start := rank{s, p.rank - p.rank%workload.Rank(g.spec.SegmentSize)}
+		start := rank{s, p.rank - p.rank%workload.Rank(size)}
 		if numbers[start] == 0 {
 			numbers[start] = planner.Segment(len(numbers) + 1)
 		}

@@ -28,6 +28,7 @@ type answer struct {
 	roster         *workload.Roster
 	rank           workload.Rank
 	series         workload.Series
+	segmentSize    workload.SegmentSize
 	ranked, staged bool
 	replica        workload.Replica
 	roleMarks      map[string]map[string]string
@@ -81,6 +82,7 @@ func (m match) answer(l *lineage, key func(keys.Key) (string, bool)) *answer {
 	if a.gang = evaluate[string](e, p.gang); a.gang != "" {
 		a.role, a.staged = workload.Role(evaluate[string](e, p.role)), evaluate[bool](e, p.staged)
 		a.rank, a.series = workload.Rank(evaluate[int](e, p.rank)), workload.Series(evaluate[string](e, p.series))
+		a.segmentSize = workload.SegmentSize(evaluate[int](e, p.segmentSize))
 		a.ranked = p.rank != nil && a.rank >= 0
 		a.replica = workload.Replica{Name: evaluate[string](e, p.replica), Size: evaluate[int](e, p.replicaSize)}
 		a.roleMarks = evaluate[map[string]map[string]string](e, p.roleMarks)

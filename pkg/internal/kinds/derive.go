@@ -206,6 +206,7 @@ var queueKind = schema.GroupKind{Group: v1alpha1.Queues.Group, Kind: "Queue"}
 func (d *deriver) takeSettings(answers []*answer) error {
 	givers := map[keys.Key]*answer{}
 	for _, a := range answers {
+		d.SegmentSize = cmp.Or(d.SegmentSize, a.segmentSize)
 		if a.ranked && !d.Ranked {
 			d.Rank, d.Series, d.Ranked = a.rank, a.series, true
 		}

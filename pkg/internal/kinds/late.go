@@ -30,6 +30,9 @@ type lateEntry struct {
 	Template *corev1.PodTemplateSpec `json:"template"`
 	Total    corev1.ResourceList     `json:"total"`
 
+	Series      workload.Series      `json:"series"`
+	SegmentSize workload.SegmentSize `json:"segmentSize"`
+
 	StatefulSet struct {
 		Name                 string                         `json:"name"`
 		FirstOrdinal         workload.Rank                  `json:"firstOrdinal"`
@@ -54,6 +57,7 @@ func (a *answer) expect(list *structpb.Value, pod *corev1.Pod, key func(keys.Key
 	for _, entry := range entries {
 		like := likeness(pod, entry.Template)
 		late := workload.Late{Role: entry.Role, Resource: corev1.ResourcePods, Amount: min(entry.Count, keys.MaxGangSize+1), Like: like}
+		late.Series, late.SegmentSize = entry.Series, entry.SegmentSize
 		late.StatefulSet, late.FirstRank = entry.StatefulSet.Name, max(0, entry.StatefulSet.FirstOrdinal)
 		switch {
 		case entry.Template != nil:

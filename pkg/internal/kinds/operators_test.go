@@ -95,8 +95,16 @@ func TestOperatorsFieldsAndDefaults(t *testing.T) {
 		"with the node-selector strategy none is late": {
 			jobSet + "metadata: {annotations: {alpha.jobset.sigs.k8s.io/node-selector: 'true', " + exclusive + "}}, spec: {replicatedJobs: [{name: a, " + pair + "}]}", inJob + "a", "j 2 [a:2]",
 		},
-		"an exclusive Job among others is a gang": {
-			jobSet + "metadata: {annotations: {" + exclusive + "}}, spec: {replicatedJobs: [{name: a, " + one + "}, {name: b, replicas: 3, " + pair + "}]}", inJob + "b", "j 1 [b:1], 2 b",
+		"exclusive Jobs of unlike sizes are one gang": {
+			jobSet + "metadata: {annotations: {" + exclusive + "}}, spec: {replicatedJobs: [{name: a, " + one + "}, {name: b, replicas: 3, " + pair + "}]}", inJob + "b", "j 4 [a:1 b:3], 6 b",
+		},
+		"exclusive Jobs with a late one are a gang each": {
+			jobSet + "metadata: {annotations: {" + exclusive + "}}, spec: {startupPolicy: {startupPolicyOrder: InOrder}, replicatedJobs: [{name: a, " + one + "}, {name: b, replicas: 3, " + pair + "}]}",
+			inJob + "b", "j 1 [b:1], 2 b",
+		},
+		"exclusive Jobs with unlike keys are a gang each": {
+			jobSet + "metadata: {annotations: {" + exclusive + "}}, spec: {replicatedJobs: [{name: b, replicas: 3, " + pair + "}, " +
+				"{name: a, template: {metadata: {annotations: {alpha.jobset.sigs.k8s.io/exclusive-topology: zone}}, spec: {template: {}}}}]}", inJob + "b", "j 1 [b:1], 2 b",
 		},
 
 		"minAvailable keeps the master":       {pyTorch + "runPolicy: {schedulingPolicy: {minAvailable: 3}}}", worker, "j 3 [master:1]"},

@@ -34,7 +34,7 @@ type program struct {
 type programs struct {
 	variables, podVariables                                                        []*program
 	fault, warnings, gang, roles, size, role, rank, series, finished, late, staged *program
-	replica, replicaSize, roleMarks, revision                                      *program
+	replica, replicaSize, roleMarks, revision, segmentSize                         *program
 	keys                                                                           map[keys.Key]*program
 }
 
@@ -84,6 +84,7 @@ func compile(k config.WorkloadKind) (*programs, error) {
 	p.finished, p.late, p.staged = one("finished", k.Finished), one("late", k.Late), one("staged", k.Staged)
 	p.replica, p.replicaSize = one("replica", k.Replica), one("replicaSize", k.ReplicaSize)
 	p.roleMarks, p.revision = one("roleMarks", k.RoleMarks), one("revision", k.Revision)
+	p.segmentSize = one("segmentSize", k.SegmentSize)
 	for _, key := range slices.Sorted(maps.Keys(k.Keys)) {
 		if p.keys[key] = one(string(key), k.Keys[key]); err == nil && !slices.Contains(settings, key) {
 			err = fmt.Errorf("keys: %s is not one of %v", key, settings)

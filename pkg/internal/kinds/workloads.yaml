@@ -32,34 +32,40 @@
           'exclusive': [j.template.?metadata.annotations.orValue({}), object.metadata.annotations]
             .filter(a, 'alpha.jobset.sigs.k8s.io/exclusive-topology' in a)
             .map(a, 'alpha.jobset.sigs.k8s.io/node-selector' in a ? '' : a['alpha.jobset.sigs.k8s.io/exclusive-topology'])[?0].orValue('')})
-    # A Job with an exclusive domain has only its first pod until that is bound. Such Jobs are segments if the stage has no other kind, and else a gang each.
+    # A Job with an exclusive domain has only its first pod until that is bound. Such Jobs are segments, each of its own length.
+    # They are a gang each where their keys differ, or where a Job is late: nothing would keep its held room out of their domains.
     - name: plans
       expression: >-
         jobs.transformMapEntry(i, j, {j.name: [jobs.filter(o, o.stage == j.stage)].map(stage, {
           'job': dyn(j),
-          'apart': dyn(stage.size() > 1 && stage.exists(o, o.exclusive != '')),
+          'apart': dyn(stage.size() > 1 && stage.exists(o, o.exclusive != '' && stage.exists(p, p.late || !(p.exclusive in ['', o.exclusive])))),
+          'longest': dyn(stage.map(o, o.exclusive != '' ? o.each : 0).max()),
           'stage': dyn(stage)})[0]})
     - {name: done, expression: "object.?status.replicatedJobsStatus.orValue([]).transformMapEntry(i, s, {s.name: s.?succeeded.orValue(0)})"}
   podVariables:
     - {name: plan, expression: "plans[marks['jobset.sigs.k8s.io/replicatedjob-name']]"}
     - {name: members, expression: "plan.apart ? [plan.job] : plan.stage"}
     - {name: sizes, expression: "members.transformMapEntry(i, j, {j.name: plan.apart ? j.each : j.each * j.replicas})"}
+    - {name: mixed, expression: "members.size() > 1 && plan.longest > 0"}
     - {name: index, expression: "int(marks[?'batch.kubernetes.io/job-completion-index'].orValue('-1'))"}
   staged: "stages.max() > 0 || plan.apart"
   gang: "plan.apart ? owner.name : object.metadata.name + (stages.max() > 0 ? '-' + plan.stage[0].name : '')"
   role: plan.job.name
   roles: "members.transformMapEntry(i, j, plan.apart || !j.late, {j.name: j.exclusive == '' ? sizes[j.name] : plan.apart ? 1 : j.replicas})"
-  late: "members.filter(j, j.exclusive != '' || j.late && !plan.apart).map(j, {'role': j.name, 'count': sizes[j.name], 'template': j.template})"
+  late: >-
+    members.filter(j, j.exclusive != '' || j.late && !plan.apart).map(j, {'role': j.name, 'count': sizes[j.name], 'template': j.template,
+      'series': dyn(mixed ? j.name : ''), 'segmentSize': dyn(mixed ? j.each : 0)})
   roleMarks: "members.transformMapEntry(i, j, !j.late && sizes[j.name] > 0, {j.name: j.marks})"
   # A stated size below that of a lone Job asks for a part of it.
   replica: owner.name
   replicaSize: "plan.job.replicas > 1 ? plan.job.each : 1"
   finished: "plan.apart ? {} : members.transformMapEntry(i, j, {j.name: done[?j.name].orValue(0) * j.each})"
+  segmentSize: "!mixed ? 0 : plan.job.exclusive != '' ? plan.job.each : -1"
   series: "plan.job.exclusive != '' ? plan.job.name : ''"
   rank: "plan.job.exclusive != '' && !plan.apart && index >= 0 ? int(marks['jobset.sigs.k8s.io/job-index']) * plan.job.each + index : index"
   keys:
     muster.dev/segment-topology: plan.job.exclusive
-    muster.dev/segment-size: "plan.job.exclusive != '' ? string(plan.job.each) : ''"
+    muster.dev/segment-size: "plan.job.exclusive != '' ? string(mixed ? plan.longest : plan.job.each) : ''"
 
 - name: LeaderWorkerSet
   group: leaderworkerset.x-k8s.io

@@ -161,7 +161,7 @@ func lonelier(crowd map[*cluster.Domain]int, a, b *cluster.Domain) int {
 
 // open is false where no eviction would let the pod onto the node.
 func (e *evictor) open(pod int, spot *cluster.Domain) bool {
-	return e.labelled(spot) && !e.barred(nil, spot) && (Lasting{Rules: e.rules}).Check(e.Pods[pod].Pod, spot.Node.Name) == nil
+	return e.reachable(spot, e.Pods[pod].Segment) && !e.barred(nil, spot) && (Lasting{Rules: e.rules}).Check(e.Pods[pod].Pod, spot.Node.Name) == nil
 }
 
 func (e *evictor) move(pod int, spot *cluster.Domain) *move {

@@ -18,7 +18,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
-// Segment numbers a run of ranks that must share a domain. It is 0 in a gang without segments.
+// Segment numbers a run of ranks that must share a domain. It is 0 for a pod that is in none.
 type Segment int
 
 // Member is a pod to place.

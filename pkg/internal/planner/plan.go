@@ -149,6 +149,14 @@ func (p *plan) labelled(d *cluster.Domain) bool {
 	return (d.Depth < p.required || d.At(p.required).Labelled) && (d.Depth < p.segment || d.At(p.segment).Labelled)
 }
 
+// reachable is labelled for a pod of that segment. One that is in none does not need the segments' key.
+func (p *plan) reachable(d *cluster.Domain, segment Segment) bool {
+	if segment == 0 {
+		return d.Depth < p.required || d.At(p.required).Labelled
+	}
+	return p.labelled(d)
+}
+
 // found makes the spot's domain the home of a segment that has none, and reports whether it did.
 func (p *plan) found(segment Segment, spot *cluster.Domain) bool {
 	if segment == 0 || p.homes[segment] != nil || !spot.At(p.segment).Labelled {

@@ -101,7 +101,7 @@ func (s *searcher) inAny(scopes []*cluster.Domain, all []*batch) layout {
 
 // walk lists a domain's nodes so that the first few span few switches.
 func (s *searcher) walk(spots []*cluster.Domain, d *cluster.Domain, gauge *cluster.Gauge) []*cluster.Domain {
-	if !s.labelled(d) {
+	if !s.labelled(d) && (s.segments[0] == nil || !s.reachable(d, 0)) {
 		return spots
 	}
 	if d.Node != nil {
@@ -201,5 +201,5 @@ func (s *searcher) keepsSegment(st seat) bool {
 	if home := s.homes[segment]; home != nil {
 		return home == domain
 	}
-	return len(s.holding([]*cluster.Domain{domain}, s.segments[segment])) > 0
+	return domain.Labelled && len(s.holding([]*cluster.Domain{domain}, s.segments[segment])) > 0
 }

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -22,6 +23,9 @@ type Late struct {
 	// StatefulSet is the one that will create them, if any does. Their ranks are then its ordinals, from FirstRank.
 	StatefulSet string
 	FirstRank   Rank
+	// Series is empty where it is that of the gang's other members.
+	Series      Series
+	SegmentSize SegmentSize
 }
 
 // LateClaim is a resource claim of a pod that does not exist yet.
@@ -49,7 +53,8 @@ func (l Late) Placeholder(member *Pod) *Pod {
 		spec.Volumes = append(slices.Clip(spec.Volumes), corev1.Volume{VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}})
 		p.Traits = readTraits(&spec, p.Shape)
 	}
-	p.Namespace, p.Gang, p.Owner, p.Series, p.Created = member.Namespace, member.Gang, member.Owner, member.Series, member.Created
+	p.Namespace, p.Gang, p.Owner, p.Series, p.Created = member.Namespace, member.Gang, member.Owner, cmp.Or(l.Series, member.Series), member.Created
+	p.OwnSegmentSize = l.SegmentSize
 	p.Priority, p.Polite, p.Lifetime, p.Profile, p.Role = member.Priority, member.Polite, member.Lifetime, member.Profile, l.Role
 	return p
 }
@@ -72,6 +77,7 @@ func (l Late) VolumeClaims(rank Rank) []corev1.PersistentVolumeClaim {
 // Resembles reports whether the two describe the same pods, in whatever number.
 func (l Late) Resembles(other Late) bool {
 	return l.Role == other.Role && l.StatefulSet == other.StatefulSet && l.FirstRank == other.FirstRank &&
+		l.Series == other.Series && l.SegmentSize == other.SegmentSize &&
 		(l.Like == other.Like || equality.Semantic.DeepEqual(&l.Like.Spec, &other.Like.Spec)) &&
 		equality.Semantic.DeepEqual(l.Claims, other.Claims) && equality.Semantic.DeepEqual(l.VolumeTemplates, other.VolumeTemplates)
 }

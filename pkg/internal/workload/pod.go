@@ -110,6 +110,7 @@ type Pod struct {
 	Service               Service
 	Rank                  Rank
 	Series                Series
+	OwnSegmentSize        SegmentSize
 	Priority              int32
 	Created               time.Time
 	// Gated is set while the pod has scheduling gates.
@@ -166,6 +167,7 @@ func Derive(pod *corev1.Pod, d Derivation) *Pod {
 	if d.Ranked {
 		p.Rank, p.Series = d.Rank, d.Series
 	}
+	p.OwnSegmentSize = d.SegmentSize
 	p.Workload = cmp.Or(d.Workload, p.Owner)
 	p.Origin, p.Replica, p.Lineup, p.Peer = d.Origin, d.Replica, d.Lineup, d.Peer
 	if p.Origin.UID == "" && p.Owner.UID != "" && p.Owner.Kind != "Pod" {

@@ -18,6 +18,10 @@ type Scope string
 // Series is the pods among which a rank counts. Where it is empty, those are the pods of one role and owner.
 type Series string
 
+// SegmentSize is the length of a pod's own segment, in a gang whose roles differ in that. It is 0 where the gang's holds,
+// and negative for a pod that is in no segment.
+type SegmentSize int
+
 // Derivation is what a pod's owners, and other schedulers' markers, come to. Its zero value adds nothing to the pod.
 type Derivation struct {
 	// Keys stand in for the pod's own. An empty value hides the pod's.
@@ -29,9 +33,10 @@ type Derivation struct {
 	// JobFailures is how many failed pods the pod's Job has counted, if a Job is its controller.
 	JobFailures int
 	// Rank counts only if Ranked is set.
-	Rank   Rank
-	Ranked bool
-	Series Series
+	Rank        Rank
+	Ranked      bool
+	Series      Series
+	SegmentSize SegmentSize
 	// Workload is the owner that recreates the gang's pods, where that is not the pod's own.
 	Workload Owner
 	// Origin is zero unless the pod has an owner of a known kind.
