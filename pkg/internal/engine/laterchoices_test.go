@@ -84,3 +84,16 @@ func TestAHigherLimitGivesAWaitingGangItsFirstChoiceBack(t *testing.T) {
 	w.run(time.Minute)
 	w.expectGPUs("j-0", 8)
 }
+
+func TestALimitLeadsToAShareOfTheSameGPU(t *testing.T) {
+	w := newWorld(t).machines(hardware.H100, hardware.Shared, "a")
+	w.team("q", "limit: {gpu: 500m}")
+	wholeOrShare := "requests: [{name: r, firstAvailable: [{name: whole, deviceClassName: gpu.nvidia.com}, {name: share, deviceClassName: gpu.nvidia.com, " + memory("10Gi") + "}]}]"
+	w.submit(job("j", 2, 0).in("q").devices(wholeOrShare))
+	w.expectRunning("j=2")
+	for _, claim := range []string{"j-0", "j-1"} {
+		if request := results(w.claims[claim])[0].Request; request != "r/share" {
+			t.Fatalf("%s got %s", claim, request)
+		}
+	}
+}

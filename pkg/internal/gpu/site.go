@@ -257,6 +257,9 @@ func (s Site) Prove(ask *Ask, grant *Grant, ties Ties) (*Grant, error) {
 	chosen := grant.All()[len(have):]
 	view := o.view(s.uses(chosen))
 	// kube-scheduler's plugin will allocate the claims as they are written, so only the view may rule their first options out.
+	if ask.skipped > 0 {
+		view.leaveOnly(s.Local, s.uses(chosen))
+	}
 	for i, e := range o.open {
 		o.open[i].Spec = e.Spec.asWritten()
 	}

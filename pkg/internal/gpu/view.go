@@ -86,8 +86,34 @@ func (v *View) mark(s *Stock, d *device) {
 	case t.owners > 0:
 		v.State.AllocatedDevices.Insert(d.id)
 	case t.sharers > 0:
-		v.State.AllocatedSharedDeviceIDs.Insert(structured.MakeSharedDeviceID(d.id, ptr.To[types.UID]("others")))
-		v.State.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(d.id, use{d, t.consumed}.consumed()))
+		v.markShare(use{d, t.consumed})
+	}
+}
+
+func (v *View) markShare(u use) {
+	v.State.AllocatedSharedDeviceIDs.Insert(structured.MakeSharedDeviceID(u.id, ptr.To[types.UID]("others")))
+	v.State.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(u.id, u.consumed()))
+}
+
+// leaveOnly shows each shared device with no more room than those uses take, so that a larger share of it does not fit.
+func (v *View) leaveOnly(s *Stock, uses []use) {
+	spare := map[*device][]int64{}
+	for _, u := range uses {
+		if u.amounts == nil {
+			continue
+		}
+		if spare[u.device] == nil {
+			spare[u.device] = slices.Clone(u.limits)
+			for i, amount := range s.tallies[u.index].consumed {
+				spare[u.device][i] -= amount
+			}
+		}
+		for i, amount := range u.amounts {
+			spare[u.device][i] -= amount
+		}
+	}
+	for d, amounts := range spare {
+		v.markShare(use{d, amounts})
 	}
 }
 
