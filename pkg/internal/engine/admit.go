@@ -269,7 +269,7 @@ func (e *Engine) inform(g *gang, v *verdict) {
 	if g.turn.surplus {
 		subject += " has its minimum, and to grow it"
 	}
-	e.refuse(g, v.reason, subject+" "+v.Detail+e.holdOutNote(g, v.reason)+g.lateNote()+e.unseenNote(g, v.reason)+e.outlook(g, v.reason))
+	e.refuse(g, v.reason, subject+" "+v.Detail+e.holdOutNote(g, v.reason)+g.rolloutNote(v.reason)+g.lateNote()+e.unseenNote(g, v.reason)+e.outlook(g, v.reason))
 }
 
 func (e *Engine) turnAway(g *gang, v *verdict) {

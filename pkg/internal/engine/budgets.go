@@ -107,3 +107,30 @@ func (e *Engine) outlastsBudgets(ev *eviction) bool {
 	due := e.dueAt(ev.claimant)
 	return !due.IsZero() && !due.Truncate(time.Second).After(e.now) // As the notice's deadline is.
 }
+
+// awaitReplacementFor is how long a move waits for the last one's replacement to give the budget back.
+const awaitReplacementFor = 15 * time.Minute
+
+// postponeMoves takes the moves that a budget does not allow yet out of the evictions that are due, and returns until when they may wait.
+func (e *Engine) postponeMoves(c *claim, due []*eviction) (now []*eviction, until time.Time) {
+	var postponed bool
+	for _, ev := range due {
+		if ev.move != nil && e.shieldedByBudget(append(slices.Clip(now), ev)) == ev {
+			postponed = true
+			continue
+		}
+		now = append(now, ev)
+	}
+	if !postponed || len(now) > 0 {
+		c.postponedSince = time.Time{}
+	}
+	if !postponed {
+		return due, time.Time{}
+	}
+	c.postponedSince = earliest(c.postponedSince, e.now)
+	until = e.ahead(c.postponedSince.Add(awaitReplacementFor))
+	if until.IsZero() {
+		return due, until
+	}
+	return now, until
+}

@@ -23,6 +23,8 @@ type claim struct {
 	evictions   []*eviction
 	// owed is set if the claimant is within quota.
 	owed bool
+	// postponedSince is when a move began to wait for its disruption budget, with none made since.
+	postponedSince time.Time
 }
 
 // claimant is the state of a gang that may take room from others.

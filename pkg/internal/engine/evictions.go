@@ -139,6 +139,8 @@ func (e *Engine) evictDue() (next time.Time) {
 		if saving {
 			due = slices.DeleteFunc(due, func(ev *eviction) bool { return ev.by.IsZero() })
 		}
+		due, postponedUntil := e.postponeMoves(g.claim, due)
+		next = earliest(next, postponedUntil)
 		if shielded := e.shieldedByBudget(due); shielded != nil {
 			e.dropClaim(g)
 			e.withdrawNotice(shielded.pods)
@@ -200,6 +202,10 @@ func (e *Engine) evict(evictions ...*eviction) {
 	var action Evict
 	for _, ev := range evictions {
 		ev.done = true
+		if ev.move != nil {
+			first := ev.pods[0]
+			ev.move.until = latest(ev.move.until, e.now.Add(first.Grace+e.profiles[first.Profile].KeepRoomFor))
+		}
 		e.beginProbation(ev)
 		pods := slices.DeleteFunc(slices.Clone(ev.pods), func(p *pod) bool { return !p.holdsNode() || ev.claimant != nil && p.doom != ev })
 		for _, p := range pods {

@@ -124,6 +124,16 @@ func TestOnlyGPUsThatCanTakeWorkAreDivided(t *testing.T) {
 			t.Errorf("b is entitled to %s, and then to %s", before, after)
 		}
 	})
+	t.Run("quotas that are wanted share what a taint leaves", func(t *testing.T) {
+		w := teams(t, 4, "a: quota: {gpu: 16}", "b: quota: {gpu: 16}", "guest:")
+		w.taint("n2")
+		w.taint("n3")
+		w.submit(elastic("guest", 2))
+		w.submit(elastic("a", 2))
+		w.expectRunning("a=2")
+		w.submit(elastic("b", 2))
+		w.expectRunning("a=1 b=1")
+	})
 	t.Run("tainted devices", func(t *testing.T) {
 		w := teams(t, 0, "a:", "b:").machines(hardware.H100, hardware.Whole, "sound", "faulty")
 		for _, slice := range (hardware.Machine{Node: "faulty", Model: hardware.H100, Mode: hardware.Whole}).Slices() {
@@ -362,9 +372,23 @@ func TestFragmentsAreJoinedForQuota(t *testing.T) {
 	})
 	t.Run("within the replicas' budget", func(t *testing.T) {
 		w := fragmented(t, replica)
-		w.allowDisruptions(1)
+		w.allowDisruptions(0)
 		w.run(time.Hour)
 		w.expectEvicted("")
+		w.allowDisruptions(1)
+		w.run(5 * time.Minute)
+		if len(w.evicted) != 1 {
+			t.Fatalf("evicted %v", w.evicted)
+		}
+		w.allowDisruptions(1) // Its replacement is ready.
+		w.run(time.Second)
+		w.expectRunning("big=2 s0=1 s1=1 s2=1 s3=1")
+	})
+	t.Run("and not for ever if that budget stays spent", func(t *testing.T) {
+		w := fragmented(t, replica)
+		w.allowDisruptions(1)
+		w.run(awaitReplacementFor + time.Minute)
+		w.expectSays("big", "Unschedulable", "a disruption budget")
 	})
 	t.Run("by moving more of a borrower than could be evicted", func(t *testing.T) {
 		w := fragmented(t, func(j jobSpec) jobSpec { return j }, "small: quota: {gpu: 15}")

@@ -14,6 +14,7 @@ type move struct {
 	// A lone pod's replacement is another gang, so it is known by its controller.
 	gang  workload.GangID
 	owner workload.Owner
+	// until is zero before the eviction is done.
 	until time.Time
 	// askAt is when the controller is next looked up. It is zero until the eviction is done.
 	askAt time.Time
@@ -24,7 +25,6 @@ type move struct {
 func (e *Engine) addMove(ev *eviction) {
 	m, first := ev.move, ev.pods[0]
 	m.gang, m.owner, m.eviction = ev.gang.id, first.Owner, ev
-	m.until = latest(e.now, ev.by).Add(first.Grace + e.profiles[first.Profile].KeepRoomFor)
 	e.moves = append(e.moves, m)
 	e.lay(m.holds...)
 }
@@ -50,10 +50,14 @@ func (e *Engine) dropMove(m *move) {
 // expireMoves returns when the next one runs out, or its controller is to be looked up. One that is alive has had its chance by then.
 func (e *Engine) expireMoves() (next time.Time) {
 	for _, m := range slices.Clone(e.moves) {
-		if next = earliest(next, e.ahead(m.until)); !m.until.After(e.now) {
+		if !m.eviction.done {
+			continue // It stands for as long as its claim.
+		}
+		next = earliest(next, e.ahead(m.until))
+		if !m.until.After(e.now) {
 			e.dropMove(m)
-		} else if ev := m.eviction; ev.done {
-			first := ev.pods[0]
+		} else {
+			first := m.eviction.pods[0]
 			if m.askAt.IsZero() {
 				m.askAt = e.now.Add(first.Grace + checkOwnerEvery)
 			} else if !m.askAt.After(e.now) {

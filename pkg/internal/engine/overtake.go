@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -104,6 +105,7 @@ func (g *gang) inheritEvictions(from *gang) {
 	var rest []*eviction
 	for _, ev := range from.claim.evictions {
 		if slices.ContainsFunc(ev.pods, func(p *pod) bool { return nodes.Has(p.node) }) {
+			ev.message = strings.Replace(ev.message, "for "+from.id.Qualified()+" ", "for "+g.id.Qualified()+" ", 1)
 			ev.claimant, g.claim.evictions = g, append(g.claim.evictions, ev)
 		} else {
 			rest = append(rest, ev)

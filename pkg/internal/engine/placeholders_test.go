@@ -272,3 +272,19 @@ func TestALatePodAlwaysFindsItsRoom(t *testing.T) {
 		}
 	})
 }
+
+// An upgrade may make one gang of a workload that the marks on its running pods show as several.
+func TestPodsBoundUnderAnotherGangNameCountTowardTheirWorkload(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 4)
+	w.submit(job("a", 2, 8), job("b", 2, 8))
+	w.rosters["set"] = &workload.Roster{Size: 4}
+	for _, pod := range w.pods {
+		pod.Annotations[string(keys.Gang)] = "set"
+		delete(pod.Annotations, string(keys.GangSize))
+	}
+	w.remove("b-0", "b-1")
+	w.crash()
+	w.submit(job("set", 2, 8).without(keys.GangSize))
+	w.run(time.Hour)
+	w.expectRunning("a=2 set=2")
+}

@@ -323,7 +323,9 @@ func (p *pool) keepsBudgets(u *unit) bool {
 	}
 	for _, member := range u.pods {
 		for _, b := range p.budgetsOf(member) {
-			if p.spent[b] > b.allowed {
+			// Pods that are only moved can go one after another, as each one's replacement comes up.
+			inTurn := u.moved && len(u.pods) <= b.allowed
+			if p.spent[b] > b.allowed && !inTurn {
 				p.shielded = true
 				return false
 			}

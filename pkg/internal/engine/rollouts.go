@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
@@ -244,4 +245,18 @@ func (g *gang) outdated() bool {
 	return slices.ContainsFunc(g.candidates, func(p *pod) bool {
 		return p.roster != nil && p.roster.Revision != "" && p.roster.Revision != old.roster.Revision
 	})
+}
+
+// rolloutNote explains the wait of a new revision's pods, for which the old revision may be all that is in the way.
+func (g *gang) rolloutNote(reason reasons.Reason) string {
+	p := g.candidates[0]
+	if reason != reasons.Unschedulable && reason != reasons.QueueLimit || p.workload == nil || p.origin.Revision.Name == "" || p.origin.Revision.Superseded {
+		return ""
+	}
+	for other := range p.workload.pods {
+		if other.holdsNode() && other.Owner != p.Owner {
+			return "; it is part of a rolling update, whose old pods keep their room until new ones run"
+		}
+	}
+	return ""
 }

@@ -307,3 +307,13 @@ func TestPartitionedStatefulSetStartsAsOneGang(t *testing.T) {
 	o.start(pods.labelled(appsv1.ControllerRevisionHashLabelKey, "old"), pods.only(2, 1).labelled(appsv1.ControllerRevisionHashLabelKey, "canary"))
 	o.expectRunning("db=3")
 }
+
+func TestRollingUpdateWithNoRoomSaysThatItIsOne(t *testing.T) {
+	d := &deployment{ownedWorld: withOwners(teams(t, 3)), replicas: 3, maxSurge: 1}
+	d.update(sizedRevision(3))
+	d.roll(func() {})
+	d.update(sizedRevision(3))
+	d.reconcile()
+	d.run(time.Second)
+	d.expectSays("web", "Unschedulable", "it is part of a rolling update")
+}

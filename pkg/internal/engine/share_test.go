@@ -180,6 +180,14 @@ func TestAMisspeltProductTakesNoQuotaFromSiblings(t *testing.T) {
 	}
 }
 
+func TestAResourceThatNoNodeHasIsPointedOut(t *testing.T) {
+	w := teams(t, 1, "typo: limit: {nvidia.com/h100: 2}")
+	w.run(time.Second)
+	if got := w.statuses["typo"].Conditions[0]; got.Reason != "UnknownProduct" || !strings.Contains(got.Message, "no node has nvidia.com/h100") {
+		t.Errorf("it says %+v", got)
+	}
+}
+
 func TestQuotaAboveALimitTakesNothingFromSiblings(t *testing.T) {
 	w := teams(t, 2, "a: quota: {gpu: 16}", "b: quota: {gpu: 100%}, limit: {gpu: 0, gpu/typo: 1}")
 	w.run(time.Second)

@@ -34,7 +34,7 @@ func (c *Claim) AgainstCPUWork(leaf *Queue) *Right {
 // ExplainCPUWork is Explain for a right of AgainstCPUWork.
 func (c *Claim) ExplainCPUWork(right *Right) string {
 	return fmt.Sprintf("%s stays within its quota of %s, which work without GPUs keeps idle, and no quota of %s covers that work",
-		right.mine.Title(), GPU.Describe(right.mine.standings[0].quota), right.leaf.Title())
+		right.mine.Title(), GPU.Describe(right.mine.standings[0].assured), right.leaf.Title())
 }
 
 // MayPinGPUNodes reports whether work that uses no GPU, and cannot be evicted, may go on GPU nodes. Once any queue has GPUs

@@ -50,13 +50,35 @@ func (t *Tree) gather(q *Queue) {
 	}
 }
 
+// assure scales the children's quotas down if what they want of them exceeds the queue's entitlement. Quota that nobody wants shrinks no other.
+func (q *Queue) assure(i int) {
+	var wanted, quotas int64
+	for _, child := range q.Children {
+		s := &child.standings[i]
+		s.assured, wanted, quotas = s.quota, wanted+min(s.quota, s.demand), quotas+s.quota
+	}
+	left := max(0, q.standings[i].entitlement)
+	if wanted <= left {
+		return
+	}
+	partWanted := func(q *Queue) float64 { return float64(q.standings[i].demand) / float64(max(1, q.standings[i].quota)) }
+	for _, child := range slices.SortedStableFunc(slices.Values(q.Children), func(a, b *Queue) int { return cmp.Compare(partWanted(a), partWanted(b)) }) {
+		s := &child.standings[i]
+		if s.quota > 0 {
+			s.assured = min(s.quota, scale(left, s.quota, quotas))
+			left, quotas = left-min(s.assured, s.demand), quotas-s.quota
+		}
+	}
+}
+
 // entitle gives each child its quota up to its demand, and the rest by weight up to its demand.
 func (q *Queue) entitle(i int) {
 	left, weights := q.standings[i].entitlement, int64(0)
+	q.assure(i)
 	var hungry []*Queue
 	for _, child := range q.Children {
 		s := &child.standings[i]
-		s.entitlement = min(s.quota, s.demand)
+		s.entitlement = min(s.assured, s.demand)
 		if left -= s.entitlement; s.demand > s.entitlement {
 			hungry, weights = append(hungry, child), weights+child.weight
 		}
@@ -82,7 +104,7 @@ func (q *Queue) entitle(i int) {
 // then least recent use for their weight. It returns 0 for a tie.
 func Compare(a, b *Queue) int {
 	borrows := func(q *Queue) int {
-		if s := &q.standings[0]; s.fair() < s.quota {
+		if s := &q.standings[0]; s.fair() < s.assured {
 			return 0
 		}
 		return 1
@@ -105,7 +127,7 @@ func (q *Queue) Fullness() (fullness float64) {
 }
 
 // Borrows reports whether the queue is above its quota of GPUs.
-func (q *Queue) Borrows() bool { return q.standings[0].fair() > q.standings[0].quota }
+func (q *Queue) Borrows() bool { return q.standings[0].fair() > q.standings[0].assured }
 
 // Headroom counts how many pods of that cost a queue can add before it, or one above it, passes its entitlement.
 func (t *Tree) Headroom(q *Queue, each Amounts) int {

@@ -22,6 +22,8 @@ type standing struct {
 	// kept is quota below this queue that is withheld and unused.
 	kept                int64
 	demand, entitlement int64
+	// assured is the quota that holds between queues. It is less than quota only while restricted GPUs leave too few for all that is wanted within quotas.
+	assured int64
 }
 
 // fair is the use by which queues are compared: as it will be when all that is under way is done.

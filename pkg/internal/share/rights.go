@@ -63,8 +63,8 @@ func (c *Claim) within(q *Queue, bound func(*standing) int64) bool {
 	})
 }
 
-func quota(s *standing) int64 { return s.quota }
-func share(s *standing) int64 { return max(s.quota, s.entitlement) }
+func quota(s *standing) int64 { return s.assured }
+func share(s *standing) int64 { return max(s.assured, s.entitlement) }
 
 // Owed reports whether the ask is within the quota of its queue, or of one above it that owes it a share.
 func (c *Claim) Owed() bool {
@@ -131,7 +131,7 @@ func (c *Claim) allows(right *Right, cost int64) bool {
 		switch left := s.fair() - h.total; {
 		case !right.ByQuota && left-cost < s.entitlement:
 			return false
-		case right.ByQuota && left <= s.quota && (len(h.each) == 0 || left-cost+slices.Max(h.each) <= s.quota):
+		case right.ByQuota && left <= s.assured && (len(h.each) == 0 || left-cost+slices.Max(h.each) <= s.assured):
 			return false
 		}
 	}
@@ -196,7 +196,7 @@ func (c *Claim) Limit(right *Right) currency.Milli {
 	limit := int64(unlimited)
 	for q := right.leaf; q != right.theirs.Up && c.tree.resources[right.resource] == GPU; q = q.Up {
 		if s := &q.standings[right.resource]; right.ByQuota {
-			limit = min(limit, s.fair()-s.quota-1)
+			limit = min(limit, s.fair()-s.assured-1)
 		} else {
 			limit = min(limit, s.fair()-s.entitlement)
 		}

@@ -2,6 +2,7 @@ package share
 
 import (
 	"math"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,7 +57,8 @@ func (t *Tree) status(q *Queue, waiting func(Name) int) v1alpha1.QueueStatus {
 		if valid.Status == metav1.ConditionFalse {
 			continue
 		}
-		if _, product := r.Product(); product && t.installed[r] == 0 {
+		// A name with a slash is that of a product or of an extended resource, which may well be misspelt.
+		if strings.Contains(string(r), "/") && t.installed[r] == 0 {
 			status.Conditions[0].Reason, status.Conditions[0].Message = "UnknownProduct", "no node has "+string(r)+", so the figures for it have no effect"
 		} else if asked, _ := t.asked(q, r); asked > s.quota && s.quota < s.limit {
 			status.Conditions[0].Reason = "QuotaScaledDown"

@@ -123,7 +123,7 @@ func (t *Tree) SetAside(amounts Amounts, times int) {
 	t.built = false
 }
 
-// Restrict leaves a part of the capacity out of what is shared by weight. Quotas stay as they are.
+// Restrict leaves a part of the capacity out of entitlements. Unlike SetAside, it shrinks no quota for the sake of one that is unused.
 func (t *Tree) Restrict(amounts Amounts, times int) {
 	t.restricted.Add(amounts, times)
 	t.settled = false

@@ -184,7 +184,7 @@ func Derive(pod *corev1.Pod, d Derivation) *Pod {
 	p.Successes, p.JobFailures = readSuccesses(pod), d.JobFailures
 	if p.Terms, p.Fault = readKeys(pod, d); p.Marks.Terms != nil {
 		if p.GangName != p.Marks.Terms.GangName || p.Scope != p.Marks.Terms.Scope.Declared() {
-			if d.Roster != nil && p.Marks.Terms.GangName == "" {
+			if d.Roster != nil && p.GangName != p.Marks.Terms.GangName {
 				p.Kin = Kin{GangID{Namespace: pod.Namespace, Name: p.GangName, Scope: p.Scope}, p.Role}
 			}
 			d.Roster, d.Finished = nil, 0

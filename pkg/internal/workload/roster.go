@@ -63,7 +63,7 @@ type Roster struct {
 	Revision string
 }
 
-// Kin is the gang that a pod which was bound alone would be in, if it came now.
+// Kin is the gang that a pod which was bound alone, or under another name, would be in, if it came now.
 type Kin struct {
 	Gang GangID
 	Role Role

@@ -70,7 +70,7 @@ func newGangs(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		if *everywhere {
 			namespace, where = "", "any namespace"
 		}
-		_, o, err := v.look(ctx, namespace, allBut(overview.Events, overview.Leases, overview.Queues), overview.Pods)
+		_, o, err := v.look(ctx, namespace, allBut(overview.Events, overview.Leases), overview.Pods)
 		if err != nil {
 			return err
 		}
