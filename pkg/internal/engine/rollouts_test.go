@@ -315,5 +315,5 @@ func TestRollingUpdateWithNoRoomSaysThatItIsOne(t *testing.T) {
 	d.update(sizedRevision(3))
 	d.reconcile()
 	d.run(time.Second)
-	d.expectSays("web", "Unschedulable", "it is part of a rolling update")
+	d.expectSays("web-2", "Unschedulable", "it is part of a rolling update")
 }
