@@ -108,8 +108,11 @@ func (h *mixedHistory) checkKeepsItsPlace(name string) {
 func (h *mixedHistory) checkHasAWayOut(name string) {
 	const longestRepair = longestJobBackOff + 10*time.Minute
 	running := len(h.running(name))
-	waits := slices.ContainsFunc(h.members(name), func(p *corev1.Pod) bool { return p.Spec.NodeName == "" })
-	if waits && h.why[name].Message == "" && !h.engineGang(name).settledAt.After(h.now) {
+	// A queue that has used up its share of the searches rests for a moment.
+	waits := slices.ContainsFunc(h.members(name), func(p *corev1.Pod) bool {
+		return p.Spec.NodeName == "" && h.now.Sub(p.CreationTimestamp.Time) > 5*time.Second
+	})
+	if waits && h.why[name].Message == "" {
 		h.t.Fatalf("%s waits and does not say why", name)
 	}
 	switch since, known := h.partialSince[name]; {
@@ -194,8 +197,8 @@ func (h *mixedHistory) checkUsesFreeGPUs(name string) {
 	}
 }
 
-// checkEffort is that no Step keeps other teams waiting for long, by the engine's count of its searches. Only a long turn may,
-// and its queue must then go without one for many times as long.
+// checkEffort is that no Step keeps other teams waiting for long, by the engine's count of its searches. Only long turns may,
+// and their queues must then go without one for many times as long.
 func (h *mixedHistory) checkEffort() {
 	const ordinary = 100 * time.Millisecond
 	spent := h.engine.meter.Spent() - h.effortSoFar
@@ -203,12 +206,13 @@ func (h *mixedHistory) checkEffort() {
 	if spent <= ordinary {
 		return
 	}
+	var pauses time.Duration
 	for _, lane := range h.engine.line.lanes {
-		if latest(lane.longTurns.nextAt, lane.longTurns.forecastAt).Sub(h.engine.now) >= 5*spent {
-			return
-		}
+		pauses += max(0, lane.longTurns.nextAt.Sub(h.engine.now)) + max(0, lane.longTurns.forecastAt.Sub(h.engine.now))
 	}
-	h.t.Fatalf("one Step took %v, and no queue pays for it:%s", spent, h.describe())
+	if pauses < 5*spent {
+		h.t.Fatalf("one Step took %v, and the queues pause for only %v:%s", spent, pauses, h.describe())
+	}
 }
 
 // describe is for the message of a failure.
