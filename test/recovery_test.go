@@ -31,10 +31,10 @@ func (c *cluster) jobStatus(name string) batchv1.JobStatus {
 	return job.Status
 }
 
-func (c *cluster) expectNoFailure(job string) {
+func (c *cluster) expectTrainNeverFailed() {
 	c.t.Helper()
-	if status := c.jobStatus(job); status.Failed > 0 || len(status.UncountedTerminatedPods.Failed) > 0 {
-		c.t.Errorf("Job %s has counted a failure: %+v", job, status)
+	if status := c.jobStatus("train"); status.Failed > 0 || len(status.UncountedTerminatedPods.Failed) > 0 {
+		c.t.Errorf("the Job has counted a failure: %+v", status)
 	}
 }
 
@@ -73,7 +73,7 @@ func TestJobUnderNotice(t *testing.T) {
 		c.remove("claimant-0")
 		c.remove("claimant-1")
 		c.awaitRunning("train", 2)
-		c.expectNoFailure("train")
+		c.expectTrainNeverFailed()
 	})
 	plane.run(t, "keeps its place in line under a new leader", func(c *cluster) {
 		c.fleet(1, 1)
@@ -108,7 +108,7 @@ func TestJobUnderNotice(t *testing.T) {
 		exitsUnderNotice(c, "backoffLimit: 3", corev1.RestartPolicyOnFailure)
 		c.remove("claimant-0")
 		c.awaitRunning("train", 1)
-		c.expectNoFailure("train")
+		c.expectTrainNeverFailed()
 	})
 	plane.run(t, "is rid of a pod whose exit code would fail it", func(c *cluster) {
 		exited := exitsUnderNotice(c, "podFailurePolicy: {rules: [{action: FailJob, onExitCodes: {operator: NotIn, values: [0]}}]}", corev1.RestartPolicyNever)
@@ -137,7 +137,7 @@ func TestJobUnderNotice(t *testing.T) {
 		leader.kill()
 		c.patch(pod.Name, `{"metadata": {"annotations": {"sandbox.muster.dev/crashes-after": "1ms"}}}`)
 		c.awaitPodsThat("train", 1, "replaces it", pending)
-		c.expectNoFailure("train")
+		c.expectTrainNeverFailed()
 	})
 	plane.run(t, "completes if its pods do", func(c *cluster) {
 		for _, pod := range noticed(c) {
@@ -179,7 +179,7 @@ func TestJobWithAFailurePolicy(t *testing.T) {
 		c.bound("claimant", 1)
 		c.remove("claimant-0")
 		c.awaitRunning("train", 1)
-		c.expectNoFailure("train")
+		c.expectTrainNeverFailed()
 	})
 	plane.run(t, "that counts disruptions counts a lost node", func(c *cluster) {
 		lost := start(c, "{action: Count, onPodConditions: [{type: DisruptionTarget}]}")

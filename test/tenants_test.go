@@ -71,9 +71,9 @@ func (r *requester) tryPod(metadata, spec string) error {
 	return r.tryCreate(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: tried, %s}, spec: {%s}}", metadata, spec))
 }
 
-func (r *requester) awaitRefusal(spec, want string) {
+func (r *requester) awaitRefusal(spec string) {
 	r.t.Helper()
-	eventually(r.t, "a pod is refused with "+want, func() bool { return strings.Contains(fmt.Sprint(r.tryPod("", spec)), want) })
+	eventually(r.t, "a pod is told to name Muster", func() bool { return strings.Contains(fmt.Sprint(r.tryPod("", spec)), mustNameMuster) })
 }
 
 // asking is the containers of a pod with those limits.
@@ -108,7 +108,7 @@ func TestTenantsCannotPassMusterBy(t *testing.T) {
 			owner := c.namespaceOwner()
 			c.apply("{apiVersion: v1, kind: Pod, metadata: {name: earlier}, spec: {" + gpu + "}}")
 			confine(c)
-			owner.awaitRefusal(gpu, mustNameMuster)
+			owner.awaitRefusal(gpu)
 			owner.checkNewPods()
 			owner.checkEarlierPod()
 			owner.checkClaims()
@@ -134,7 +134,7 @@ func TestTenantsCannotPassMusterBy(t *testing.T) {
 		}
 		for _, terms := range []string{"{key: team, operator: In, values: [speech, vision]}, {key: site, operator: NotIn, values: [north]}", "{key: floor, operator: Exists}"} {
 			c.apply(queue("picks", "namespaceSelector: {matchExpressions: ["+terms+"]}"))
-			owner.awaitRefusal(gpu, mustNameMuster)
+			owner.awaitRefusal(gpu)
 			c.apply(queue("picks", "weight: 1"))
 			eventually(c.t, "none of the others picks it", func() bool { return owner.tryPod("", gpu) == nil })
 		}
@@ -143,7 +143,7 @@ func TestTenantsCannotPassMusterBy(t *testing.T) {
 	plane.run(t, "doctor reports the ways round that remain", func(c *cluster) {
 		c.labelNamespace("muster.dev/queue: vision")
 		c.apply("{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: team}, roleRef: {kind: ClusterRole, name: edit}, subjects: [{kind: Group, name: researchers}]}")
-		c.namespaceOwner().awaitRefusal(gpu, mustNameMuster)
+		c.namespaceOwner().awaitRefusal(gpu)
 		c.apply("{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {template: {spec: {restartPolicy: Never, " + gpu + "}}}}")
 		// about gives the reasons of the findings that name an object.
 		about := func(object string) string {
@@ -176,7 +176,7 @@ func TestTenantsCannotPassMusterBy(t *testing.T) {
 		c.apply(policy)
 		c.labelNamespace("muster.dev/queue: vision")
 		owner := c.namespaceOwner()
-		owner.awaitRefusal(asking("example.com/tpu: 1"), mustNameMuster)
+		owner.awaitRefusal(asking("example.com/tpu: 1"))
 		for spec, want := range map[string]string{
 			"schedulerName: mine, tolerations: [{operator: Exists}]":                          "",
 			"schedulerName: volcano, tolerations: [{key: nvidia.com/gpu, operator: Exists}]":  "",
@@ -205,7 +205,7 @@ func TestTenantsCannotPassMusterBy(t *testing.T) {
 		c.labelNamespace("muster.dev/queue: vision")
 		c.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}")
 		owner := c.namespaceOwner()
-		owner.awaitRefusal("schedulerName: volcano, "+gpu, mustNameMuster)
+		owner.awaitRefusal("schedulerName: volcano, "+gpu)
 		c.labelNamespace("")
 		eventually(t, "it is untouched", func() bool { return owner.tryPod("", gpu) == nil })
 	})

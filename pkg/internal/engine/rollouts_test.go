@@ -192,16 +192,14 @@ func TestRollingUpdatesEndAndLeaveAGang(t *testing.T) {
 	})
 }
 
-func sizedRevision(size int) func(jobSpec) jobSpec {
-	return func(j jobSpec) jobSpec { return j.inGang("true", size) }
-}
+func gangOfThree(j jobSpec) jobSpec { return j.inGang("true", 3) }
 
 func TestRollingUpdateKeepsItsRoomFromABacklog(t *testing.T) {
 	d := &deployment{ownedWorld: withOwners(teams(t, 3)), replicas: 3, maxSurge: 1, maxUnavailable: 1, stopsIn: time.Second}
-	d.update(sizedRevision(3))
+	d.update(gangOfThree)
 	d.roll(func() {})
 	d.submit(singles("backlog", 3, 8))
-	d.update(sizedRevision(3))
+	d.update(gangOfThree)
 	d.roll(func() { d.expectRunning("backlog=0") })
 }
 
@@ -310,9 +308,9 @@ func TestPartitionedStatefulSetStartsAsOneGang(t *testing.T) {
 
 func TestRollingUpdateWithNoRoomSaysThatItIsOne(t *testing.T) {
 	d := &deployment{ownedWorld: withOwners(teams(t, 3)), replicas: 3, maxSurge: 1}
-	d.update(sizedRevision(3))
+	d.update(gangOfThree)
 	d.roll(func() {})
-	d.update(sizedRevision(3))
+	d.update(gangOfThree)
 	d.reconcile()
 	d.run(time.Second)
 	d.expectSays("web-2", "Unschedulable", "it is part of a rolling update")
