@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/test/soak/internal/watcher"
@@ -40,13 +41,24 @@ func (s *soak) settle(round int) {
 	s.fill(fmt.Sprint("everything-", round), keys.DefaultQueue, len(s.nodes))
 	for _, name := range slices.Sorted(maps.Keys(queues)) {
 		if limit := queues[name].Limit; limit > 0 {
+			s.labelNamespace(strconv.Quote(name)) // Only then does a queue with children take its pods.
 			s.fill(fmt.Sprint("all-of-", name, "-", round), name, limit/gpusToANode)
 		}
 	}
+	s.labelNamespace("null")
 	s.insist(func() error {
 		return s.client.CoreV1().Pods(namespace).DeleteCollection(s.ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: bareLabel})
 	})
 	s.awaitIdle()
+}
+
+// labelNamespace takes the namespace's queue in JSON.
+func (s *soak) labelNamespace(queue string) {
+	patch := fmt.Appendf(nil, `{"metadata": {"labels": {%q: %s}}}`, keys.Queue, queue)
+	s.insist(func() error {
+		_, err := s.client.CoreV1().Namespaces().Patch(s.ctx, namespace, types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
+	})
 }
 
 func (s *soak) awaitIdle() {

@@ -126,7 +126,8 @@ func (e *Engine) tend(g *gang) (changed bool) {
 	// A controller may restart the whole gang, so its room is kept even with no member left.
 	restarting := func(h hold) bool { return len(g.holders) == 0 && h.of.state == gone && h.of.Owner.UID != "" }
 	retrying := func(h hold) bool { return h.of.state == waiting && missing > 0 && g.binds.keepsRoom() }
-	if broken && !g.tended {
+	// A gang under notice is short of pods because it is being evicted, and their room is its claimant's.
+	if broken && !g.tended && !g.noticed() {
 		e.keepRoomAgain(g, profile)
 	}
 	g.tended = true

@@ -329,3 +329,13 @@ func TestNewLeaderKeepsRoomForAReplacement(t *testing.T) {
 	w.submit(job("train", 1, 8).from(1).size(2))
 	w.expectOn("train", "n0 n1")
 }
+
+func TestNewLeaderKeepsNoRoomForAGangThatIsHalfEvicted(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 2)
+	w.submit(job("victim", 2, 8).saves("1h"))
+	w.submit(job("urgent", 2, 8).priority(9))
+	w.remove("victim-0")
+	w.crash()
+	w.run(time.Second)
+	w.expectSays("urgent", "WaitingForVictims", "gang team/victim")
+}
