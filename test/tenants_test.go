@@ -205,7 +205,7 @@ func TestTenantsCannotPassMusterBy(t *testing.T) {
 		c.labelNamespace("muster.dev/queue: vision")
 		c.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}")
 		owner := c.namespaceOwner()
-		owner.awaitRefusal("schedulerName: volcano, "+gpu)
+		owner.awaitRefusal("schedulerName: volcano, " + gpu)
 		c.labelNamespace("")
 		eventually(t, "it is untouched", func() bool { return owner.tryPod("", gpu) == nil })
 	})
