@@ -112,16 +112,16 @@ func (e *Engine) outlastsBudgets(ev *eviction) bool {
 const awaitReplacementFor = 15 * time.Minute
 
 // postponeMoves takes the moves that a budget does not allow yet out of the evictions that are due, and returns until when they may wait.
-func (e *Engine) postponeMoves(c *claim, due []*eviction) (now []*eviction, until time.Time) {
+func (e *Engine) postponeMoves(c *claim, due []*eviction) (allowed []*eviction, until time.Time) {
 	var postponed bool
 	for _, ev := range due {
-		if ev.move != nil && e.shieldedByBudget(append(slices.Clip(now), ev)) == ev {
+		if ev.move != nil && e.shieldedByBudget(append(slices.Clip(allowed), ev)) == ev {
 			postponed = true
 			continue
 		}
-		now = append(now, ev)
+		allowed = append(allowed, ev)
 	}
-	if !postponed || len(now) > 0 {
+	if !postponed || len(allowed) > 0 {
 		c.postponedSince = time.Time{}
 	}
 	if !postponed {
@@ -132,5 +132,5 @@ func (e *Engine) postponeMoves(c *claim, due []*eviction) (now []*eviction, unti
 	if until.IsZero() {
 		return due, until
 	}
-	return now, until
+	return allowed, until
 }

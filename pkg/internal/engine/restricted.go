@@ -11,7 +11,8 @@ import (
 )
 
 // Some GPUs are in service, and yet closed to nearly all work: by a taint, or by maintenance that is to come. A taint may mark
-// a fault, or a pool that one team is guaranteed. So such GPUs count toward no entitlement, but a quota that is unused may stand for them.
+// a fault, or a pool that one team is guaranteed. So such GPUs are left out of entitlements, and quotas shrink only
+// while the work that waits or runs within them does not fit the rest.
 
 func (e *Engine) setTolerations(p *pod, keys []workload.TaintKey) {
 	if len(keys) > 0 && len(p.Claims) == 0 && e.cluster.Face().Worth(p.Requests) == 0 {
