@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/muster-scheduler/muster/internal/binaries"
+	"github.com/muster-scheduler/muster/test/binaries"
 )
 
 const (

@@ -21,7 +21,8 @@ func pick[T any](dice *rand.Rand, choices []odds[T]) T {
 	var total int
 	var chosen T
 	for _, c := range choices {
-		if total += c.weight; dice.IntN(total) < c.weight {
+		total += c.weight
+		if dice.IntN(total) < c.weight {
 			chosen = c.value
 		}
 	}

@@ -84,7 +84,8 @@ func (p packing) allocation(placed map[string]bool) figures {
 	sums, counts, firstDrop := map[float64]float64{}, map[float64]float64{}, math.Inf(1)
 	for i, pod := range p.pods {
 		size := float64(pod.milliGPUs) / capacity
-		if arrived += size; placed[podName(i)] {
+		arrived += size
+		if placed[podName(i)] {
 			allocated += size
 		} else {
 			firstDrop = min(firstDrop, arrived)

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// tracesVariable names a folder with philly/, itp/ and openb/. docs/gating.md says where each is published.
+// tracesVariable names a folder with philly/, itp/ and openb/. docs/reference/measurements.md says where each is published.
 const tracesVariable = "MUSTER_TRACES"
 
 // published lists the files of one trace. Without the variable, the benchmark is skipped.
@@ -24,7 +24,8 @@ func published(b *testing.B, pattern string) []string {
 		folder = filepath.Join("..", folder) // The user typed it at the repository's root.
 	}
 	files, err := filepath.Glob(filepath.Join(folder, pattern))
-	if check(b, err); len(files) == 0 {
+	check(b, err)
+	if len(files) == 0 {
 		b.Fatalf("%s is %s, which has no %s", tracesVariable, os.Getenv(tracesVariable), pattern)
 	}
 	return files

@@ -42,7 +42,8 @@ func (o outcome) worseOff(policy string) (teams []team) {
 func simulate(t testing.TB, flags []string) (outcome, cost) {
 	t.Helper()
 	p := start(t, "muster", append([]string{"simulate", "-o", "json"}, flags...)...)
-	if <-p.ended; p.err != nil {
+	<-p.ended
+	if p.err != nil {
 		t.Fatalf("muster simulate: %v\n%s", p.err, &p.stderr)
 	}
 	var o outcome

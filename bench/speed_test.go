@@ -49,7 +49,8 @@ func (c *cluster) awaitKubelets() {
 	c.t.Helper()
 	for since := time.Now(); ; time.Sleep(quiet / 3) {
 		left, err := c.client.CoreV1().Pods("").List(c.t.Context(), metav1.ListOptions{FieldSelector: "status.phase!=Running", Limit: 1})
-		if check(c.t, err); len(left.Items) == 0 {
+		check(c.t, err)
+		if len(left.Items) == 0 {
 			return
 		}
 		if pod := left.Items[0]; pod.Status.Phase == corev1.PodFailed || time.Since(since) > hang {
@@ -71,7 +72,8 @@ func (c *cluster) checkLevel(level string) {
 	}
 	for _, pod := range pods.Items {
 		gang, _, _ := strings.Cut(pod.Name, "-")
-		if domains[gang] = domains[gang].Union(sets.New(domainOf[pod.Spec.NodeName])); len(domains[gang]) > 1 {
+		domains[gang] = domains[gang].Union(sets.New(domainOf[pod.Spec.NodeName]))
+		if len(domains[gang]) > 1 {
 			c.t.Fatalf("gang %s spans %v", gang, sets.List(domains[gang]))
 		}
 	}

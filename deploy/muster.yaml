@@ -1,4 +1,4 @@
-# All of Muster, once REGISTRY and TAG are replaced: see docs/install.md. Deleting all of it deletes every Queue.
+# All of Muster, once REGISTRY and TAG are replaced: see docs/tasks/install.md. Deleting all of it deletes every Queue and Gang.
 # Made from deploy/helm/muster by hack/manifests.sh. Edit the chart, and run make manifests.
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -27,358 +27,1290 @@ data:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  name: gpunodes.muster.dev
-  # Deleting a CRD deletes its objects, so helm uninstall leaves it.
-  annotations: {helm.sh/resource-policy: keep}
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: gangs.muster.dev
 spec:
   group: muster.dev
-  scope: Cluster
-  names: {kind: GPUNode, listKind: GPUNodeList, plural: gpunodes, singular: gpunode}
+  names:
+    kind: Gang
+    listKind: GangList
+    plural: gangs
+    singular: gang
+  scope: Namespaced
   versions:
-    # There is no status subresource, so that one write creates the object whole.
-    - name: v1alpha1
-      served: true
-      storage: true
-      additionalPrinterColumns:
-        - {name: Product, type: string, jsonPath: '.status.gpus[0].product'}
-        - {name: Memory, type: string, jsonPath: '.status.gpus[0].memory'}
-        - {name: Failed GPU, type: integer, jsonPath: '.status.gpus[?(@.health.state=="Failed")].index'}
-        - {name: Failure, type: string, jsonPath: '.status.gpus[?(@.health.state=="Failed")].health.reason'}
-        - {name: Degraded, type: string, jsonPath: '.status.gpus[?(@.health.state=="Degraded")].health.reason'}
-        - {name: Unknown, type: string, jsonPath: '.status.unknown[0]'}
-        - {name: Heartbeat, type: date, jsonPath: .status.heartbeat}
-        - {name: Clique, type: string, priority: 1, jsonPath: .status.clique}
-        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-      schema:
-        openAPIV3Schema:
-          description: >-
-            A GPUNode describes the GPUs of the node of the same name. The columns of kubectl get show the first GPU,
-            the first that has failed, the first that is degraded, and the first thing that the agent cannot see.
-          type: object
-          properties:
-            apiVersion: {type: string}
-            kind: {type: string}
-            metadata: {type: object}
-            status:
-              description: What was last seen of the node.
-              type: object
-              properties:
-                heartbeat:
-                  description: When the node was last seen. An object without one, as written by hand, never goes stale.
-                  type: string
-                  format: date-time
-                heartbeatEvery:
-                  description: The longest that the agent means to leave between two writes. The list of pods is believed for twice that.
-                  type: string
-                  maxLength: 32
-                bootID: {description: The kernel's boot id. An agent takes over nothing from another boot., type: string, maxLength: 128}
-                driver: {description: The version of the GPU driver., type: string, maxLength: 128}
-                unknown:
-                  description: What the agent cannot see, and why.
-                  type: array
-                  maxItems: 64
-                  items: {type: string, maxLength: 1024}
-                pods:
-                  description: Each pod that holds any of the GPUs, and what it does with them.
-                  type: array
-                  maxItems: 1024
-                  items:
-                    type: object
-                    required: [namespace, name]
-                    properties:
-                      namespace: {type: string, maxLength: 63}
-                      name: {type: string, maxLength: 253}
-                      uid: {type: string, maxLength: 128}
-                      activity: {description: It is left out where unknown., type: string, enum: [Busy, Idle, Starved]}
-                      since:
-                        description: An Idle or Starved pod has been so without a break from then until the heartbeat.
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.queue
+      name: Queue
+      type: string
+    - jsonPath: .status.gpus.total
+      name: GPUs
+      type: number
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .status.created
+      name: Age
+      type: date
+    - jsonPath: .status.pods.minimum
+      name: Minimum
+      priority: 1
+      type: integer
+    - jsonPath: .status.pods.placed
+      name: Placed
+      priority: 1
+      type: integer
+    - jsonPath: .status.pods.pending
+      name: Pending
+      priority: 1
+      type: integer
+    - jsonPath: .status.waiting.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          Gang is what the scheduler knows of one gang, or of the independent pods of one workload.
+          The scheduler creates it, and keeps it for seven days after the work has ended.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          status:
+            description: GangStatus is how a gang stands, and what has happened to
+              it.
+            properties:
+              attempts:
+                description: Attempts are the last ten times that it has had nodes,
+                  oldest first.
+                items:
+                  description: Attempt is the time from when a gang gets nodes until
+                    it has none.
+                  properties:
+                    end:
+                      description: End is unset while the attempt goes on.
+                      format: date-time
+                      type: string
+                    ended:
+                      description: Ended is Succeeded, Failed, Suspended, Deleted,
+                        or the reason of the eviction that ended it.
+                      type: string
+                    for:
+                      description: For is the gang that got the room, as namespace/name.
+                      type: string
+                    gpus:
+                      description: GPUs is the most that it had at once.
+                      type: number
+                    message:
+                      description: Message says why in words.
+                      type: string
+                    start:
+                      description: Start is when its first pods got nodes.
+                      format: date-time
+                      type: string
+                  type: object
+                type: array
+              created:
+                description: Created is when its first pod was created.
+                format: date-time
+                type: string
+              demand:
+                description: Demand is what it adds to the figures of its queue. Pods
+                  that are too few to start, or could never start, add nothing.
+                properties:
+                  gangs:
+                    description: Gangs is its part of the Queue's status.waitingGangs.
+                      Each independent pod counts as one.
+                    type: integer
+                  gpus:
+                    description: GPUs is its part of the Queue's status.waiting.gpu.
+                    type: number
+                type: object
+              drainBlocked:
+                description: DrainBlocked is set while something keeps it on a node
+                  that is drained.
+                properties:
+                  message:
+                    description: Message says it in words.
+                    type: string
+                  node:
+                    description: Node is the one that it concerns, if any.
+                    type: string
+                  reason:
+                    description: Reason names it.
+                    type: string
+                type: object
+              evictions:
+                description: Evictions are the last ten times that it has lost pods,
+                  oldest first.
+                items:
+                  description: Eviction is the pods that a gang loses for one reason.
+                  properties:
+                    count:
+                      description: Count is how many pods.
+                      type: integer
+                    for:
+                      description: For is the gang that gets the room, as namespace/name.
+                      type: string
+                    message:
+                      description: Message says why in words.
+                      type: string
+                    nodes:
+                      description: Nodes names up to 8 of their nodes.
+                      items:
                         type: string
-                        format: date-time
-                      starvedOf: {description: What a Starved pod's processes wait for., type: string, enum: [CPU, Memory, IO]}
-                      utilization:
-                        description: The mean over the pod's GPUs and over the time between two heartbeats, in percent.
-                        type: integer
-                        minimum: 0
-                        maximum: 100
-                clique:
-                  description: The multi-node NVLink domain, as the label nvidia.com/gpu.clique names it.
-                  type: string
-                  maxLength: 253
-                gpus:
-                  description: The physical GPUs, each with its row of the link matrix. A row that is left out is unknown.
-                  type: array
-                  maxItems: 64
-                  items:
-                    type: object
-                    required: [index]
-                    properties:
-                      index: {description: The GPU's number in nvidia-smi., type: integer, minimum: 0}
-                      uuid: {description: The identifier that the driver gives it., type: string, maxLength: 128}
-                      minor: {description: The number in /dev/nvidia0., type: integer, minimum: 0}
-                      product: {description: The model's name., type: string, maxLength: 128}
-                      busID: &busID
-                        description: The PCI address, such as 0000:3b:00.0.
+                      type: array
+                    pods:
+                      description: Pods names up to 8 of them.
+                      items:
                         type: string
-                        maxLength: 32
-                      memory:
-                        description: The GPU's memory, as a quantity such as 80Gi.
-                        x-kubernetes-int-or-string: true
-                        maxLength: 24
-                        minimum: 0
-                        pattern: '^[0-9]+([.][0-9]+)?([kMGTP]|[KMGTP]i|e[0-9]{1,2})?$'
-                      numaNode: &numaNode
-                        description: The NUMA node of the nearest CPUs. It is left out where unknown.
-                        type: integer
-                        minimum: 0
-                      mig:
-                        description: The slices that have been cut from the GPU.
-                        type: array
-                        maxItems: 64
-                        items:
-                          type: object
-                          required: [uuid]
+                      type: array
+                    reason:
+                      description: Reason is that of the pods' DisruptionTarget condition.
+                      type: string
+                    time:
+                      description: Time is when they were deleted. In a notice, it
+                        is when they will be at the latest.
+                      format: date-time
+                      type: string
+                  type: object
+                type: array
+              gpus:
+                description: GPUs counts the GPUs of those pods.
+                properties:
+                  allocated:
+                    description: Allocated is what its placed pods have.
+                    type: number
+                  pending:
+                    description: Pending is what its pending pods ask for, whether
+                      or not they could ever get it.
+                    type: number
+                  total:
+                    description: Total is the sum of the other two. Once the gang
+                      has ended, it is what its last attempt had.
+                    type: number
+                type: object
+              handover:
+                description: Handover is what the next leader needs, and could not
+                  work out from the pods.
+                properties:
+                  carryOvers:
+                    description: CarryOvers are what its pods have from the evicted
+                      pods that they replace.
+                    items:
+                      description: CarryOver is the age and back-off that replacements
+                        take over from evicted pods.
+                      properties:
+                        backOff:
+                          description: BackOff follows failures to start.
                           properties:
-                            uuid: {type: string, maxLength: 128}
-                            profile: {description: A name such as 3g.40gb., type: string, maxLength: 64}
-                      nvlinks:
-                        description: The number of NVLinks to each of the node's GPUs, in their order, directly or through a switch.
-                        type: array
-                        maxItems: 64
-                        items: {type: integer, minimum: 0, maximum: 255}
-                      pcie:
-                        description: >-
-                          The path over PCIe to each of the node's GPUs, in their order, as nvidia-smi topo -m writes it.
-                          X is the GPU itself. An empty entry is unknown, and counts as SYS.
-                        type: array
-                        maxItems: 64
-                        items: {type: string, enum: [X, PIX, PXB, PHB, NODE, SYS, ""]}
-                      nics:
-                        description: The path over PCIe to each of the node's NICs, in their order.
-                        type: array
-                        maxItems: 256
-                        items: {type: string, enum: [PIX, PXB, PHB, NODE, SYS, ""]}
-                      health: &health
-                        description: How far the device can be trusted.
-                        type: object
-                        properties:
-                          state: {description: It is left out where unknown., type: string, enum: [Healthy, Degraded, Failed]}
-                          reason: {description: Why the device is not healthy., type: string, maxLength: 1024}
-                          since: {description: When the device ceased to be healthy., type: string, format: date-time}
-                      use:
-                        description: Who has the GPU, and whether they work it.
-                        type: object
-                        properties:
-                          pods:
-                            description: The pods that hold it or a part of it, as namespace/name.
-                            type: array
-                            maxItems: 256
-                            items: {type: string, maxLength: 317}
-                          idleSince:
-                            description: Set while the GPU is known to do nothing.
-                            type: string
-                            format: date-time
-                nics:
-                  description: The InfiniBand and RoCE adapters.
-                  type: array
-                  maxItems: 256
-                  items:
-                    type: object
-                    required: [name]
+                            cause:
+                              description: Cause is what was wrong the last time.
+                              type: string
+                            failures:
+                              description: Failures counts the attempts that have
+                                failed in a row.
+                              type: integer
+                            mayEvictAt:
+                              description: MayEvictAt is when they may evict other
+                                work.
+                              format: date-time
+                              type: string
+                            programs:
+                              description: Programs are digests of the images and
+                                commands that failed. Pods with others are not held
+                                back.
+                              items:
+                                type: string
+                              type: array
+                            retryAt:
+                              description: RetryAt is when they may take free room.
+                              format: date-time
+                              type: string
+                          type: object
+                        controller:
+                          description: Controller is the one whose next independent
+                            pod takes it over.
+                          type: string
+                        pod:
+                          description: Pod is the independent pod that has taken it
+                            over. It is unset for a gang, and until the replacement
+                            exists.
+                          type: string
+                        since:
+                          description: Since is its age in line.
+                          format: date-time
+                          type: string
+                        until:
+                          description: Until is when no replacement is expected any
+                            more. It is unset once they have come.
+                          format: date-time
+                          type: string
+                      type: object
+                    type: array
+                  crashLoop:
+                    description: CrashLoop is set while its pods keep failing soon
+                      after they start.
                     properties:
-                      name: {description: "The device's name, such as mlx5_0.", type: string, maxLength: 64}
-                      busID: *busID
-                      numaNode: *numaNode
-                      health: *health
+                      attempts:
+                        description: Attempts counts them.
+                        type: integer
+                      backOff:
+                        description: BackOff follows from earlier loops that lasted
+                          for the ready timeout.
+                        properties:
+                          cause:
+                            description: Cause is what was wrong the last time.
+                            type: string
+                          failures:
+                            description: Failures counts the attempts that have failed
+                              in a row.
+                            type: integer
+                          mayEvictAt:
+                            description: MayEvictAt is when they may evict other work.
+                            format: date-time
+                            type: string
+                          programs:
+                            description: Programs are digests of the images and commands
+                              that failed. Pods with others are not held back.
+                            items:
+                              type: string
+                            type: array
+                          retryAt:
+                            description: RetryAt is when they may take free room.
+                            format: date-time
+                            type: string
+                        type: object
+                      last:
+                        description: Last is when the last failed.
+                        format: date-time
+                        type: string
+                      since:
+                        description: Since is when the first failed.
+                        format: date-time
+                        type: string
+                    type: object
+                  finished:
+                    description: Finished counts the members that have succeeded,
+                      in a gang of several workloads.
+                    properties:
+                      byRole:
+                        additionalProperties:
+                          type: integer
+                        description: ByRole has the count for each role.
+                        type: object
+                      run:
+                        description: Run is the value of the mark placement.muster.dev/run
+                          on its pods.
+                        type: string
+                    type: object
+                  probation:
+                    description: Probation follows an eviction for idleness.
+                    properties:
+                      controller:
+                        description: Controller is the one whose pods were evicted.
+                        type: string
+                      from:
+                        format: date-time
+                        type: string
+                      keptOut:
+                        description: KeptOut counts that controller's new pods that
+                          may not start at all until it is over.
+                        type: integer
+                      least:
+                        description: Least is how long it would have lasted without
+                          doubling.
+                        type: string
+                      until:
+                        format: date-time
+                        type: string
+                    type: object
+                  reservedSince:
+                    description: ReservedSince is when nodes were first reserved for
+                      it.
+                    format: date-time
+                    type: string
+                type: object
+              notice:
+                description: Notice is the eviction that its pods have been told of,
+                  and that has yet to happen.
+                properties:
+                  count:
+                    description: Count is how many pods.
+                    type: integer
+                  for:
+                    description: For is the gang that gets the room, as namespace/name.
+                    type: string
+                  message:
+                    description: Message says why in words.
+                    type: string
+                  nodes:
+                    description: Nodes names up to 8 of their nodes.
+                    items:
+                      type: string
+                    type: array
+                  pods:
+                    description: Pods names up to 8 of them.
+                    items:
+                      type: string
+                    type: array
+                  reason:
+                    description: Reason is that of the pods' DisruptionTarget condition.
+                    type: string
+                  time:
+                    description: Time is when they were deleted. In a notice, it is
+                      when they will be at the latest.
+                    format: date-time
+                    type: string
+                type: object
+              phase:
+                description: Phase is where the gang stands. Independent pods have
+                  the phase of the one that has come furthest.
+                type: string
+              phaseSince:
+                description: PhaseSince is when it entered that phase.
+                format: date-time
+                type: string
+              pods:
+                description: Pods counts its pods.
+                properties:
+                  failed:
+                    description: Failed pods have crashed, or been rejected by a kubelet.
+                    type: integer
+                  minimum:
+                    description: Minimum is how many must start together. It is 0
+                      for independent pods.
+                    type: integer
+                  missing:
+                    description: Missing is how many more must get nodes for the gang,
+                      and each of its roles, to have its minimum.
+                    type: integer
+                  pending:
+                    description: Pending pods exist and have no node.
+                    type: integer
+                  placed:
+                    description: Placed pods have a node, and are not being deleted.
+                    type: integer
+                  succeeded:
+                    description: Succeeded pods have done their part.
+                    type: integer
+                  terminating:
+                    description: Terminating pods have a node, and are being deleted.
+                    type: integer
+                type: object
+              priority:
+                description: Priority is the highest among its pods.
+                format: int32
+                type: integer
+              queue:
+                description: Queue is the one that it waits in or is charged to.
+                type: string
+              reason:
+                description: 'Reason sums the status up in one word: why it is evicted,
+                  waits, underuses its GPUs or has ended.'
+                type: string
+              subject:
+                description: Subject says which pods this object stands for.
+                properties:
+                  controllers:
+                    description: Controllers are the last 32 objects that directly
+                      own its pods.
+                    items:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                    type: array
+                  independent:
+                    description: Independent is set if each pod is scheduled by itself,
+                      as those of a sweep or a Deployment are.
+                    type: boolean
+                  members:
+                    description: Members names up to 256 of its pods. Once it has
+                      none, they are the last that it had.
+                    items:
+                      type: string
+                    type: array
+                  name:
+                    description: Name is the gang's, or for independent pods the workload's.
+                      The object has another name if this one was taken or is not
+                      a valid one.
+                    type: string
+                  scope:
+                    description: Scope tells gangs of one name apart. It means nothing
+                      by itself.
+                    type: string
+                  workloads:
+                    description: Workloads are the last 32 objects that its pods were
+                      submitted with. A pod that has no owner and no gang is its own
+                      workload.
+                    items:
+                      description: ObjectReference names an object in the gang's namespace.
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              totals:
+                description: Totals count all its attempts and evictions, also those
+                  that are no longer listed.
+                properties:
+                  attempts:
+                    type: integer
+                  evictions:
+                    type: integer
+                type: object
+              underused:
+                description: Underused is set while pods make poor use of their GPUs.
+                properties:
+                  message:
+                    description: Message says it in words.
+                    type: string
+                  node:
+                    description: Node is the one that it concerns, if any.
+                    type: string
+                  reason:
+                    description: Reason names it.
+                    type: string
+                type: object
+              waiting:
+                description: Waiting says why pods wait. Of independent pods, it is
+                  about the one that has waited longest.
+                properties:
+                  behind:
+                    description: Behind is set further down the line. At least that
+                      many gangs are ahead of it.
+                    type: integer
+                  code:
+                    description: Code is the main obstacle.
+                    type: string
+                  free:
+                    description: Free is how much is free on the nodes that they may
+                      use.
+                    type: string
+                  level:
+                    description: Level is the label of the topology domain that must
+                      hold them all.
+                    type: string
+                  limit:
+                    description: Limit is the bound of a queue that they would break,
+                      or the most that a node has.
+                    type: string
+                  message:
+                    description: Message says all of this in words. Its wording may
+                      change with any release.
+                    type: string
+                  needed:
+                    description: Needed is how much the pods that must start together
+                      ask for.
+                    type: string
+                  node:
+                    description: Node is the one that the obstacle concerns.
+                    type: string
+                  notes:
+                    description: Notes are the further things that the message mentions.
+                    items:
+                      description: WaitCode names one thing that keeps pods waiting.
+                        The manual lists them.
+                      type: string
+                    type: array
+                  position:
+                    description: Position is its place in its queue's line, from 1.
+                      It is given for the first 20.
+                    type: integer
+                  reason:
+                    description: Reason is that of the pods' PodScheduled condition.
+                    type: string
+                  resource:
+                    description: Resource is what it lacks, in the name that pods
+                      or queues use. Needed, Free and Limit are quantities of it.
+                    type: string
+                  ruledOut:
+                    description: RuledOut has the commonest reasons for which nodes
+                      with room would not do.
+                    items:
+                      description: RuledOut counts the nodes that one rule closes
+                        to a pod.
+                      properties:
+                        code:
+                          description: Code is NodesFiltered for all of kube-scheduler's
+                            filters.
+                          type: string
+                        example:
+                          description: Example is one of them.
+                          type: string
+                        nodes:
+                          description: Nodes is how many.
+                          type: integer
+                        reason:
+                          description: Reason is the rule's own words.
+                          type: string
+                      type: object
+                    type: array
+                  startBy:
+                    description: StartBy is when the work in its way has said that
+                      it will have ended.
+                    format: date-time
+                    type: string
+                  until:
+                    description: Until is when a wait that ends by itself does so.
+                    format: date-time
+                    type: string
+                  victims:
+                    description: Victims are the first gangs that must leave before
+                      it starts, as namespace/name.
+                    items:
+                      type: string
+                    type: array
+                type: object
+            type: object
+        type: object
+    selectableFields:
+    - jsonPath: .status.phase
+    - jsonPath: .status.queue
+    served: true
+    storage: true
+    subresources:
+      status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  name: queues.muster.dev
-  # Deleting a CRD deletes its objects, so helm uninstall leaves it.
-  annotations: {helm.sh/resource-policy: keep}
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: gpunodes.muster.dev
 spec:
   group: muster.dev
+  names:
+    kind: GPUNode
+    listKind: GPUNodeList
+    plural: gpunodes
+    singular: gpunode
   scope: Cluster
-  names: {kind: Queue, listKind: QueueList, plural: queues, singular: queue}
   versions:
-    - name: v1alpha1
-      served: true
-      storage: true
-      subresources: {status: {}}
-      additionalPrinterColumns:
-        - {name: Parent, type: string, jsonPath: .spec.parent}
-        - {name: Quota, type: string, jsonPath: .status.quota.gpu}
-        - {name: Entitled, type: string, jsonPath: .status.entitlement.gpu}
-        - {name: Used, type: string, jsonPath: .status.used.gpu}
-        - {name: Borrowed, type: string, jsonPath: .status.borrowed.gpu}
-        - {name: Waiting, type: string, jsonPath: .status.waiting.gpu}
-        - {name: Gangs waiting, type: integer, jsonPath: .status.waitingGangs}
-        - {name: State, type: string, jsonPath: '.status.conditions[?(@.type=="Valid")].reason'}
-        - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Valid")].message'}
-        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-      schema:
-        openAPIV3Schema:
-          description: A Queue is a team's share of the cluster. The columns of kubectl get count GPUs.
-          type: object
-          x-kubernetes-validations:
-            - rule: "!has(self.spec) || !has(self.spec.parent) || self.spec.parent != self.metadata.name"
-              message: a queue cannot be its own parent
-          properties:
-            apiVersion: {type: string}
-            kind: {type: string}
-            metadata: {type: object}
-            spec:
-              type: object
-              x-kubernetes-validations:
-                - rule: >-
-                    !has(self.quota) || !has(self.limit) || self.quota.all(r, !(r in self.limit) ||
-                    type(self.quota[r]) != int || type(self.limit[r]) != int || self.quota[r] <= self.limit[r])
-                  message: quota must not exceed limit
-                - rule: "!self.?releaseIdle.orValue(false) || has(self.idleAfter)"
-                  message: releaseIdle needs idleAfter
-              properties:
-                parent:
-                  description: The queue whose share this one divides with its siblings. With none, it divides the cluster.
-                  type: string
-                  maxLength: 253
-                quota:
-                  description: >-
-                    What is guaranteed, and lent while unused. Keys are gpu, gpu/<product> or a pod resource such as cpu or nvidia.com/gpu.
-                    Values are quantities, or percentages of the parent's quota.
-                  type: object
-                  maxProperties: 32
-                  x-kubernetes-validations:
-                    - &names
-                      rule: >-
-                        self.all(r, r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$') &&
-                        !r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'))
-                      message: names must be gpu, gpu/<product>, or a pod resource such as cpu, memory or nvidia.com/gpu
-                      messageExpression: >-
-                        self.filter(r, !r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$') ||
-                        r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-')).map(r, '%s is not the name of a resource: write %s'.format([r,
-                        r.matches('^(requests|limits)[.]') ? 'it without the prefix, as in cpu, gpu or nvidia.com/gpu' :
-                        r.matches('^(?i:gpus?)/') ? 'gpu/<product>' :
-                        r.matches('(?i:gpu)') ? 'gpu' :
-                        'gpu, gpu/<product>, cpu, memory, ephemeral-storage, pods, or a name as pods request it, such as nvidia.com/mig-1g.10gb']))[0]
-                    - &oneTotal
-                      rule: "!('gpu' in self) || !self.exists(r, r.matches('/gpu$|^nvidia[.]com/mig-'))"
-                      message: "gpu includes nvidia.com/gpu, other vendors' GPUs and MIG slices: write either gpu or those names"
-                  additionalProperties: &amount
-                    x-kubernetes-int-or-string: true
-                    maxLength: 24
-                    x-kubernetes-validations:
-                      - rule: >-
-                          type(self) == int ? self >= 0 :
-                          self.matches('^([0-9]+([.][0-9]+)?(m|[kMGTP]|[KMGTP]i)?|(100|[0-9]{1,2}([.][0-9]+)?)%)$')
-                        message: must be a quantity that is not negative, such as 16, "0.5" or 2Ti, or a percentage up to 100%
-                limit:
-                  description: What is never exceeded, written as quota is.
-                  type: object
-                  maxProperties: 32
-                  x-kubernetes-validations: [*names]
-                  additionalProperties: *amount
-                lendingLimit:
-                  description: How much of the quota may be lent. The rest stays ready. A percentage is of this queue's quota. The default is all.
-                  type: object
-                  maxProperties: 32
-                  x-kubernetes-validations: [*names, *oneTotal]
-                  additionalProperties: *amount
-                weight:
-                  description: The queue's share of what quotas leave over, from 1 to 1000000. The default is 1.
-                  type: integer
-                  format: int64
-                  x-kubernetes-validations:
-                    - {rule: self >= 0, message: must not be negative}
-                reclaimWithin:
-                  description: Quota comes back this fast, cutting borrowers' notice, budgets and minRuntime short. The default is 10m.
-                  type: string
-                  maxLength: 32
-                  x-kubernetes-validations: &duration
-                    - rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
-                      message: must be a duration such as 0s, 90s or 1h30m
-                minRuntime:
-                  description: A gang is not evicted this soon after it starts, unless a claimant's reclaimWithin runs out. The default is 0s.
-                  type: string
-                  maxLength: 32
-                  x-kubernetes-validations: *duration
-                reserveAfter:
-                  description: The first gang in line has nodes held for it after this wait. The default is 10m.
-                  type: string
-                  maxLength: 32
-                  x-kubernetes-validations: *duration
-                idleAfter:
-                  description: Work whose GPUs have been idle this long yields to any waiting work, even within quota. The default is never.
-                  type: string
-                  maxLength: 32
-                  x-kubernetes-validations:
-                    - rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') && duration(self) >= duration('1s')
-                      message: must be a duration such as 90s or 1h30m, of at least 1s; leave it out for never
-                releaseIdle:
-                  description: Evict such work even when nobody waits, so that a node autoscaler can shrink the cluster.
-                  type: boolean
-                namespaceSelector:
-                  description: Closes this queue, and those below it, to other namespaces. If it asks for a label, it also confines the namespaces that it picks to their own queues.
-                  type: object
-                  x-kubernetes-map-type: atomic
+  - additionalPrinterColumns:
+    - jsonPath: .status.gpus[0].product
+      name: Product
+      type: string
+    - jsonPath: .status.gpus[0].memory
+      name: Memory
+      type: string
+    - jsonPath: .status.gpus[?(@.health.state=="Failed")].index
+      name: Failed GPU
+      type: integer
+    - jsonPath: .status.gpus[?(@.health.state=="Failed")].health.reason
+      name: Failure
+      type: string
+    - jsonPath: .status.gpus[?(@.health.state=="Degraded")].health.reason
+      name: Degraded
+      type: string
+    - jsonPath: .status.unknown[0]
+      name: Unknown
+      type: string
+    - jsonPath: .status.heartbeat
+      name: Heartbeat
+      type: date
+    - jsonPath: .status.clique
+      name: Clique
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          A GPUNode describes the GPUs of the node of the same name. The columns of kubectl get show the first GPU,
+          the first that has failed, the first that is degraded, and the first thing that the agent cannot see.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          status:
+            description: What was last seen of the node.
+            properties:
+              bootID:
+                description: The kernel's boot id. An agent takes over nothing from
+                  another boot.
+                maxLength: 128
+                type: string
+              clique:
+                description: The multi-node NVLink domain, as the label nvidia.com/gpu.clique
+                  names it.
+                maxLength: 253
+                type: string
+              driver:
+                description: The version of the GPU driver.
+                maxLength: 128
+                type: string
+              gpus:
+                description: The physical GPUs, each with its row of the link matrix.
+                  A row that is left out is unknown.
+                items:
+                  description: GPU is one physical GPU, and its row of the link matrix.
+                    A list that is left out is unknown.
                   properties:
-                    matchLabels:
+                    busID:
+                      description: The PCI address, such as 0000:3b:00.0.
+                      maxLength: 32
+                      type: string
+                    health:
+                      description: How far the device can be trusted.
+                      properties:
+                        reason:
+                          description: Why the device is not healthy.
+                          maxLength: 1024
+                          type: string
+                        since:
+                          description: When the device ceased to be healthy.
+                          format: date-time
+                          type: string
+                        state:
+                          description: It is left out where unknown.
+                          enum:
+                          - Healthy
+                          - Degraded
+                          - Failed
+                          type: string
                       type: object
-                      maxProperties: 64
-                      x-kubernetes-validations:
-                        - rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
-                          message: each key must be that of a label, such as team or example.com/team
-                      additionalProperties: &labelValue
-                        type: string
-                        pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'
-                    matchExpressions:
-                      type: array
-                      maxItems: 64
+                    index:
+                      description: The GPU's number in nvidia-smi.
+                      minimum: 0
+                      type: integer
+                    memory:
+                      description: The GPU's memory, as a quantity such as 80Gi.
+                      maxLength: 24
+                      minimum: 0
+                      pattern: ^[0-9]+([.][0-9]+)?([kMGTP]|[KMGTP]i|e[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    mig:
+                      description: The slices that have been cut from the GPU.
                       items:
-                        type: object
-                        required: [key, operator]
-                        x-kubernetes-validations:
-                          - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
-                            message: In and NotIn need values, and Exists and DoesNotExist take none
+                        description: MIGInstance is a slice that has been cut from
+                          a GPU.
                         properties:
-                          key:
+                          profile:
+                            description: A name such as 3g.40gb.
+                            maxLength: 64
                             type: string
+                          uuid:
+                            maxLength: 128
+                            type: string
+                        required:
+                        - uuid
+                        type: object
+                      maxItems: 64
+                      type: array
+                    minor:
+                      description: The number in /dev/nvidia0. NVIDIA's DRA driver
+                        names the device by it.
+                      minimum: 0
+                      type: integer
+                    nics:
+                      description: The path over PCIe to each of the node's NICs,
+                        in their order.
+                      items:
+                        description: Distance is a path over PCIe, as nvidia-smi topo
+                          -m writes it.
+                        enum:
+                        - PIX
+                        - PXB
+                        - PHB
+                        - NODE
+                        - SYS
+                        - ""
+                        type: string
+                      maxItems: 256
+                      type: array
+                    numaNode:
+                      description: The NUMA node of the nearest CPUs. It is left out
+                        where unknown.
+                      minimum: 0
+                      type: integer
+                    nvlinks:
+                      description: The number of NVLinks to each of the node's GPUs,
+                        in their order, directly or through a switch.
+                      items:
+                        maximum: 255
+                        minimum: 0
+                        type: integer
+                      maxItems: 64
+                      type: array
+                    pcie:
+                      description: |-
+                        The path over PCIe to each of the node's GPUs, in their order, as nvidia-smi topo -m writes it.
+                        X is the GPU itself. An empty entry is unknown, and counts as SYS.
+                      items:
+                        description: Distance is a path over PCIe, as nvidia-smi topo
+                          -m writes it.
+                        enum:
+                        - X
+                        - PIX
+                        - PXB
+                        - PHB
+                        - NODE
+                        - SYS
+                        - ""
+                        type: string
+                      maxItems: 64
+                      type: array
+                    product:
+                      description: The model's name.
+                      maxLength: 128
+                      type: string
+                    use:
+                      description: Who has the GPU, and whether they work it.
+                      properties:
+                        idleSince:
+                          description: Set while the GPU is known to do nothing.
+                          format: date-time
+                          type: string
+                        pods:
+                          description: The pods that hold it or a part of it, as namespace/name.
+                          items:
                             maxLength: 317
-                            x-kubernetes-validations:
-                              - rule: "!format.qualifiedName().validate(self).hasValue()"
-                                message: must be the key of a label, such as team or example.com/team
-                          operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
-                          values: {type: array, items: *labelValue}
-            status:
-              description: The figures include those of the queues below.
-              type: object
-              properties:
-                quota: {description: The quota as it fits the parent's., type: object, additionalProperties: {type: string}}
-                entitlement: {description: The fair share at today's demand., type: object, additionalProperties: {type: string}}
-                used: {description: What bound pods request., type: object, additionalProperties: {type: string}}
-                borrowed: {description: Use above the quota., type: object, additionalProperties: {type: string}}
-                waiting: {description: What the waiting gangs that could run ask for., type: object, additionalProperties: {type: string}}
-                waitingGangs: {type: integer}
-                recentUse:
-                  description: The GPUs held by the queue's own pods, averaged with a half-life, as of that time.
+                            type: string
+                          maxItems: 256
+                          type: array
+                      type: object
+                    uuid:
+                      description: The identifier that the driver gives it.
+                      maxLength: 128
+                      type: string
+                  required:
+                  - index
                   type: object
-                  required: [gpus, time]
+                maxItems: 64
+                type: array
+              heartbeat:
+                description: When the node was last seen. An object without one, as
+                  written by hand, never goes stale.
+                format: date-time
+                type: string
+              heartbeatEvery:
+                description: The longest that the agent means to leave between two
+                  writes. The list of pods is believed for twice that.
+                maxLength: 32
+                type: string
+              lacks:
+                description: The sources that the agent cannot reach, for programs.
+                items:
+                  description: Lack is one cause for which a source cannot be reached.
                   properties:
-                    gpus: {type: number}
-                    time: {type: string, format: date-time}
-                conditions:
-                  type: array
-                  x-kubernetes-list-type: map
-                  x-kubernetes-list-map-keys: [type]
-                  items:
+                    message:
+                      description: The cause, which is also a sentence under unknown.
+                      maxLength: 1024
+                      type: string
+                    source:
+                      description: The source.
+                      maxLength: 63
+                      type: string
+                  required:
+                  - source
+                  type: object
+                maxItems: 64
+                type: array
+              nics:
+                description: The InfiniBand and RoCE adapters.
+                items:
+                  description: NIC is an InfiniBand or RoCE adapter.
+                  properties:
+                    busID:
+                      description: The PCI address, such as 0000:3b:00.0.
+                      maxLength: 32
+                      type: string
+                    health:
+                      description: How far the device can be trusted.
+                      properties:
+                        reason:
+                          description: Why the device is not healthy.
+                          maxLength: 1024
+                          type: string
+                        since:
+                          description: When the device ceased to be healthy.
+                          format: date-time
+                          type: string
+                        state:
+                          description: It is left out where unknown.
+                          enum:
+                          - Healthy
+                          - Degraded
+                          - Failed
+                          type: string
+                      type: object
+                    name:
+                      description: The device's name, such as mlx5_0.
+                      maxLength: 64
+                      type: string
+                    numaNode:
+                      description: The NUMA node of the nearest CPUs. It is left out
+                        where unknown.
+                      minimum: 0
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                maxItems: 256
+                type: array
+              pods:
+                description: Each pod that holds any of the GPUs, and what it does
+                  with them.
+                items:
+                  description: PodActivity says what one pod does with its GPUs.
+                  properties:
+                    activity:
+                      description: It is left out where unknown.
+                      enum:
+                      - Busy
+                      - Idle
+                      - Starved
+                      type: string
+                    name:
+                      maxLength: 253
+                      type: string
+                    namespace:
+                      maxLength: 63
+                      type: string
+                    since:
+                      description: An Idle or Starved pod has been so without a break
+                        from then until the heartbeat.
+                      format: date-time
+                      type: string
+                    starvedOf:
+                      description: What a Starved pod's processes wait for.
+                      enum:
+                      - CPU
+                      - Memory
+                      - IO
+                      type: string
+                    uid:
+                      description: It is left out until the agent has it from the
+                        API server.
+                      maxLength: 128
+                      type: string
+                    utilization:
+                      description: The mean over the pod's GPUs and over the time
+                        between two heartbeats, in percent.
+                      maximum: 100
+                      minimum: 0
+                      type: integer
+                  required:
+                  - name
+                  - namespace
+                  type: object
+                maxItems: 1024
+                type: array
+              unknown:
+                description: What the agent cannot see, and why.
+                items:
+                  maxLength: 1024
+                  type: string
+                maxItems: 64
+                type: array
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: queues.muster.dev
+spec:
+  group: muster.dev
+  names:
+    kind: Queue
+    listKind: QueueList
+    plural: queues
+    singular: queue
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.parent
+      name: Parent
+      type: string
+    - jsonPath: .status.quota.gpu
+      name: Quota
+      type: string
+    - jsonPath: .status.entitlement.gpu
+      name: Entitled
+      type: string
+    - jsonPath: .status.used.gpu
+      name: Used
+      type: string
+    - jsonPath: .status.borrowed.gpu
+      name: Borrowed
+      type: string
+    - jsonPath: .status.waiting.gpu
+      name: Waiting
+      type: string
+    - jsonPath: .status.waitingGangs
+      name: Gangs waiting
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Valid")].reason
+      name: State
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Valid")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Queue is a team's share of the cluster. The columns of kubectl
+          get count GPUs.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What the queue is promised and allowed. Every field is optional.
+            properties:
+              idleAfter:
+                description: Work whose GPUs have been idle this long yields to any
+                  waiting work, even within quota. The default is never.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s or 1h30m, of at least 1s;
+                    leave it out for never
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') && duration(self)
+                    >= duration('1s')
+              lendingLimit:
+                additionalProperties:
+                  maxLength: 24
+                  x-kubernetes-int-or-string: true
+                  x-kubernetes-validations:
+                  - message: must be a quantity that is not negative, such as 16,
+                      "0.5" or 2Ti, or a percentage up to 100%
+                    rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+([.][0-9]+)?(m|[kMGTP]|[KMGTP]i)?|(100|[0-9]{1,2}([.][0-9]+)?)%)$'')'
+                description: How much of the quota may be lent. The rest stays ready.
+                  A percentage is of this queue's quota. The default is all.
+                maxProperties: 32
+                type: object
+                x-kubernetes-validations:
+                - message: names must be gpu, gpu/<product>, or a pod resource such
+                    as cpu, memory or nvidia.com/gpu
+                  messageExpression: 'self.filter(r, !r.matches(''^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$'')
+                    || r.matches(''^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'')).map(r,
+                    ''%s is not the name of a resource: write %s''.format([r, r.matches(''^(requests|limits)[.]'')
+                    ? ''it without the prefix, as in cpu, gpu or nvidia.com/gpu''
+                    : r.matches(''^(?i:gpus?)/'') ? ''gpu/<product>'' : r.matches(''(?i:gpu)'')
+                    ? ''gpu'' : ''gpu, gpu/<product>, cpu, memory, ephemeral-storage,
+                    pods, or a name as pods request it, such as nvidia.com/mig-1g.10gb'']))[0]'
+                  rule: self.all(r, r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$')
+                    && !r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'))
+                - message: 'gpu includes nvidia.com/gpu, other vendors'' GPUs and
+                    MIG slices: write either gpu or those names'
+                  rule: '!(''gpu'' in self) || !self.exists(r, r.matches(''/gpu$|^nvidia[.]com/mig-''))'
+              limit:
+                additionalProperties:
+                  maxLength: 24
+                  x-kubernetes-int-or-string: true
+                  x-kubernetes-validations:
+                  - message: must be a quantity that is not negative, such as 16,
+                      "0.5" or 2Ti, or a percentage up to 100%
+                    rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+([.][0-9]+)?(m|[kMGTP]|[KMGTP]i)?|(100|[0-9]{1,2}([.][0-9]+)?)%)$'')'
+                description: What is never exceeded, written as quota is.
+                maxProperties: 32
+                type: object
+                x-kubernetes-validations:
+                - message: names must be gpu, gpu/<product>, or a pod resource such
+                    as cpu, memory or nvidia.com/gpu
+                  messageExpression: 'self.filter(r, !r.matches(''^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$'')
+                    || r.matches(''^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'')).map(r,
+                    ''%s is not the name of a resource: write %s''.format([r, r.matches(''^(requests|limits)[.]'')
+                    ? ''it without the prefix, as in cpu, gpu or nvidia.com/gpu''
+                    : r.matches(''^(?i:gpus?)/'') ? ''gpu/<product>'' : r.matches(''(?i:gpu)'')
+                    ? ''gpu'' : ''gpu, gpu/<product>, cpu, memory, ephemeral-storage,
+                    pods, or a name as pods request it, such as nvidia.com/mig-1g.10gb'']))[0]'
+                  rule: self.all(r, r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$')
+                    && !r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'))
+              minRuntime:
+                description: A gang is not evicted this soon after it starts, unless
+                  a preemptor's reclaimWithin runs out. The default is 0s.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 0s, 90s or 1h30m
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+              namespaceSelector:
+                description: Closes this queue, and those below it, to other namespaces.
+                  If it asks for a label, it also confines the namespaces that it
+                  picks to their own queues.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be the key of a label, such as team or example.com/team
+                            rule: '!format.qualifiedName().validate(self).hasValue()'
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist
+                          take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    maxProperties: 64
                     type: object
-                    required: [type, status]
-                    properties:
-                      type: {type: string}
-                      status: {type: string}
-                      reason: {type: string}
-                      message: {type: string}
-                      observedGeneration: {type: integer, format: int64}
-                      lastTransitionTime: {type: string, format: date-time}
+                    x-kubernetes-validations:
+                    - message: each key must be that of a label, such as team or example.com/team
+                      rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                type: object
+                x-kubernetes-map-type: atomic
+              parent:
+                description: The queue whose share this one divides with its siblings.
+                  With none, it divides the cluster.
+                maxLength: 253
+                type: string
+              quota:
+                additionalProperties:
+                  maxLength: 24
+                  x-kubernetes-int-or-string: true
+                  x-kubernetes-validations:
+                  - message: must be a quantity that is not negative, such as 16,
+                      "0.5" or 2Ti, or a percentage up to 100%
+                    rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+([.][0-9]+)?(m|[kMGTP]|[KMGTP]i)?|(100|[0-9]{1,2}([.][0-9]+)?)%)$'')'
+                description: |-
+                  What is guaranteed, and lent while unused. Keys are gpu, gpu/<product> or a pod resource such as cpu or nvidia.com/gpu.
+                  Values are quantities, or percentages of the parent's quota.
+                maxProperties: 32
+                type: object
+                x-kubernetes-validations:
+                - message: names must be gpu, gpu/<product>, or a pod resource such
+                    as cpu, memory or nvidia.com/gpu
+                  messageExpression: 'self.filter(r, !r.matches(''^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$'')
+                    || r.matches(''^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'')).map(r,
+                    ''%s is not the name of a resource: write %s''.format([r, r.matches(''^(requests|limits)[.]'')
+                    ? ''it without the prefix, as in cpu, gpu or nvidia.com/gpu''
+                    : r.matches(''^(?i:gpus?)/'') ? ''gpu/<product>'' : r.matches(''(?i:gpu)'')
+                    ? ''gpu'' : ''gpu, gpu/<product>, cpu, memory, ephemeral-storage,
+                    pods, or a name as pods request it, such as nvidia.com/mig-1g.10gb'']))[0]'
+                  rule: self.all(r, r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$')
+                    && !r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'))
+                - message: 'gpu includes nvidia.com/gpu, other vendors'' GPUs and
+                    MIG slices: write either gpu or those names'
+                  rule: '!(''gpu'' in self) || !self.exists(r, r.matches(''/gpu$|^nvidia[.]com/mig-''))'
+              reclaimWithin:
+                description: Quota comes back this fast, cutting borrowers' notice,
+                  budgets and minRuntime short. The default is 10m.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 0s, 90s or 1h30m
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+              releaseIdle:
+                description: Evict such work even when nobody waits, so that a node
+                  autoscaler can shrink the cluster.
+                type: boolean
+              reserveAfter:
+                description: The first gang in line has nodes held for it after this
+                  wait. The default is 10m.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 0s, 90s or 1h30m
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+              weight:
+                description: The queue's share of what quotas leave over, from 1 to
+                  1000000. The default is 1.
+                format: int64
+                type: integer
+                x-kubernetes-validations:
+                - message: must not be negative
+                  rule: self >= 0
+            type: object
+            x-kubernetes-validations:
+            - message: quota must not exceed limit
+              rule: '!has(self.quota) || !has(self.limit) || self.quota.all(r, !(r
+                in self.limit) || type(self.quota[r]) != int || type(self.limit[r])
+                != int || self.quota[r] <= self.limit[r])'
+            - message: releaseIdle needs idleAfter
+              rule: '!self.?releaseIdle.orValue(false) || has(self.idleAfter)'
+          status:
+            description: The figures include those of the queues below.
+            properties:
+              borrowed:
+                additionalProperties:
+                  description: Amount is a quantity, such as "16" or "2Ti", or a percentage,
+                    such as "40%".
+                  type: string
+                description: Use above the quota.
+                type: object
+              conditions:
+                description: The condition Valid says whether the queue is as its
+                  spec intends.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              entitlement:
+                additionalProperties:
+                  description: Amount is a quantity, such as "16" or "2Ti", or a percentage,
+                    such as "40%".
+                  type: string
+                description: The fair share at today's demand.
+                type: object
+              quota:
+                additionalProperties:
+                  description: Amount is a quantity, such as "16" or "2Ti", or a percentage,
+                    such as "40%".
+                  type: string
+                description: The quota as it fits the parent's.
+                type: object
+              recentUse:
+                description: The GPUs held by the queue's own pods, averaged with
+                  a half-life, as of that time.
+                properties:
+                  gpus:
+                    type: number
+                  time:
+                    format: date-time
+                    type: string
+                required:
+                - gpus
+                - time
+                type: object
+              used:
+                additionalProperties:
+                  description: Amount is a quantity, such as "16" or "2Ti", or a percentage,
+                    such as "40%".
+                  type: string
+                description: What bound pods request.
+                type: object
+              waiting:
+                additionalProperties:
+                  description: Amount is a quantity, such as "16" or "2Ti", or a percentage,
+                    such as "40%".
+                  type: string
+                description: What the waiting gangs that could run ask for.
+                type: object
+              waitingGangs:
+                description: How many gangs wait.
+                type: integer
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: a queue cannot be its own parent
+          rule: '!has(self.spec) || !has(self.spec.parent) || self.spec.parent !=
+            self.metadata.name'
+    served: true
+    storage: true
+    subresources:
+      status: {}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -424,7 +1356,10 @@ metadata: {name: muster-scheduler-queues, labels: {app.kubernetes.io/name: muste
 rules:
   - {apiGroups: [muster.dev], resources: [queues], verbs: [get, list, watch]}
   - {apiGroups: [muster.dev], resources: [queues/status], verbs: [patch]}
-  - {apiGroups: [muster.dev], resources: [gpunodes], verbs: [list, watch]}
+  # The patch is for the annotation that says which GPUs are in quarantine.
+  - {apiGroups: [muster.dev], resources: [gpunodes], verbs: [list, watch, patch]}
+  - {apiGroups: [muster.dev], resources: [gangs], verbs: [list, create, delete]}
+  - {apiGroups: [muster.dev], resources: [gangs/status], verbs: [patch]}
   # The owners and groups that gangs are derived from. The chart's value extraWorkloads adds your own kinds.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get, list, watch]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}
@@ -458,12 +1393,23 @@ kind: ClusterRole
 metadata: {name: muster-scheduler-prefetch, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
 rules: [{apiGroups: [""], resources: [pods], verbs: [create]}]
 ---
+# Kubernetes adds this to its roles view, edit and admin, so whoever can see a namespace's pods can see its gangs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-view-gangs
+  labels:
+    app.kubernetes.io/component: tenant
+    app.kubernetes.io/name: muster
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules: [{apiGroups: [muster.dev], resources: [gangs], verbs: [get, list, watch]}]
+---
 # All that the muster command reads. It is bound to nobody, since it shows every team's pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: muster-viewer, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: viewer}}
 rules:
-  - {apiGroups: [muster.dev], resources: [queues, gpunodes], verbs: [get, list, watch]}
+  - {apiGroups: [muster.dev], resources: [queues, gpunodes, gangs], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes, pods, namespaces, persistentvolumes, persistentvolumeclaims, limitranges], verbs: [get, list, watch]}
   - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [get, list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates, devicetaintrules], verbs: [get, list, watch]}
@@ -473,10 +1419,10 @@ rules:
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [get, list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster-scheduler], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-scheduler], verbs: [get, list, watch]}
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [queues.muster.dev, gpunodes.muster.dev], verbs: [get]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [queues.muster.dev, gpunodes.muster.dev, gangs.muster.dev], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [muster-marks, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]
+    resourceNames: [muster-marks, muster-gangs, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]
     verbs: [get]
   # The owners and groups that gangs are derived from. The chart's value extraWorkloads adds your own kinds.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get, list, watch]}
@@ -699,6 +1645,21 @@ spec:
   validations:
     - expression: variables.after == variables.before
       message: only Muster sets annotations under placement.muster.dev/; leave them as they are, and out of new pods
+---
+# A new leader takes a gang's age in line and its back-offs from its Gang. No role of Muster's lets a tenant write one,
+# but a role with wildcards does. The scheduler and Kubernetes' own controllers have their rights in every namespace.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: muster-gangs, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [muster.dev], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [gangs, gangs/status]}
+  validations:
+    - expression: authorizer.group('muster.dev').resource('gangs').check('delete').allowed()
+      reason: Forbidden
+      message: only Muster and the cluster's administrators write Gang objects; change the workload instead
 ---
 # The scheduler may create pods only to pull images. This keeps that right from being one to run anything.
 apiVersion: admissionregistration.k8s.io/v1
@@ -955,6 +1916,13 @@ kind: ValidatingAdmissionPolicyBinding
 metadata: {name: muster-marks, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
 spec:
   policyName: muster-marks
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: muster-gangs, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
+spec:
+  policyName: muster-gangs
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

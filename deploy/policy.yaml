@@ -19,6 +19,21 @@ spec:
     - expression: variables.after == variables.before
       message: only Muster sets annotations under placement.muster.dev/; leave them as they are, and out of new pods
 ---
+# A new leader takes a gang's age in line and its back-offs from its Gang. No role of Muster's lets a tenant write one,
+# but a role with wildcards does. The scheduler and Kubernetes' own controllers have their rights in every namespace.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: muster-gangs, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [muster.dev], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [gangs, gangs/status]}
+  validations:
+    - expression: authorizer.group('muster.dev').resource('gangs').check('delete').allowed()
+      reason: Forbidden
+      message: only Muster and the cluster's administrators write Gang objects; change the workload instead
+---
 # The scheduler may create pods only to pull images. This keeps that right from being one to run anything.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -267,6 +282,13 @@ kind: ValidatingAdmissionPolicyBinding
 metadata: {name: muster-marks, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
 spec:
   policyName: muster-marks
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: muster-gangs, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
+spec:
+  policyName: muster-gangs
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,4 +1,4 @@
-# The scheduler's account and rights, and the role muster-viewer.
+# The scheduler's account and rights, and the roles of those who only look.
 # Made from deploy/helm/muster by hack/manifests.sh. Edit the chart, and run make manifests.
 apiVersion: v1
 kind: ServiceAccount
@@ -32,7 +32,10 @@ metadata: {name: muster-scheduler-queues, labels: {app.kubernetes.io/name: muste
 rules:
   - {apiGroups: [muster.dev], resources: [queues], verbs: [get, list, watch]}
   - {apiGroups: [muster.dev], resources: [queues/status], verbs: [patch]}
-  - {apiGroups: [muster.dev], resources: [gpunodes], verbs: [list, watch]}
+  # The patch is for the annotation that says which GPUs are in quarantine.
+  - {apiGroups: [muster.dev], resources: [gpunodes], verbs: [list, watch, patch]}
+  - {apiGroups: [muster.dev], resources: [gangs], verbs: [list, create, delete]}
+  - {apiGroups: [muster.dev], resources: [gangs/status], verbs: [patch]}
   # The owners and groups that gangs are derived from. The chart's value extraWorkloads adds your own kinds.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get, list, watch]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}
@@ -66,12 +69,23 @@ kind: ClusterRole
 metadata: {name: muster-scheduler-prefetch, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
 rules: [{apiGroups: [""], resources: [pods], verbs: [create]}]
 ---
+# Kubernetes adds this to its roles view, edit and admin, so whoever can see a namespace's pods can see its gangs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-view-gangs
+  labels:
+    app.kubernetes.io/component: tenant
+    app.kubernetes.io/name: muster
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules: [{apiGroups: [muster.dev], resources: [gangs], verbs: [get, list, watch]}]
+---
 # All that the muster command reads. It is bound to nobody, since it shows every team's pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: muster-viewer, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: viewer}}
 rules:
-  - {apiGroups: [muster.dev], resources: [queues, gpunodes], verbs: [get, list, watch]}
+  - {apiGroups: [muster.dev], resources: [queues, gpunodes, gangs], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes, pods, namespaces, persistentvolumes, persistentvolumeclaims, limitranges], verbs: [get, list, watch]}
   - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [get, list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates, devicetaintrules], verbs: [get, list, watch]}
@@ -81,10 +95,10 @@ rules:
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [get, list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster-scheduler], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-scheduler], verbs: [get, list, watch]}
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [queues.muster.dev, gpunodes.muster.dev], verbs: [get]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [queues.muster.dev, gpunodes.muster.dev, gangs.muster.dev], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [muster-marks, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]
+    resourceNames: [muster-marks, muster-gangs, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]
     verbs: [get]
   # The owners and groups that gangs are derived from. The chart's value extraWorkloads adds your own kinds.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get, list, watch]}

@@ -18,11 +18,11 @@ render() {
     echo "# $comment"
     echo "# Made from deploy/helm/muster by hack/manifests.sh. Edit the chart, and run make manifests."
     # Releases of Helm differ in their blank lines.
-    printf '%s\n' "$text" | sed -e 1d -e '/^# Source: /d' -e '/^# A copy of /d' -e '/^ *$/d'
+    printf '%s\n' "$text" | sed -e 1d -e '/^# Source: /d' -e '/^# A copy of /d' -e '/^# Made from pkg/d' -e '/^ *$/d'
   } > "$file"
 }
 
-render muster.yaml "All of Muster, once REGISTRY and TAG are replaced: see docs/install.md. Deleting all of it deletes every Queue."
-render rbac.yaml "The scheduler's account and rights, and the role muster-viewer." --show-only templates/rbac.yaml
+render muster.yaml "All of Muster, once REGISTRY and TAG are replaced: see docs/tasks/install.md. Deleting all of it deletes every Queue and Gang."
+render rbac.yaml "The scheduler's account and rights, and the roles of those who only look." --show-only templates/rbac.yaml
 render policy.yaml "The admission policies that go with rbac.yaml." --show-only templates/policy.yaml
 render agent.yaml "The agent's account, and the policy that holds each agent to its own node's GPUNode." --show-only templates/agent-account.yaml

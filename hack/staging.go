@@ -18,7 +18,6 @@ import (
 	_ "k8s.io/kube-aggregator/pkg/apis/apiregistration"
 	_ "k8s.io/kube-controller-manager/config/v1alpha1"
 	_ "k8s.io/kube-proxy/config/v1alpha1"
-	_ "k8s.io/kubectl/pkg/util/slice"
 	_ "k8s.io/metrics/pkg/apis/metrics"
 	_ "k8s.io/mount-utils"
 	_ "k8s.io/pod-security-admission/api"

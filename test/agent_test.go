@@ -20,8 +20,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
 
-	"github.com/muster-scheduler/muster/internal/nvmlstub"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/test/nvmlstub"
 )
 
 func TestAgent(t *testing.T) {
@@ -258,7 +258,8 @@ func testAgentFaults(c *cluster) {
 	a.expectPods("notebook:Idle")
 
 	a.driver.Change(func(m *nvmlstub.Machine) { m.Hang = nvmlstub.EveryCall })
-	a.expectUnknown("a call to the driver has not returned")
+	// The reading in which the hang begins still has figures for the GPUs that had answered.
+	a.expectUnknown("cannot read any GPU: a call to the driver has not returned")
 	a.expectPods("notebook:")
 	if strings.Contains(a.get("/metrics"), "muster_gpu_utilization_ratio") {
 		c.t.Error("there is a figure for utilization while the driver hangs")

@@ -27,8 +27,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 
-	"github.com/muster-scheduler/muster/internal/nvmlstub"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/test/nvmlstub"
 )
 
 // fastTiming lets a test see in seconds what takes minutes. The scheduler believes an agent for two heartbeats.
@@ -80,7 +80,8 @@ func (p *controlPlane) equip(t testing.TB, node string, machine nvmlstub.Machine
 		kubeconfig: p.agentAccount(t, &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod}),
 	}
 	t.Cleanup(func() {
-		if a.kill(); t.Failed() {
+		a.kill()
+		if t.Failed() {
 			t.Logf("the log of the agent on %s:\n%s", node, read(t, a.logFile))
 		}
 		// Either may have gone with the node.

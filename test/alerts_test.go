@@ -138,7 +138,7 @@ func TestShippedRules(t *testing.T) {
 			if rule.Labels["severity"] == "" || rule.Annotations["summary"] == "" || rule.Annotations["description"] == "" {
 				t.Errorf("%s must say how grave it is, what happened and what to do", rule.Alert)
 			}
-			contains(t, read(t, "../docs/monitoring.md"), "`"+rule.Alert+"`")
+			contains(t, read(t, "../docs/reference/metrics.md"), "`"+rule.Alert+"`")
 		}
 	}
 	for name, tc := range alertTales {

@@ -92,7 +92,8 @@ func (a *archive) tell(t testing.TB, length time.Duration, tale string) {
 	a.to = a.from.Add(length)
 	var told model.Matrix
 	for line := range strings.Lines(tale) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			told = append(told, a.series(t, line))
 		}
 	}

@@ -129,6 +129,7 @@ func (c *cluster) clear() {
 	})
 	check(c.t, c.client.ResourceV1().ResourceClaims(c.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, all))
 	eventually(c.t, "the devices are free", func() bool { return len(c.allocated("")) == 0 })
+	check(c.t, c.dynamic.Resource(v1alpha1.Gangs).Namespace(c.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, all))
 	check(c.t, c.dynamic.Resource(v1alpha1.Queues).DeleteCollection(ctx, metav1.DeleteOptions{}, all))
 	check(c.t, c.client.CoreV1().Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "!" + gpuCount}))
 }
@@ -231,11 +232,18 @@ func (c *cluster) schedule(profile string, flags ...string) *scheduler {
 // startScheduler starts it with just those flags.
 func (c *cluster) startScheduler(flags ...string) *scheduler {
 	c.t.Helper()
-	s := &scheduler{Cmd: exec.Command(binary(c.t, "muster-scheduler"), flags...)}
+	return c.startBinary(binary(c.t, "muster-scheduler"), flags...)
+}
+
+// startBinary starts any build of the scheduler.
+func (c *cluster) startBinary(path string, flags ...string) *scheduler {
+	c.t.Helper()
+	s := &scheduler{Cmd: exec.Command(path, flags...)}
 	s.Stderr = &s.log
 	check(c.t, s.Start())
 	c.t.Cleanup(func() {
-		if s.kill(); c.t.Failed() || !s.cutOff && complaint.Match(s.log.Bytes()) {
+		s.kill()
+		if c.t.Failed() || !s.cutOff && complaint.Match(s.log.Bytes()) {
 			c.t.Errorf("the scheduler's log:\n%s", &s.log)
 		}
 	})

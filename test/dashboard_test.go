@@ -8,11 +8,15 @@ import (
 	"os/exec"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 )
 
 const dashboardFleet = `name,gpus,product,spine,leaf
@@ -49,9 +53,27 @@ func TestDashboard(t *testing.T) {
 			gang{name: "huge", pods: 5, gpus: 8, keys: "muster.dev/queue: speech"})
 		sweep := "(" + c.namespace + "/sweep)"
 		tab.describes("b2", ": 6 × vision "+sweep+"; 2 × Free")
-		tab.shows("#figures", "75% 24 of 32 GPUs", "50% over 24 GPUs", "1 gang, for 40 GPUs")
-		tab.shows("#queues", "vision 24 24 16 0", "speech 0 0 16 40")
-		tab.shows("#waiting", c.namespace+"/huge", "Unschedulable", "gang huge needs 40 GPUs (5 × 8)")
+		tab.shows("#figures", "75% 24 of 32 GPUs", "50% over 24 GPUs", "for 0 GPUs; 40 more ineligible")
+		tab.shows("#queues", "vision 24 24 16 0", "speech 0 0 16 0 40")
+		tab.shows("#waiting", c.namespace+"/huge", "Unschedulable Ineligible", "gang huge needs 40 GPUs (5 × 8)")
+
+		// The page, the command and kubectl agree on what waits, though one gang is too large and one incomplete.
+		c.submit(gang{name: "next", pods: 2, gpus: 8, keys: "muster.dev/queue: vision"})
+		c.apply(`{apiVersion: v1, kind: Pod, metadata: {name: half, annotations: {muster.dev/gang: half, muster.dev/gang-size: "2", muster.dev/queue: vision}},
+  spec: {schedulerName: muster, containers: [{name: main, image: none, resources: {limits: {nvidia.com/gpu: 4}}}]}}`)
+		tab.shows("#figures", "for 16 GPUs; 44 more ineligible")
+		tab.await(`$$('#queues tbody tr').map(row => [...row.cells].slice(-2).map(cell => cell.innerText).join('+')).join()`, "0+40,16+4")
+		c.onlooker().sees("queues -o custom-columns=N:.name,W:.waiting,I:.ineligible --no-headers", 0, "speech 0 40 vision 16 4")
+		for name, want := range map[string]string{"speech": "0", "vision": "16"} {
+			object, err := c.dynamic.Resource(v1alpha1.Queues).Get(c.t.Context(), name, metav1.GetOptions{})
+			check(c.t, err)
+			if got, _, _ := unstructured.NestedString(object.Object, "status", "waiting", "gpu"); got != want {
+				c.t.Errorf("the status of %s has %q GPUs waiting, want %s", name, got, want)
+			}
+		}
+		for _, pod := range []string{"next-0", "next-1", "half"} {
+			c.remove(pod)
+		}
 
 		tab.do(chromedp.Click(chromedp.CSS("[value=use]")))
 		tab.describes("b2", ": 6 × 30 to 70% "+sweep+"; 2 × Free")
@@ -61,8 +83,8 @@ func TestDashboard(t *testing.T) {
 		tab.describes("b2", ": 6 × Idle "+sweep+"; 2 × Free")
 
 		c.submit(gang{name: "asr", pods: 2, gpus: 8, keys: "muster.dev/queue: speech"})
-		tab.shows("#evictions", c.namespace+"/sweep 4 pods Reclaimed", "makes room for gang "+c.namespace+"/asr of queue speech")
-		tab.shows("#queues", "speech 16 16 16 40")
+		tab.shows("#evictions", c.namespace+"/sweep", "vision 4 pods Reclaimed", "makes room for gang "+c.namespace+"/asr of queue speech")
+		tab.shows("#queues", "speech 16 16 16 0 40")
 	})
 
 	plane.run(t, "the keyboard works in a narrow window, and a change does not take the focus", func(c *cluster) {
@@ -126,17 +148,16 @@ func TestDashboard(t *testing.T) {
 	plane.run(t, "names and messages stay text", func(c *cluster) {
 		const markup = `<img src=leak onerror=alert(1)></bdi><script>x</script>"'&amp;`
 		quoted := strconv.Quote(markup)
-		c.apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: odd, annotations: {muster.dev/gang: %[1]s, muster.dev/queue: %[1]s}},
-  spec: {schedulerName: muster, containers: [{name: main, image: none, resources: {limits: {nvidia.com/gpu: 1}}}]}}
----
-{apiVersion: v1, kind: Event, metadata: {name: odd}, type: Warning, action: Evicting, reason: %[1]s, message: %[1]s,
-  involvedObject: {kind: Pod, namespace: %[2]s, name: %[1]s}}`, quoted, c.namespace))
-		c.patch("odd", `{"status":{"conditions":[{"type":"PodScheduled","status":"False","reason":"Blocked","message":`+quoted+`}]}}`, "status")
+		c.apply(`{apiVersion: muster.dev/v1alpha1, kind: Gang, metadata: {name: odd}}`)
+		_, err := c.dynamic.Resource(v1alpha1.Gangs).Namespace(c.namespace).Patch(c.t.Context(), "odd", types.MergePatchType, fmt.Appendf(nil,
+			`{"status": {"phase": "Queued", "subject": {"name": %[1]s}, "queue": %[1]s, "created": %[2]q, "waiting": {"code": "PodBlocked", "reason": "Blocked", "message": %[1]s},
+			"evictions": [{"time": %[2]q, "reason": %[1]s, "message": %[1]s, "count": 1}]}}`, quoted, time.Now().Format(time.RFC3339)), metav1.PatchOptions{}, "status")
+		check(c.t, err)
 		tab := openTab(chromium, c.t, serveDashboard(c.t, "--kubeconfig", plane.admin, "--namespace", c.namespace).url+"#node="+url.QueryEscape(markup))
 		tab.shows("#node", markup, "no such node")
 		tab.press(kb.Escape)
 		tab.shows("#waiting", "Blocked", markup)
-		tab.shows("#evictions", c.namespace+"/"+markup+" 1 pod "+markup, "ago "+markup)
+		tab.shows("#evictions", c.namespace+"/"+markup, markup+" 1 pod "+markup, "ago "+markup)
 		tab.shows("#notices", "Only the pods of namespace "+c.namespace)
 		tab.await(`$$('main img, main script').length`, "0")
 		// The browser itself would stop a slip in the page's code.
@@ -151,9 +172,9 @@ func TestDashboard(t *testing.T) {
 ` + dashboardBinding("glance"))
 		tenant := serveDashboard(c.t, "--kubeconfig", plane.admin, "--as", "glance")
 		tab := openTab(chromium, c.t, tenant.url)
-		tab.shows("#notices", "You may not list pods, events and queues.", "--namespace", "You may not watch gpunodes")
+		tab.shows("#notices", "You may not list pods, gangs and queues.", "--namespace", "You may not watch gpunodes")
 		tab.describes("a1", ": 8 × Unknown")
-		tab.shows("#waiting", "This needs pods")
+		tab.shows("#waiting", "This needs gangs")
 
 		check(c.t, tenant.Process.Signal(os.Interrupt))
 		check(c.t, tenant.Wait())

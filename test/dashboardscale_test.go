@@ -73,25 +73,62 @@ func cannedPod(name, gang, node string, team, gpus int) *corev1.Pod {
 	}
 }
 
+func cannedNode(name string, labels map[string]string) *corev1.Node {
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels},
+		Status:     corev1.NodeStatus{Allocatable: cannedGPUs(8), Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+	}
+}
+
+func cannedGang(name string, team int, phase v1alpha1.GangPhase, members ...string) *v1alpha1.Gang {
+	return &v1alpha1.Gang{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "work", Name: name},
+		Status:     v1alpha1.GangStatus{Phase: phase, Created: metav1.Now(), Queue: fmt.Sprint("team-", team), Subject: v1alpha1.GangSubject{Name: name, Members: members}},
+	}
+}
+
+// cannedWaiter is in line with one pod of 8 GPUs.
+func cannedWaiter(name string, team int) *v1alpha1.Gang {
+	gang := cannedGang(name, team, v1alpha1.GangQueued, name)
+	gang.Status.Pods.Pending, gang.Status.GPUs.Pending, gang.Status.Demand = 1, 8, v1alpha1.GangDemand{GPUs: 8, Gangs: 1}
+	return gang
+}
+
+func cannedClusterOf(nodes, pods, reports, queues, gangs []any) *cannedCluster {
+	list := func(version, kind string, items []any) any {
+		return map[string]any{"apiVersion": version, "kind": kind, "metadata": metav1.ListMeta{ResourceVersion: "1"}, "items": items}
+	}
+	custom := v1alpha1.GroupVersion.String()
+	return &cannedCluster{newPods: make(chan *corev1.Pod), lists: map[string]any{
+		"nodes": list("v1", "NodeList", nodes), "pods": list("v1", "PodList", pods),
+		"gpunodes": list(custom, "GPUNodeList", reports), "queues": list(custom, "QueueList", queues), "gangs": list(custom, "GangList", gangs),
+	}}
+}
+
 // newCannedCluster has 5,000 nodes of 8 GPUs, with agents. Every fourth is cut up among 8 pods, and the last is free. 2,000 gangs wait.
 func newCannedCluster() *cannedCluster {
 	const nodes, teams = 5000, 20
-	var machines, reports, pods, queues []any
+	var machines, reports, pods, queues, gangs []any
+	running := map[string]*v1alpha1.Gang{}
 	for n := range nodes {
 		name := fmt.Sprint("gpu-", n)
-		machines = append(machines, corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{spine: fmt.Sprint("spine-", n/512), leaf: fmt.Sprint("leaf-", n/32)}},
-			Status:     corev1.NodeStatus{Allocatable: cannedGPUs(8), Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
-		})
+		machines = append(machines, cannedNode(name, map[string]string{spine: fmt.Sprint("spine-", n/512), leaf: fmt.Sprint("leaf-", n/32)}))
 		status := v1alpha1.GPUNodeStatus{Heartbeat: metav1.Now(), HeartbeatEvery: metav1.Duration{Duration: time.Hour}}
 		for i := range 8 {
 			status.GPUs = append(status.GPUs, v1alpha1.GPU{Index: i, Health: v1alpha1.Health{State: v1alpha1.Healthy}})
-			pod := cannedPod(fmt.Sprint("p-", n, "-", i), fmt.Sprint("train-", n/64), name, n/64%teams, 8)
+			member, gang, team, gpus := fmt.Sprint("p-", n, "-", i), fmt.Sprint("train-", n/64), n/64%teams, 8
 			if n%128 >= 96 {
-				pod = cannedPod(pod.Name, pod.Name, name, (n+i*7)%teams, 1)
+				gang, team, gpus = member, (n+i*7)%teams, 1
 			} else if i > 0 || n == nodes-1 {
 				continue
 			}
+			if running[gang] == nil {
+				running[gang] = cannedGang(gang, team, v1alpha1.GangRunning)
+				gangs = append(gangs, running[gang])
+			}
+			subject := &running[gang].Status.Subject
+			subject.Members = append(subject.Members, member)
+			pod := cannedPod(member, gang, name, team, gpus)
 			pods, status.Pods = append(pods, pod), append(status.Pods, v1alpha1.PodActivity{UID: pod.UID, Activity: v1alpha1.Busy, Utilization: new(100 - n*i%97)})
 		}
 		if n == 4321 {
@@ -100,24 +137,17 @@ func newCannedCluster() *cannedCluster {
 		reports = append(reports, v1alpha1.GPUNode{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: status})
 	}
 	for i := range 2000 {
-		pods = append(pods, cannedPod(fmt.Sprint("w-", i), fmt.Sprint("waiter-", i), "", i%teams, 8))
+		name := fmt.Sprint("waiter-", i)
+		pods, gangs = append(pods, cannedPod(name, name, "", i%teams, 8)), append(gangs, cannedWaiter(name, i%teams))
 	}
 	for i := range teams {
 		queues = append(queues, v1alpha1.Queue{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("team-", i)}})
 	}
-	list := func(version, kind string, items []any) any {
-		return map[string]any{"apiVersion": version, "kind": kind, "metadata": metav1.ListMeta{ResourceVersion: "1"}, "items": items}
-	}
-	custom := v1alpha1.GroupVersion.String()
-	return &cannedCluster{newPods: make(chan *corev1.Pod, 1), lists: map[string]any{
-		"nodes": list("v1", "NodeList", machines), "pods": list("v1", "PodList", pods),
-		"gpunodes": list(custom, "GPUNodeList", reports), "queues": list(custom, "QueueList", queues),
-	}}
+	return cannedClusterOf(machines, pods, reports, queues, gangs)
 }
 
 // It logs times, and holds only sizes to a bound.
 func TestDashboardAt5000Nodes(t *testing.T) {
-	onEmbeddedServerOnly(t)
 	chromium := startChromium(t)
 	canned := newCannedCluster()
 	server := httptest.NewServer(canned)

@@ -25,7 +25,8 @@ func (c *cluster) drain(status int, args ...string) string {
 func (c *cluster) expectCordon(name string, want bool) {
 	c.t.Helper()
 	node, err := c.client.CoreV1().Nodes().Get(c.t.Context(), name, metav1.GetOptions{})
-	if check(c.t, err); node.Spec.Unschedulable != want {
+	check(c.t, err)
+	if node.Spec.Unschedulable != want {
 		c.t.Fatalf("%s has unschedulable: %t", name, node.Spec.Unschedulable)
 	}
 }
@@ -33,7 +34,8 @@ func (c *cluster) expectCordon(name string, want bool) {
 func TestDrain(t *testing.T) {
 	plane := startControlPlane(t)
 	check(t, plane.applyIn(t.Context(), "", `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: operator},
-  rules: [{apiGroups: [""], resources: [nodes], verbs: [list, patch]}, {apiGroups: [""], resources: [pods, events], verbs: [list]},
+  rules: [{apiGroups: [""], resources: [nodes], verbs: [list, patch]}, {apiGroups: [""], resources: [pods], verbs: [list]},
+    {apiGroups: [muster.dev], resources: [gangs], verbs: [list]},
     {apiGroups: [batch, policy], resources: [jobs, poddisruptionbudgets], verbs: [get, list]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: operator},

@@ -6,6 +6,10 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 )
 
 func TestGangs(t *testing.T) {
@@ -77,6 +81,46 @@ func TestGangs(t *testing.T) {
 		c.node("racked", "example.com/rack", "a")
 		c.bound("word", 1)
 		c.expectOn("rack", "racked")
+	})
+
+	plane.run(t, "a job that is deleted while it waits leaves its own record", func(c *cluster) {
+		c.fleet(1, 1)
+		c.schedule("")
+		c.apply(viewedJob("large", 2, 8, ""))
+		c.expectGang("large", v1alpha1.GangQueued, "NotEnoughGPUs")
+		background := metav1.DeletePropagationBackground
+		check(c.t, c.client.BatchV1().Jobs(c.namespace).Delete(c.t.Context(), "large", metav1.DeleteOptions{PropagationPolicy: &background}))
+		c.expectGang("large", v1alpha1.GangFailed, v1alpha1.AttemptDeleted)
+		gangs, err := c.as("").muster().MusterV1alpha1().Gangs(c.namespace).List(c.t.Context(), metav1.ListOptions{})
+		check(c.t, err)
+		if len(gangs.Items) != 1 {
+			c.t.Errorf("there are %d Gang objects", len(gangs.Items))
+		}
+	})
+
+	plane.run(t, "a job that is suspended has not failed, and goes on when it is resumed", func(c *cluster) {
+		c.fleet(1, 1)
+		c.schedule("")
+		c.apply(viewedJob("paused", 2, 4, ""))
+		suspend := func(value bool) {
+			patch := fmt.Appendf(nil, `{"spec": {"suspend": %t}}`, value)
+			_, err := c.client.BatchV1().Jobs(c.namespace).Patch(c.t.Context(), "paused", types.MergePatchType, patch, metav1.PatchOptions{})
+			check(c.t, err)
+		}
+		c.expectGang("paused", v1alpha1.GangRunning, "")
+		suspend(true)
+		c.expectGang("paused", v1alpha1.GangSuspended, "")
+		suspend(false)
+		c.expectGang("paused", v1alpha1.GangRunning, "")
+		suspend(true)
+		c.expectGang("paused", v1alpha1.GangSuspended, "")
+		check(c.t, c.client.BatchV1().Jobs(c.namespace).Delete(c.t.Context(), "paused", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+		c.expectGang("paused", v1alpha1.GangFailed, v1alpha1.AttemptDeleted)
+		paused, err := c.as("").muster().MusterV1alpha1().Gangs(c.namespace).Get(c.t.Context(), "paused", metav1.GetOptions{})
+		check(c.t, err)
+		if attempts := paused.Status.Attempts; len(attempts) != 2 || attempts[0].Ended != v1alpha1.AttemptSuspended || attempts[1].Ended != v1alpha1.AttemptSuspended {
+			c.t.Errorf("its attempts are %+v", attempts)
+		}
 	})
 
 	plane.run(t, "a large gang", func(c *cluster) {

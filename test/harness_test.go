@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/muster-scheduler/muster/internal/binaries"
+	"github.com/muster-scheduler/muster/test/binaries"
 )
 
 // hang is how long to wait before calling something stuck. It is no claim about speed.
@@ -42,14 +42,6 @@ func command(t testing.TB, args ...string) *sandbox {
 	s := &sandbox{scratch: t.TempDir()}
 	s.Cmd = binaries.Sandbox(t, s.scratch, &s.stderr, args...)
 	return s
-}
-
-// onEmbeddedServerOnly skips a slow test to which the version of Kubernetes is of no account.
-func onEmbeddedServerOnly(t testing.TB) {
-	t.Helper()
-	if os.Getenv("MUSTER_APISERVER") != "" {
-		t.Skip("it does not use that API server")
-	}
 }
 
 // finish runs the command to its end, which must leave no file behind.

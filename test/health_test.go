@@ -65,6 +65,8 @@ func TestGPUHealth(t *testing.T) {
 		c.expectEvent(before["n1"], "GPUFailed", "from GPU 3 of node n1, which has failed")
 		c.expectNodeEvent("n1", "Quarantined", "The node takes no GPU work")
 		expectMetric("muster_quarantined_gpus 8")
+		c.onlooker().sees("top nodes n1", 0, "Failed Closed")
+		c.onlooker().sees("why j", 0, "Gang j has been running", "from n1: 1 pod, as GPUFailed")
 
 		c.submit(gang{name: "small", pods: 1, gpus: 1, spec: onNode("n1")})
 		c.expectWaiting("small", "have closed node n1")

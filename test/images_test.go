@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster-scheduler/muster/internal/nvmlstub"
+	"github.com/muster-scheduler/muster/test/nvmlstub"
 )
 
 // ociDocument has what the test reads of an index, a manifest and a configuration.

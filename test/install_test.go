@@ -122,8 +122,9 @@ func TestInstall(t *testing.T) {
 
 	r.checkDoctor(kubectl, agents)
 
-	t.Log("An uninstall leaves the work, its marks and its queue, and nothing else.")
+	t.Log("An uninstall leaves the work, its marks, its queue and its Gangs, and nothing else.")
 	r.terminate(leader)
+	c.storeGang("last-week", v1alpha1.GangStatus{Phase: v1alpha1.GangSucceeded})
 	c.taint("n0", "["+heldTaintJSON+"]")
 	c.taint("n1", "["+heldTaintJSON+","+otherTaintJSON+"]")
 	check(t, r.uninstall(func(hook *corev1.Pod) corev1.PodPhase {
@@ -140,6 +141,7 @@ func TestInstall(t *testing.T) {
 	uninstalled := func() bool { return !strings.Contains(kubectl("get", kinds, "-A", "-o", "name"), "muster") }
 	eventually(t, "nothing is left", uninstalled)
 	c.expectRunningWork(work)
+	contains(t, kubectl("get", "gangs", "--namespace", c.namespace), "last-week")
 
 	t.Log("A hook that fails leaves no account behind either.")
 	r.helm("install", "muster", chartFolder, chartImages)
@@ -154,10 +156,10 @@ func TestInstall(t *testing.T) {
 	c.expectRunningWork(work)
 }
 
-// overlay returns a folder with the kustomization of docs/install.md.
+// overlay returns a folder with the kustomization of docs/tasks/install.md.
 func overlay(t testing.TB) string {
 	t.Helper()
-	text := regexp.MustCompile("(?s)```yaml\n(resources:.*?)```").FindStringSubmatch(read(t, "../docs/install.md"))[1]
+	text := regexp.MustCompile("(?s)```yaml\n(resources:.*?)```").FindStringSubmatch(read(t, "../docs/tasks/install.md"))[1]
 	folder := filepath.Dir(file(t, "kustomization.yaml", strings.NewReplacer("YOUR-REGISTRY", "example.com/ml", "YOUR-TAG", "v7").Replace(text)))
 	check(t, os.CopyFS(filepath.Join(folder, "muster/deploy"), os.DirFS("../deploy")))
 	return folder

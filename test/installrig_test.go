@@ -20,7 +20,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
 
-	"github.com/muster-scheduler/muster/internal/nvmlstub"
+	"github.com/muster-scheduler/muster/test/nvmlstub"
 )
 
 const (

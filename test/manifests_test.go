@@ -57,7 +57,8 @@ func TestManifests(t *testing.T) {
 	}
 	t.Run("gangs", func(t *testing.T) {
 		startControlPlane(t).examples(t, "../manifests", checks, func(c *cluster, name string) {
-			if c.fleet(4, 4); name == "weights.yaml" {
+			c.fleet(4, 4)
+			if name == "weights.yaml" {
 				c.holdWeights("n9")
 			}
 			c.schedule("", "--config", "../deploy/scheduler-config.yaml")

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster-scheduler/muster/internal/nvmlstub"
+	"github.com/muster-scheduler/muster/test/nvmlstub"
 )
 
 var (
@@ -25,7 +26,7 @@ var (
 
 func manualPages(t testing.TB) []string {
 	t.Helper()
-	pages, err := filepath.Glob("../docs/*.md")
+	pages, err := filepath.Glob("../docs/*/*.md")
 	check(t, err)
 	return append(pages, "../README.md")
 }
@@ -33,7 +34,7 @@ func manualPages(t testing.TB) []string {
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	notInAnchor := regexp.MustCompile(`[^\w -]`)
 	linked := map[string]bool{"../README.md": true}
-	for _, page := range manualPages(t) {
+	for _, page := range append(manualPages(t), "../CHANGELOG.md") {
 		for _, match := range link.FindAllStringSubmatch(codeBlock.ReplaceAllString(read(t, page), ""), -1) {
 			target, anchor := page, match[2]
 			if match[1] != "" {
@@ -56,11 +57,29 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	}
 }
 
+// Messages, comments and manifests send readers to pages by path, and nothing else would notice that one has moved.
+func TestThePagesThatTheCodeNamesExist(t *testing.T) {
+	named := regexp.MustCompile(`\bdocs/[\w/-]+\.md\b`)
+	for _, folder := range []string{"bench", "cmd", "deploy", "hack", "manifests", "pkg", "test"} {
+		check(t, filepath.WalkDir(filepath.Join("..", folder), func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || !entry.Type().IsRegular() {
+				return err
+			}
+			for _, page := range named.FindAllString(read(t, path), -1) {
+				if _, err := os.Stat(filepath.Join("..", page)); err != nil {
+					t.Errorf("%s: %v", path, err)
+				}
+			}
+			return nil
+		}))
+	}
+}
+
 func TestTheManualQuotesCommandsThatExist(t *testing.T) {
 	seen := map[string]bool{}
 	for _, page := range manualPages(t) {
 		for _, match := range quotedCommand.FindAllStringSubmatch(read(t, page), -1) {
-			if seen[match[1]] || page == "../docs/cli-reference.md" { // That is generated.
+			if seen[match[1]] || page == "../docs/reference/commands.md" { // That is generated.
 				continue
 			}
 			seen[match[1]] = true
@@ -137,7 +156,6 @@ func shellBlocks(t testing.TB, page string) (blocks []string) {
 
 // TestTheManualsCommandsRun runs each page's sh blocks in order, on the cluster that the demo leaves.
 func TestTheManualsCommandsRun(t *testing.T) {
-	onEmbeddedServerOnly(t)
 	installer(t, "", "helm")
 	_, kubeconfig := command(t, "demo").connect(t)
 
@@ -157,7 +175,7 @@ echo '{"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue", "metadata
 kubectl apply -f manifests/gang.yaml
 kubectl run notebook --image=none --overrides='{"spec":{"schedulerName":"muster","nodeName":"gpu-d4"}}'`)
 	// The last ends by removing the CRDs.
-	const last = "../docs/install.md"
+	const last = "../docs/tasks/install.md"
 	for _, page := range append(slices.DeleteFunc(manualPages(t), func(page string) bool { return page == last || page == "../README.md" }), last) {
 		if blocks := shellBlocks(t, page); len(blocks) > 0 {
 			t.Run(filepath.Base(page), func(t *testing.T) { newReader(t, kubeconfig).run(strings.Join(blocks, "")) })

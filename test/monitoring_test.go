@@ -116,8 +116,9 @@ func TestMonitoringTheSandbox(t *testing.T) {
 		}
 		// The tales of the alerts make their series up, so the names are checked here. A healthy node has no overdue report.
 		for _, name := range regexp.MustCompile(`[ (]muster_\w+`).FindAllString(read(t, "../deploy/monitoring/rules.yaml"), -1) {
-			if name = name[1:]; strings.Contains(name, "_mig_") || name == "muster_node_report_overdue_seconds" {
-				contains(t, read(t, "../docs/metrics.md"), "`"+name+"`")
+			name = name[1:]
+			if strings.Contains(name, "_mig_") || name == "muster_node_report_overdue_seconds" {
+				contains(t, read(t, "../docs/reference/metrics.md"), "`"+name+"`")
 			} else {
 				p.await(t, name)
 			}

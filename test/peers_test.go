@@ -172,7 +172,8 @@ func TestOtherSchedulers(t *testing.T) {
 		}
 		for _, d := range dialects {
 			d.pods, d.gpus = 2, 1
-			if c.submitPeers(d.peerPods); d.group != "" {
+			c.submitPeers(d.peerPods)
+			if d.group != "" {
 				c.expectWaiting(d.name, fmt.Sprintf("PodGroup %q, which does not exist", d.name))
 				c.declare(d.kind, d.name, d.group)
 			}

@@ -100,7 +100,8 @@ func (c *cluster) runPlan(status int, text string, flags ...string) string {
 func (c *cluster) foresee(status int, text, want string, flags ...string) (f forecast) {
 	c.t.Helper()
 	output := c.runPlan(status, text, append(flags, "-o", "json")...)
-	if check(c.t, json.Unmarshal([]byte(output), &f)); f.String() != want {
+	check(c.t, json.Unmarshal([]byte(output), &f))
+	if f.String() != want {
 		c.t.Fatalf("the plan is %q, want %q:\n%s", f, want, output)
 	}
 	return f

@@ -7,6 +7,9 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"sigs.k8s.io/yaml"
 )
@@ -48,6 +51,23 @@ func TestProfiles(t *testing.T) {
 			c.expectOn("j", want)
 		})
 	}
+
+	plane.run(t, "without FairShare, no queue limits a gang", func(c *cluster) {
+		c.fleet(1, 1)
+		c.apply(queue("small", "limit: {gpu: 1}"))
+		c.submit(gang{name: "j", pods: 2, gpus: 4, keys: "muster.dev/queue: small"})
+		c.schedule("plugins: {multiPoint: {disabled: [{name: FairShare}]}}")
+		c.expectOn("j", "n0 n0")
+	})
+
+	plane.run(t, "the API server answers a second bind as Gang expects", func(c *cluster) {
+		c.submit(gang{name: "j", pods: 1, spec: "nodeName: n0"})
+		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: "j-0"}, Target: corev1.ObjectReference{Kind: "Node", Name: "n0"}}
+		err := c.client.CoreV1().Pods(c.namespace).Bind(c.t.Context(), binding, metav1.CreateOptions{})
+		if !apierrors.IsConflict(err) || !strings.HasSuffix(err.Error(), `is already assigned to node "n0"`) {
+			c.t.Errorf("it gave %v", err)
+		}
+	})
 
 	plane.run(t, "the shipped file has the default plugins and weights", func(c *cluster) {
 		effective := func(flags ...string) (config configv1.KubeSchedulerConfiguration) {

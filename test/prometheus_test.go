@@ -75,7 +75,8 @@ func runPrometheus(t testing.TB, config string, flags ...string) *prometheus {
 	check(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
-		if _ = cmd.Wait(); t.Failed() {
+		_ = cmd.Wait()
+		if t.Failed() {
 			t.Logf("the log of Prometheus:\n%s", read(t, log.Name()))
 		}
 	})

@@ -66,7 +66,8 @@ func (r *recorder) expectSimulated(want string) {
 	output, err := r.muster("simulate", "--nodes", "nodes.csv", "--jobs", "jobs.csv", "-o", "json").Output()
 	check(r.t, err)
 	var figures struct{ Jobs, Finished, Running int }
-	if check(r.t, json.Unmarshal(output, &figures)); fmt.Sprintf("%+v", figures) != want {
+	check(r.t, json.Unmarshal(output, &figures))
+	if fmt.Sprintf("%+v", figures) != want {
 		r.t.Errorf("want %s, and the figures are %s", want, output)
 	}
 }
@@ -195,7 +196,7 @@ func TestRecord(t *testing.T) {
 
 func TestSimulateReadsSacct(t *testing.T) {
 	nodes := file(t, "nodes.csv", "name,gpus,product\nn1,8,A100\nn2,8,A100\nn3,4,V100\n")
-	output, err := exec.CommandContext(t.Context(), binary(t, "muster"), "simulate", "--nodes", nodes, "--jobs", "../pkg/internal/trace/testdata/sacct.txt").CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), binary(t, "muster"), "simulate", "--nodes", nodes, "--jobs", "../pkg/internal/lab/trace/testdata/sacct.txt").CombinedOutput()
 	check(t, err)
 	contains(t, strings.Join(strings.Fields(string(output)), " "), "left out as steps, which run within their jobs: 16.", "Finished 13", `"nlp-lab"`)
 }

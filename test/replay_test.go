@@ -86,7 +86,8 @@ beyond --first,999,1,1,,,
 				t.Errorf("%v is earlier or shorter than %v", p, job)
 			}
 		}
-		if slices.Sort(nodes); !slices.Equal(nodes, job.nodes) {
+		slices.Sort(nodes)
+		if !slices.Equal(nodes, job.nodes) {
 			t.Errorf("%s ran on %q, want %q", name, nodes, job.nodes)
 		}
 	}
@@ -168,7 +169,8 @@ func TestBadInputIsRefusedBeforeAnythingStarts(t *testing.T) {
 		`--scheduler: exec: "nosuch"`: {"--jobs", jobs, "--scheduler", "nosuch"},
 	} {
 		output := command(t, append([]string{"replay", "--nodes", nodes}, args...)...).finish(t, 1)
-		if contains(t, output, want); strings.Contains(output, "Starting") {
+		contains(t, output, want)
+		if strings.Contains(output, "Starting") {
 			t.Errorf("a control plane was started for %v", args)
 		}
 	}

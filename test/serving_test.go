@@ -271,7 +271,8 @@ func scalingRule(c *cluster) {
 		forKEDA, err := prometheus.query(strings.NewReplacer("default", c.namespace, "llm", hpa.Name).Replace(keda.Spec.Triggers[0].Metadata.Query))
 		check(c.t, err)
 		var forHPA []string
-		if got[hpa.Name] = hpa.Status.DesiredReplicas; len(hpa.Status.CurrentMetrics) > 0 && hpa.Status.CurrentMetrics[0].External != nil {
+		got[hpa.Name] = hpa.Status.DesiredReplicas
+		if len(hpa.Status.CurrentMetrics) > 0 && hpa.Status.CurrentMetrics[0].External != nil {
 			forHPA = []string{hpa.Status.CurrentMetrics[0].External.Current.Value.String()}
 		} else {
 			got[hpa.Name] = hpa.Status.CurrentReplicas

@@ -47,7 +47,8 @@ late,owner,4000,,8,1,,
 	output, err := exec.CommandContext(t.Context(), binary(t, "muster"), slices.Concat([]string{"simulate", "-o", "json", "--placements", simulated}, files)...).Output()
 	check(t, err)
 	var figures struct{ Finished, Running, EvictionsPer100 float64 }
-	if check(t, json.Unmarshal(output, &figures)); fmt.Sprint(figures) != "{2 3 20}" {
+	check(t, json.Unmarshal(output, &figures))
+	if fmt.Sprint(figures) != "{2 3 20}" {
 		t.Errorf("the figures are %s", output)
 	}
 	if diff := cmp.Diff(decisions(t, replayed), decisions(t, simulated)); diff != "" {
@@ -84,7 +85,8 @@ func TestSimulateSummarizesAndRefuses(t *testing.T) {
 		{nil, true, "--nodes and --jobs are both needed"},
 	} {
 		output, err := exec.CommandContext(t.Context(), binary(t, "muster"), append([]string{"simulate", "--nodes", nodes}, c.args...)...).CombinedOutput()
-		if contains(t, strings.Join(strings.Fields(string(output)), " "), c.want); (err != nil) != c.fails {
+		contains(t, strings.Join(strings.Fields(string(output)), " "), c.want)
+		if (err != nil) != c.fails {
 			t.Errorf("%v: %v", c.args, err)
 		}
 	}

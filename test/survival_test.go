@@ -105,7 +105,8 @@ func testSurvival(t *testing.T, plane *controlPlane) {
 		c.apply(jobSetKind.object("j", "", "replicatedJobs: ["+replicatedJob("leader", 1, 1, "")+replicatedJob("workers", 1, 2, "")+"]"))
 		c.evictRepeatedly(func() {
 			jobs, err := c.client.BatchV1().Jobs(c.namespace).List(c.t.Context(), metav1.ListOptions{})
-			if check(c.t, err); len(jobs.Items) != 2 {
+			check(c.t, err)
+			if len(jobs.Items) != 2 {
 				c.t.Fatalf("the JobSet has %d Jobs", len(jobs.Items))
 			}
 			for _, job := range jobs.Items {

@@ -84,7 +84,8 @@ func TestTheHeldTaintsRights(t *testing.T) {
 		c.fleet(1, 2)
 		c.taint("n1", "["+heldTaintJSON+","+otherTaintJSON+"]")
 		output, err := exec.Command(binary(c.t, "muster-scheduler"), "remove-taints", "--kubeconfig", c.kubeconfigOf(c.t, c.namespace, "default", nil)).CombinedOutput()
-		if contains(c.t, string(output), "nodes is forbidden"); err == nil {
+		contains(c.t, string(output), "nodes is forbidden")
+		if err == nil {
 			c.t.Error("it succeeded without the right")
 		}
 		cmd := exec.Command(binary(c.t, "muster-scheduler"), "remove-taints")

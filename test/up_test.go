@@ -330,11 +330,3 @@ func TestBadFleetsAreRefused(t *testing.T) {
 		contains(t, command(t, append([]string{"up"}, args...)...).finish(t, 1), want)
 	}
 }
-
-func TestDemo(t *testing.T) {
-	s := command(t, "demo")
-	s.Env = append(s.Env, "DEMO_EXIT=1")
-	contains(t, s.finish(t, 0), "gang train needs 32 GPUs", "train starts whole, under spine-", strings.Repeat(" [ train ]", 4), strings.Repeat(" [ ·     ]", 4),
-		"Watch it in the dashboard: http://127.0.0.1:", "vision 40%, speech 30%, language 30%", "of vision, is given notice", "BORROWED", strings.Repeat(" [ tts   ]", 4), "starts again",
-		"[ notebook ]", "vision's detr waits", "It is warned and evicted, and detr starts")
-}

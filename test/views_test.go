@@ -25,13 +25,13 @@ func (c *cluster) onlooker() onlooker {
 	return onlooker{c, []string{binary(c.t, "muster")}, []string{"-n", c.namespace}, append(os.Environ(), "KUBECONFIG="+c.admin, "KUBECACHEDIR="+c.t.TempDir())}
 }
 
-// reading returns a user who may read only those core resources, in this namespace.
+// reading returns a user who may read only those resources, in this namespace.
 func (o onlooker) reading(resources ...string) onlooker {
 	o.t.Helper()
 	name := "reads-" + strings.Join(resources, "-")
 	o.apply(fmt.Sprintf(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: %[1]s}}
 ---
-{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: %[1]s}, rules: [{apiGroups: [""], resources: [%[2]s], verbs: [list]}]}
+{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: %[1]s}, rules: [{apiGroups: ["", muster.dev], resources: [%[2]s], verbs: [list]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: %[1]s},
  roleRef: {kind: Role, name: %[1]s}, subjects: [{kind: ServiceAccount, name: %[1]s, namespace: %[3]s}]}`, name, strings.Join(resources, ", "), o.namespace))
@@ -62,7 +62,8 @@ func (o onlooker) sees(line string, status int, wants ...string) {
 		cmd := exec.CommandContext(o.t.Context(), o.program[0], args...)
 		cmd.Env = o.environment
 		text, _ := cmd.CombinedOutput() // The status tells.
-		if output = string(text); bytes.ContainsAny(text, "\x1b\u009b\u202e") {
+		output = string(text)
+		if bytes.ContainsAny(text, "\x1b\u009b\u202e") {
 			o.t.Fatalf("muster %s steers the terminal: %q", line, text)
 		}
 		squeezed := strings.Join(strings.Fields(output), " ")
@@ -80,7 +81,7 @@ func TestViews(t *testing.T) {
 	p := startFleet(t, "--agent-speed=60", "--nodes", file(t, "nodes.csv", "name,gpus,product,devices,rack\na1,8,H100,plugin,a\nb1,8,H100,dra,b\n"))
 	p.run(t, "from no scheduler to an eviction", func(c *cluster) {
 		admin := c.onlooker()
-		tenant, podsOnly := admin.reading("pods", "events"), admin.reading("pods")
+		tenant, podsOnly, gangsOnly := admin.reading("pods", "events", "gangs"), admin.reading("pods"), admin.reading("gangs")
 		c.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: ` + c.namespace + `, labels: {muster.dev/queue: vision}}}
 ---
 {apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {name: research}}
@@ -91,7 +92,8 @@ func TestViews(t *testing.T) {
 			gang{name: "notebook", pods: 1, keys: "sandbox.muster.dev/gpu-use: '0'", spec: c.each("three", gpus(3))},
 			gang{name: "stray", pods: 1, scheduler: "mustr"},
 		)
-		admin.sees("status", 0, "Scheduler has no lease", "Allocated 0 of 16 GPUs", "Gangs 2 waiting")
+		admin.sees("status", 0, "Scheduler has no lease", "Allocated 0 of 16 GPUs", "Gangs none", "no Gang object yet for 3 pods")
+		tenant.sees("why sweep", 0, "Pod sweep-0 has waited", "no Gang object names it yet")
 		c.schedule("", "--leader-elect=true", "--leader-elect-lease-duration=5m", "--leader-elect-renew-deadline=4m")
 		c.bound("sweep", 2)
 		c.apply(viewedJob("train", 3, 8, ""))
@@ -102,7 +104,7 @@ func TestViews(t *testing.T) {
 		// An administrator sees allocation by both routes, and use.
 		admin.sees("top", 0, "a1 8 8 4 50% 0 Healthy Ready vision", "b1 8 3 0 0% 3 Healthy Ready vision", "└─ vision 4 11 4 36% 3")
 		admin.sees("top nodes -l rack=b -o name", 0, "node/b1")
-		admin.sees("queues", 0, "research 4 11 11 7 - 24 2 Valid └─ vision 4 11 11 7 - 24 2 Valid")
+		admin.sees("queues", 0, "research 4 11 11 7 - 0 ", "Valid 24 └─ vision 4 11 11 7 - 0 ")
 		admin.sees("status", 0, "leads", "Allocated 11 of 16 GPUs (69%)", "Agents 2 reporting", c.namespace+"/train vision 24")
 		admin.sees("gangs -A --state waiting -o custom-columns=N:.name,SIZE:.size --no-headers", 0, `odd\u202e 2 train 3`)
 		admin.sees("why job/train", 0, "gang train needs 24 GPUs (3 × 8)", "vision has 11 GPUs allocated, a quota of 4", "Waiting will not help")
@@ -113,34 +115,38 @@ func TestViews(t *testing.T) {
 		admin.sees("__complete queues v", 0, "vision :4")
 		admin.sees("__complete why job/", 0, "job/paused job/train :4")
 
-		// One who may only list pods gets the answer, and is told what is unknown.
-		podsOnly.sees("why train", 0, "Gang train has waited", "gang train needs 24 GPUs (3 × 8)", "3 pods for 24 GPUs", "Waiting will not help")
-		podsOnly.sees("why sweep-1", 0, "Gang sweep has been running", "2 pods with 8 GPUs, on a1", "vision; its standing is unknown")
-		podsOnly.sees("why stray", 0, `its schedulerName is "mustr"`)
-		podsOnly.sees("why odd", 0, `Gang odd\u202e has waited`)
-		podsOnly.sees("why paused", 1, "you cannot read cronjobs, deployments, jobs")
-		podsOnly.sees("gangs", 0, "notebook vision Running 1/1 unknown 0 unknown", "sweep vision Running 2/2 8 0 unknown", "Waiting 0/? 0 24", "you may not list nodes")
-		podsOnly.sees("gangs -l app=notebook -o jsonpath={.items[*].usage}", 0, `"allocated":null`)
-		podsOnly.sees("status", 0, "Allocated unknown", "2 waiting, 2 running in namespace "+c.namespace)
-		podsOnly.sees("gangs -A", 1, "you may not list pods in all namespaces")
-		podsOnly.sees("top", 1, "you may not list nodes")
+		// A tenant gets the answer, and is told what is unknown.
+		tenant.sees("why train", 0, "Gang train has waited", "gang train needs 24 GPUs (3 × 8)", "3 pods for 24 GPUs", "Waiting will not help")
+		tenant.sees("why sweep-1", 0, "Gang sweep has been running", "2 pods with 8 GPUs, on a1", "vision; its standing is unknown")
+		tenant.sees("why stray", 0, `its schedulerName is "mustr"`)
+		tenant.sees("why odd", 0, `Gang odd\u202e has waited`)
+		tenant.sees("why paused", 1, "you cannot read cronjobs, deployments, jobs")
+		tenant.sees("gangs", 0, "notebook vision Running 1/1 3 0 unknown", "sweep vision Running 2/2 8 0 unknown", "train vision Waiting 0/3 0 24", "you may not list nodes")
+		tenant.sees("gangs -l app=notebook -o jsonpath={.items[*].usage}", 0, `"used":null`)
+		tenant.sees("status", 0, "Allocated unknown", "2 waiting, 2 running in namespace "+c.namespace)
+		tenant.sees("gangs -A", 1, "you may not list gangs in all namespaces")
+		tenant.sees("top", 1, "you may not list nodes")
+		gangsOnly.sees("why job/train", 0, "Gang train has waited", "Waiting will not help")
+		podsOnly.sees("why train", 0, "gang train needs 24 GPUs (3 × 8)", "only the pod's own status: you may not list gangs")
+		podsOnly.sees("gangs", 1, "you may not list gangs in namespace "+c.namespace)
 
-		// With events too, a tenant hears of evictions.
+		// An eviction is explained while it is under way, and then from the Gang object alone.
 		c.submit(gang{name: "urgent", pods: 1, gpus: 8, spec: "priorityClassName: urgent, nodeSelector: {rack: a}"})
 		tenant.sees("why sweep", 0, "is under notice, as Preempted", "makes room for gang "+c.namespace+"/urgent")
 		tenant.sees("why urgent", 0, "as WaitingForVictims")
 		for _, pod := range []string{"sweep-0", "sweep-1"} {
 			c.patch(pod, `{"metadata":{"annotations":{"muster.dev/checkpoint-done":"yes"}}}`)
 		}
-		tenant.sees("why sweep", 0, "Gang sweep was evicted", "2 pods, as Preempted: gang sweep makes room")
+		gangsOnly.sees("why sweep-1", 0, "Gang sweep was evicted", "from a1: 2 pods, as Preempted: gang sweep makes room")
+		tenant.sees("gangs -o jsonpath=[{.items[*].name}]", 0, `[notebook odd\u202e train urgent]`)
+		tenant.sees("gangs --all", 0, "sweep vision Failed 0/2")
 
-		// So many owners are listed, and not fetched one by one. Only they give the sizes.
-		var sizes string
-		for i := range 18 {
-			c.apply(viewedJob(fmt.Sprint("j", i), 1, 9, ""))
-			sizes += fmt.Sprintf("j%d 1 ", i)
-		}
-		admin.sees("gangs -o custom-columns=N:.name,SIZE:.size", 0, sizes)
+		// The independent pods of a Job share a row, and a Job that is submitted again starts with no history.
+		c.apply(`{apiVersion: batch/v1, kind: Job, metadata: {name: sweep}, spec: {parallelism: 20, completions: 20,
+  template: {spec: {schedulerName: muster, restartPolicy: Never, ` + c.each("one", gpus(1)) + `containers: [{name: main, image: none}]}}}}`)
+		tenant.sees("gangs sweep --state running", 0, "sweep vision Running 5/20 5 15")
+		tenant.sees("why sweep", 0, "Job sweep has 5 pods on nodes and 15 waiting", "another gang of this name ended")
+		tenant.sees("why sweep -o jsonpath=[{.items[*].evictions}]", 0, "[]")
 
 		// Events also tell of pods that were never made. No controller here keeps a quota's status.
 		c.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: few}, spec: {hard: {pods: 1}}}`)

@@ -128,7 +128,8 @@ func TestWeights(t *testing.T) {
 		c.schedule("")
 		c.apply(strings.NewReplacer("replicas: 1", "replicas: 2", "schedulerName: muster", "schedulerName: muster-spread").Replace(read(c.t, "../manifests/weights.yaml")))
 		nodes := c.bound("llm", 2)
-		if c.expectSpan(nodes, leaf, 2); !slices.Contains(nodes, "n3") {
+		c.expectSpan(nodes, leaf, 2)
+		if !slices.Contains(nodes, "n3") {
 			c.t.Errorf("they are on %v, and none has the weights", nodes)
 		}
 	})
@@ -237,7 +238,8 @@ func testPrefetch(t *testing.T, plane *controlPlane) {
 		c.succeed("old-0", "old-1")
 		c.bound("a", 1)
 		c.bound("b", 1)
-		if s.kill(); strings.Count(s.log.String(), "Going on without prefetching images") != 1 {
+		s.kill()
+		if strings.Count(s.log.String(), "Going on without prefetching images") != 1 {
 			c.t.Error("it did not say so once")
 		}
 	})
@@ -253,7 +255,8 @@ func testPrefetchCommand(t *testing.T, plane *controlPlane) {
 		check(c.t, cmd.Start())
 		return cmd, func(status int, wants ...string) {
 			c.t.Helper()
-			if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != status {
+			_ = cmd.Wait()
+			if cmd.ProcessState.ExitCode() != status {
 				c.t.Errorf("%v: exit status %d, want %d:\n%s", args, cmd.ProcessState.ExitCode(), status, &output)
 			}
 			contains(c.t, output.String(), wants...)
@@ -292,7 +295,8 @@ func testPrefetchCommand(t *testing.T, plane *controlPlane) {
 			finish(1, wants...)
 		}
 		_, finish := start(c, "none", weights, "--nodes", "n1")
-		if finish(0, "1 pulled"); c.imagesOn("n1") != weights+" "+noneImage {
+		finish(0, "1 pulled")
+		if c.imagesOn("n1") != weights+" "+noneImage {
 			c.t.Errorf("n1 has %s", c.imagesOn("n1"))
 		}
 		cmd, finish := start(c, weights, "--nodes", "n4,n5,n6", "--parallel", "2", "--pull-secret", "key")

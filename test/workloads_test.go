@@ -246,9 +246,9 @@ func testOwnKinds(t *testing.T, plane *controlPlane) {
 	})
 
 	plane.run(t, "a kind from configuration, whose CRD and rights come after the scheduler", func(c *cluster) {
-		example := regexp.MustCompile("(?s)```yaml\n(- name: Gang\n  args:\n    kinds:.*?)```").FindStringSubmatch(read(c.t, "../docs/workloads.md"))
+		example := regexp.MustCompile("(?s)```yaml\n(- name: Gang\n  args:\n    kinds:.*?)```").FindStringSubmatch(read(c.t, "../docs/tasks/workloads.md"))
 		if example == nil {
-			c.t.Fatal("docs/workloads.md has no example of a kind")
+			c.t.Fatal("docs/tasks/workloads.md has no example of a kind")
 		}
 		trials := func(name, owner string, numbers ...int) {
 			for _, n := range numbers {

@@ -86,7 +86,8 @@ func assemble(config *v1.ConfigFile, layers ...files) (v1.Image, error) {
 		if err != nil {
 			return nil, err
 		}
-		if image, err = mutate.AppendLayers(image, layer); err != nil {
+		image, err = mutate.AppendLayers(image, layer)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -28,7 +28,8 @@ type options struct {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
-	if stop(); err != nil && !errors.Is(err, flag.ErrHelp) {
+	stop()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "Error:", err)
 		os.Exit(1)
 	}
@@ -92,10 +93,12 @@ func parse(args []string, log io.Writer) (o options, err error) {
 	case o.repository == "" && o.layout == "":
 		return o, errors.New("give --repository to push the images, or --layout to write them to a folder")
 	}
-	if o.architectures, err = choose("--arch", *arch, architectures); err != nil {
+	o.architectures, err = choose("--arch", *arch, architectures)
+	if err != nil {
 		return o, err
 	}
-	if o.components, err = choose("--only", *only, components); err != nil {
+	o.components, err = choose("--only", *only, components)
+	if err != nil {
 		return o, err
 	}
 	if o.tag == "" {
@@ -113,7 +116,8 @@ var validTag = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 func choose[T fmt.Stringer](flag, list string, known []T) ([]T, error) {
 	names := strings.Fields(strings.ReplaceAll(list, ",", " "))
 	chosen := slices.DeleteFunc(slices.Clone(known), func(thing T) bool { return !slices.Contains(names, thing.String()) })
-	if slices.Sort(names); len(chosen) == 0 || len(chosen) != len(slices.Compact(names)) {
+	slices.Sort(names)
+	if len(chosen) == 0 || len(chosen) != len(slices.Compact(names)) {
 		return nil, fmt.Errorf("%s is %q; it must list some of %v", flag, list, known)
 	}
 	return chosen, nil

@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster-scheduler/muster/pkg/agent/internal/probe"
-	"github.com/muster-scheduler/muster/pkg/internal/monitor"
-	"github.com/muster-scheduler/muster/pkg/internal/release"
+	"github.com/muster-scheduler/muster/pkg/internal/buildinfo"
+	"github.com/muster-scheduler/muster/pkg/internal/node/monitor"
 )
 
 // fastestSample is the least time that GPM allows between two samples.
@@ -42,7 +42,7 @@ func NewCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:          "muster-agent",
 		Short:        "Report this node's GPUs, with their links, health and use, in its GPUNode and as metrics",
-		Version:      release.Version(),
+		Version:      buildinfo.Version(),
 		Args:         cobra.NoArgs,
 		SilenceUsage: true,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -75,7 +75,8 @@ func NewCommand() *cobra.Command {
 }
 
 func (o *options) complete() error {
-	if o.node = cmp.Or(o.node, os.Getenv("NODE_NAME")); o.node == "" {
+	o.node = cmp.Or(o.node, os.Getenv("NODE_NAME"))
+	if o.node == "" {
 		host, err := os.Hostname()
 		if err != nil {
 			return err

@@ -7,7 +7,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/monitor"
+	"github.com/muster-scheduler/muster/pkg/internal/node/monitor"
 )
 
 // journal logs a trouble when it begins and when it ends, and not at every sample between.

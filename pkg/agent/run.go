@@ -15,9 +15,9 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/agent/internal/probe"
 	"github.com/muster-scheduler/muster/pkg/agent/internal/tenants"
-	"github.com/muster-scheduler/muster/pkg/internal/monitor"
-	"github.com/muster-scheduler/muster/pkg/internal/nodemetrics"
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/node/monitor"
+	"github.com/muster-scheduler/muster/pkg/internal/node/nodemetrics"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
 )
 
 // run fails only on its own settings, or on what a restart alone cures. Whatever else goes wrong is reported, and tried again.
@@ -52,7 +52,7 @@ func (o *options) run(ctx context.Context) error {
 	var log journal
 	monitor.New(monitor.Config{
 		Node: o.node, BootID: o.boot, Timing: o.timing, Tenancy: pods,
-		Hardware: annotated{hardware, pods.Unknown},
+		Hardware: annotated{hardware, pods},
 		OnWrite: func(err error) {
 			figures.Wrote(err)
 			log.wrote(err)
@@ -89,11 +89,12 @@ func serve(address string, figures http.Handler) error {
 // annotated is hardware whose readings also say what else is unknown.
 type annotated struct {
 	telemetry.Source
-	unknown func() []string
+	pods *tenants.Node
 }
 
 func (a annotated) Read(ctx context.Context) telemetry.Reading {
 	reading := a.Source.Read(ctx)
-	reading.Unknown = slices.Concat(reading.Unknown, a.unknown())
+	unknown, lacks := a.pods.Gaps()
+	reading.Unknown, reading.Lacks = slices.Concat(reading.Unknown, unknown), slices.Concat(reading.Lacks, lacks)
 	return reading
 }

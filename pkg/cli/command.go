@@ -20,7 +20,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/simulate"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/usage"
-	"github.com/muster-scheduler/muster/pkg/internal/release"
+	"github.com/muster-scheduler/muster/pkg/internal/buildinfo"
 )
 
 // NewCommand returns the root command.
@@ -30,7 +30,7 @@ func NewCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:          "muster",
 		Short:        "Work with Muster, a scheduler for GPU clusters",
-		Version:      release.Version(),
+		Version:      buildinfo.Version(),
 		SilenceUsage: true,
 	}
 	group := func(title string, commands ...*cobra.Command) {

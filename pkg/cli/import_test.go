@@ -13,7 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
+	"github.com/muster-scheduler/muster/test/topologies"
 )
 
 const twoLeaves = "SwitchName=s0 Nodes=n[1-2]\nSwitchName=s1 Nodes=n3\nSwitchName=top Switches=s[0-1]\n"
@@ -280,19 +281,22 @@ func TestImportNeverTakesPartOfADump(t *testing.T) {
 	}
 }
 
-func TestImportOnRealFabrics(t *testing.T) {
-	dir := os.Getenv("MUSTER_TOPOLOGIES")
-	if dir == "" {
-		t.Skip("MUSTER_TOPOLOGIES names no directory of fabric files")
-	}
-	for file, want := range map[string]string{
+// TestImportOnSavedFabrics knows the leaves of our own file, and of some public ones that MUSTER_TOPOLOGIES may hold.
+func TestImportOnSavedFabrics(t *testing.T) {
+	leaves := map[string]string{
+		"slurm-made-up-two-halls.conf":  "east/rack1=6 east/rack2=4 west/rack3=2 west/rack9=1",
 		"slurm-tree-4leaf.conf":         "s4/s0=4 s4/s1=2 s4/s2=2 s4/s3=2",
 		"slurm-tree-5leaf-no-root.conf": "s0=18 s1=18 s2=18 s3=18 s4=7",
 		"slurm-tree-tabs.conf":          "cc-net/cc-0=4 cc-net/cc-1=4 cc-net/cc-2=4 cc-net/cc-neta=1",
 		"ibnetdiscover-ndr-2tier.txt": "spine01/leaf01=10 spine01/leaf02=11 spine01/leaf03=18 spine01/leaf04=17 " +
 			"spine01/leaf16=18 spine01/leaf17=15 spine01/leaf18=16 spine01/leaf19=15",
-	} {
-		stdout, _, err := muster("", "fabric", "import", "-o", "csv", filepath.Join(dir, file))
+	}
+	for _, file := range topologies.Files(t, "*") {
+		want, known := leaves[filepath.Base(file)]
+		if !known {
+			continue
+		}
+		stdout, _, err := muster("", "fabric", "import", "-o", "csv", file)
 		if err != nil {
 			t.Fatal(err)
 		}

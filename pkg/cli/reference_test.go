@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-const referencePage = "../../docs/cli-reference.md"
+const referencePage = "../../docs/reference/commands.md"
 
 var update = flag.Bool("update", false, "rewrite "+referencePage)
 

@@ -3,26 +3,19 @@ package cli_test
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/links/linkstest"
+	"github.com/muster-scheduler/muster/pkg/internal/core/topology/links/linkstest"
+	"github.com/muster-scheduler/muster/test/topologies"
 )
 
-// TestPickOnRealMatrices tries every count, with and without --linked, and with every set of up to 8 GPUs busy.
-func TestPickOnRealMatrices(t *testing.T) {
-	dir := os.Getenv("MUSTER_TOPOLOGIES")
-	if dir == "" {
-		t.Skip("MUSTER_TOPOLOGIES names no directory of smi-*.txt")
-	}
-	files, err := filepath.Glob(filepath.Join(dir, "smi-*.txt"))
-	if err != nil || len(files) == 0 {
-		t.Fatalf("no smi-*.txt in %s", dir)
-	}
+// TestPickOnSavedMatrices tries every count, with and without --linked, and with every set of up to 8 GPUs busy.
+func TestPickOnSavedMatrices(t *testing.T) {
+	files := topologies.Files(t, "smi-*.txt")
 	cases, idle := 0, 0
 	for _, file := range files {
 		node := readPlainly(t, file)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-scheduler/muster/pkg/internal/release"
+	"github.com/muster-scheduler/muster/pkg/internal/buildinfo"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/embedded"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/process"
 )
@@ -38,7 +38,7 @@ func NewCommand() *cobra.Command {
 }
 
 func version() string {
-	return fmt.Sprintf("%s, with Kubernetes %s", release.Version(), embedded.KubernetesVersion())
+	return fmt.Sprintf("%s, with Kubernetes %s", buildinfo.Version(), embedded.KubernetesVersion())
 }
 
 // interruptible ends the context, with the cause errInterrupted, on a signal to stop. Later signals are swallowed, so

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/muster-scheduler/muster/pkg/internal/dashboard"
+	"github.com/muster-scheduler/muster/pkg/internal/view/dashboard"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controllers"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controlplane"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/demo"
@@ -21,9 +21,7 @@ The cluster stays up until Ctrl-C, with its dashboard at %s
 In another terminal:
 
 %s
-bin/muster status
-kubectl apply -f manifests/first.yaml
-bin/muster why first
+%s
 `
 
 func newDemoCommand() *cobra.Command {
@@ -48,6 +46,10 @@ func newDemoCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			self, err := os.Executable()
+			if err != nil {
+				return err
+			}
 			options.AgentSpeed = demo.AgentSpeed
 			out, told := cmd.OutOrStdout(), false
 			controllers.ShortenBackOff()
@@ -62,7 +64,7 @@ func newDemoCommand() *cobra.Command {
 					return err
 				}
 				told = true
-				fmt.Fprintf(out, invitation, page.URL, exportLine(cluster))
+				fmt.Fprintf(out, invitation, page.URL, exportLine(cluster), commandsToTry(self))
 				<-ctx.Done()
 				return ctx.Err()
 			})
@@ -75,6 +77,17 @@ func newDemoCommand() *cobra.Command {
 	flags.addTo(cmd.Flags())
 	cmd.Flags().BoolVar(&exit, "exit", false, "stop after the story, as DEMO_EXIT=1 does")
 	return cmd
+}
+
+// commandsToTry gives full paths, which hold in any working directory. A checkout and an archive both have manifests/
+// beside bin/, but go install leaves only the programs.
+func commandsToTry(self string) string {
+	bin := filepath.Dir(self)
+	muster, manifest := shellQuote(filepath.Join(bin, "muster")), filepath.Join(bin, "..", "manifests", "first.yaml")
+	if _, err := os.Stat(manifest); err != nil {
+		return muster + " status"
+	}
+	return fmt.Sprintf("%[1]s status\nkubectl apply -f %[2]s\n%[1]s why first", muster, shellQuote(manifest))
 }
 
 func startDashboard(ctx context.Context, cluster *controlplane.Cluster) (*dashboard.Dashboard, error) {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/muster-scheduler/muster/pkg/internal/hardware"
-	"github.com/muster-scheduler/muster/pkg/internal/objects"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/hardware"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/objects"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controlplane"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/fleets"
 )
@@ -89,7 +89,8 @@ func (f *clusterFlags) options(fleet *trace.Fleet) (controlplane.Options, error)
 		LogDir:           f.logDir,
 	}
 	var err error
-	if options.Scheduler, err = f.findScheduler(); err != nil {
+	options.Scheduler, err = f.findScheduler()
+	if err != nil {
 		return options, err
 	}
 	if f.schedulerConfig != "" {

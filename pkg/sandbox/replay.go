@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-scheduler/muster/pkg/internal/objects"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/objects"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controllers"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controlplane"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/replay"
@@ -130,7 +130,8 @@ func (f *replayFlags) read(cmd *cobra.Command) (*trace.Fleet, *replay.Plan, erro
 	}
 	var queues []trace.Queue
 	if f.queues != "" {
-		if queues, err = trace.LoadQueues(f.queues); err != nil {
+		queues, err = trace.LoadQueues(f.queues)
+		if err != nil {
 			return nil, nil, err
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/agents"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controlplane"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/exporter"
@@ -43,7 +43,8 @@ func newUpCommand() *cobra.Command {
 			}
 			options.AgentSpeed = agents.Speed(speed)
 			if metricsPort != 0 {
-				if options.Exporter, err = exporter.Listen(metricsPort); err != nil {
+				options.Exporter, err = exporter.Listen(metricsPort)
+				if err != nil {
 					return fmt.Errorf("--metrics-port: %w", err)
 				}
 			}
@@ -75,10 +76,13 @@ func describe(cluster *controlplane.Cluster, fleet *trace.Fleet) string {
 
 var shellSafe = regexp.MustCompile(`^[\w/.,:@%+=-]+$`)
 
-func exportLine(cluster *controlplane.Cluster) string {
-	path := cluster.Kubeconfig
-	if !shellSafe.MatchString(path) {
-		path = "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+func shellQuote(path string) string {
+	if shellSafe.MatchString(path) {
+		return path
 	}
-	return "export KUBECONFIG=" + path
+	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+}
+
+func exportLine(cluster *controlplane.Cluster) string {
+	return "export KUBECONFIG=" + shellQuote(cluster.Kubeconfig)
 }

@@ -14,7 +14,7 @@ import (
 	"k8s.io/kubernetes/pkg/features"
 	"sigs.k8s.io/yaml"
 
-	"github.com/muster-scheduler/muster/pkg/internal/arguments"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/arguments"
 )
 
 // preflight checks our plugins' arguments, which needs no cluster, and returns how to reach the cluster.

@@ -16,17 +16,18 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/component-base/term"
+	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 
-	"github.com/muster-scheduler/muster/pkg/internal/plugins"
-	"github.com/muster-scheduler/muster/pkg/internal/profiles"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/profiles"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/driver"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/framework"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/observer"
 )
 
-// NewCommand returns the command. It changes process-wide state of kube-scheduler, so run only one.
-func NewCommand() *cobra.Command {
+// NewCommand returns the command, with any out-of-tree plugins. It changes process-wide state of kube-scheduler, so run only one.
+func NewCommand(plugins ...Option) *cobra.Command {
 	opts := options.NewOptions()
 	var collector string
 	cmd := &cobra.Command{
@@ -41,7 +42,7 @@ After an uninstall, "muster-scheduler remove-taints" removes the taints that it 
 		Version: buildVersion(),
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return run(server.SetupSignalContext(), cmd, opts, collector)
+			return run(server.SetupSignalContext(), cmd, opts, collector, plugins)
 		},
 	}
 	global := opts.Flags.FlagSet("global")
@@ -59,7 +60,11 @@ After an uninstall, "muster-scheduler remove-taints" removes the taints that it 
 	return cmd
 }
 
-func run(ctx context.Context, cmd *cobra.Command, opts *options.Options, collector string) error {
+func run(ctx context.Context, cmd *cobra.Command, opts *options.Options, collector string, plugins []Option) error {
+	registry, err := newRegistry(plugins)
+	if err != nil {
+		return err
+	}
 	spans, err := startTracing(ctx, collector)
 	if err != nil {
 		return err
@@ -91,23 +96,23 @@ func run(ctx context.Context, cmd *cobra.Command, opts *options.Options, collect
 		return err
 	}
 	dog := watchLoop(ctx, config)
-	completed, shared := new(config.Complete()), plugins.NewShared()
-	scheduler, err := build(ctx, opts, completed, shared)
+	completed := new(config.Complete())
+	scheduler, err := framework.New(ctx, completed, registry)
 	if err != nil {
 		return err
 	}
-	if err := profiles.Check(completed.ComponentConfig.Profiles, scheduler.Profiles); err != nil {
+	if err := options.LogOrWriteConfig(klog.FromContext(ctx), opts.WriteConfigTo, &completed.ComponentConfig, scheduler.Effective); err != nil {
 		return err
 	}
 	watcher := observer.New(time.Now, spans)
 	legacyregistry.RawMustRegister(watcher)
-	if err := driver.Attach(ctx, scheduler, shared, watcher, dog, awaitLease); err != nil {
+	if err := driver.Attach(ctx, scheduler, watcher, dog, awaitLease); err != nil {
 		return err
 	}
 	utilfeature.DefaultMutableFeatureGate.AddMetrics()
 	opts.ComponentGlobalsRegistry.AddMetrics()
 	// Without leader election, Run reports even a requested stop as an error.
-	if err := app.Run(ctx, completed, scheduler); ctx.Err() == nil {
+	if err := app.Run(ctx, completed, scheduler.Upstream); ctx.Err() == nil {
 		return err
 	}
 	return nil

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/muster-scheduler/muster/pkg/internal/profiles"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/profiles"
 )
 
 // describeDefaults corrects the help text of the flags whose defaults differ from kube-scheduler's.

@@ -11,7 +11,7 @@ import (
 	"k8s.io/klog/v2"
 	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
 
-	"github.com/muster-scheduler/muster/pkg/internal/release"
+	"github.com/muster-scheduler/muster/pkg/internal/buildinfo"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/lease"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/watchdog"
 )
@@ -26,7 +26,8 @@ func fenceClients(ctx context.Context, c *appconfig.Config) (awaitLease func(con
 	}
 	fence := lease.NewFence()
 	c.KubeConfig.Wrap(fence.WrapTransport)
-	if c.Client, err = kubernetes.NewForConfig(rest.AddUserAgent(c.KubeConfig, "scheduler")); err != nil {
+	c.Client, err = kubernetes.NewForConfig(rest.AddUserAgent(c.KubeConfig, "scheduler"))
+	if err != nil {
 		return nil, err
 	}
 	eventClient, err := kubernetes.NewForConfig(c.KubeConfig)
@@ -38,7 +39,7 @@ func fenceClients(ctx context.Context, c *appconfig.Config) (awaitLease func(con
 	if lock, ok := election.Lock.(*resourcelock.LeaseLock); ok {
 		lock.LockConfig.EventRecorder = c.EventBroadcaster.DeprecatedNewLegacyRecorder(c.ComponentConfig.Profiles[0].SchedulerName)
 		// muster doctor compares this with its own version.
-		lock.Labels = map[string]string{release.LabelKey: release.Label()}
+		lock.Labels = map[string]string{buildinfo.LabelKey: buildinfo.Label()}
 	}
 	election.Lock = fence.Guard(election.Lock, election.RenewDeadline, func(cause error) {
 		klog.FromContext(ctx).Error(cause, "Exiting, because this replica is no longer the leader")

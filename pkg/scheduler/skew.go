@@ -9,7 +9,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/features"
 
-	"github.com/muster-scheduler/muster/pkg/internal/profiles"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/profiles"
 )
 
 // matchServer sets the flags that the user left unset to suit the API server. At its own version

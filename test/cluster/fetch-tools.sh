@@ -3,7 +3,7 @@
 # It unpacks Debian's packages and does not install them, which would start containerd on the host.
 set -euo pipefail
 
-needs() { command -v "$1" > /dev/null || { echo "$1 is needed, to fetch $2. See docs/test-cluster.md." >&2; exit 1; }; }
+needs() { command -v "$1" > /dev/null || { echo "$1 is needed, to fetch $2. See docs/development/contributing.md." >&2; exit 1; }; }
 
 mkdir -p "$1/bin"
 folder=$(cd "$1" && pwd)

@@ -66,7 +66,7 @@ func TestMain(m *testing.M) {
 	}
 	status, err := isolate(m.Run)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "The real cluster cannot run here: %v\nSee docs/test-cluster.md. make test runs the same stories on the sandbox.\n", err)
+		fmt.Fprintf(os.Stderr, "The real cluster cannot run here: %v\nSee docs/development/contributing.md. make test runs the same stories on the sandbox.\n", err)
 		status = 1
 	}
 	os.Exit(status)

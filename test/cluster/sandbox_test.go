@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/muster-scheduler/muster/internal/binaries"
+	"github.com/muster-scheduler/muster/test/binaries"
 )
 
 // simulated starts the annotations that tell the sandbox's kubelet what to act out.

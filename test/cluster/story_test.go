@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/muster-scheduler/muster/internal/binaries"
+	"github.com/muster-scheduler/muster/test/binaries"
 )
 
 const (

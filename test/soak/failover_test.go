@@ -39,7 +39,8 @@ func TestFailover(t *testing.T) {
 				r.create(pod)
 				ctx, cancel := context.WithTimeout(r.ctx, hang)
 				bound := r.await(ctx, func() bool { return r.isBound(pod.Name) })
-				if cancel(); !bound {
+				cancel()
+				if !bound {
 					t.Fatalf("no scheduler took over: %v", context.Cause(ctx))
 				}
 				leader.benched.Store(false)

@@ -148,14 +148,16 @@ func (s *soak) killMidBind(random *rand.Rand) {
 		if w == nil {
 			return
 		}
-		if s.sleep(4 * pollPeriod); !s.partlyBound(bindingOf(w).Name) {
+		s.sleep(4 * pollPeriod)
+		if !s.partlyBound(bindingOf(w).Name) {
 			w.answer(w.deliver(s.ctx))
 			continue
 		}
 		if w.from.stop(syscall.SIGKILL) {
 			s.hit("leader killed mid-bind")
 		}
-		if w.answer(nil); behind && w.from != standby {
+		w.answer(nil)
+		if behind && w.from != standby {
 			s.await(s.ctx, func() bool { return s.replicas.leader.Load() != nil })
 			s.sleep(2 * time.Second)
 			s.hit("standby took over with stalled watches")

@@ -83,7 +83,8 @@ func TestMemory(t *testing.T) {
 		r.sleep(time.Minute)
 		growth = float64(reach(0)-first) / float64(seen.bound.Load())
 	}
-	if t.Logf("at rest, the heap has grown by %.1f bytes a pod", growth); growth > mostGrowth {
+	t.Logf("at rest, the heap has grown by %.1f bytes a pod", growth)
+	if growth > mostGrowth {
 		t.Errorf("that is more than %d; %s has the last profile", mostGrowth, r.logPath("heap"))
 	}
 }
@@ -185,7 +186,8 @@ func (r *rig) follow() *progress {
 			object = last.Obj
 		}
 		if pod, ok := object.(*corev1.Pod); ok {
-			if p.depleted.Store(pod.Labels[bareLabel], true); pod.Spec.NodeName != "" {
+			p.depleted.Store(pod.Labels[bareLabel], true)
+			if pod.Spec.NodeName != "" {
 				p.bound.Add(1)
 			}
 		}

@@ -48,7 +48,8 @@ func newPlayer(r *rig, random *rand.Rand) *player {
 		After time.Duration
 		Job   *batchv1.Job
 	}
-	if r.check(json.Unmarshal(text, &submissions)); len(submissions) == 0 {
+	r.check(json.Unmarshal(text, &submissions))
+	if len(submissions) == 0 {
 		r.t.Fatalf("no job of %s fits the fleet:\n%s", *jobsFile, fleetTable())
 	}
 	p, byGang := &player{rig: r}, map[string]*entry{}
@@ -118,14 +119,17 @@ func (p *player) play() (stop func()) {
 }
 
 func (p *player) submit(job *batchv1.Job) {
-	if job = job.DeepCopy(); p.laps() > 0 {
+	job = job.DeepCopy()
+	if p.laps() > 0 {
 		suffix, annotations := fmt.Sprint("-lap", p.laps()), job.Spec.Template.Annotations
-		if job.Name += suffix; annotations[string(keys.Gang)] != "" {
+		job.Name += suffix
+		if annotations[string(keys.Gang)] != "" {
 			annotations[string(keys.Gang)] += suffix
 		}
 	}
 	var err error
-	if p.submitted.Add(1); !p.insist(func() error {
+	p.submitted.Add(1)
+	if !p.insist(func() error {
 		_, err = p.client.BatchV1().Jobs(namespace).Create(p.ctx, job, metav1.CreateOptions{})
 		return err
 	}) {

@@ -33,7 +33,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/muster-scheduler/muster/internal/binaries"
+	"github.com/muster-scheduler/muster/test/binaries"
 )
 
 const (
@@ -127,10 +127,12 @@ func (r *rig) install(files ...string) {
 		r.check(err)
 		for documents := yaml.NewYAMLToJSONDecoder(bytes.NewReader(text)); ; {
 			var object unstructured.Unstructured
-			if err = documents.Decode(&object); errors.Is(err, io.EOF) {
+			err = documents.Decode(&object)
+			if errors.Is(err, io.EOF) {
 				break
 			}
-			if r.check(err); object.Object == nil {
+			r.check(err)
+			if object.Object == nil {
 				continue
 			}
 			mapping, err := mapper.RESTMapping(object.GroupVersionKind().GroupKind())
@@ -180,8 +182,9 @@ func (r *rig) runDefaultScheduler() {
 	version, err := r.client.Discovery().ServerVersion()
 	if err == nil {
 		var cmd *exec.Cmd
-		if cmd, err = r.launch("kube-scheduler", r.sandbox.Path, "run-kube-scheduler", "--kubeconfig", r.admin, "--secure-port=0",
-			"--leader-elect=false", "--emulated-version="+version.Major+"."+strings.TrimSuffix(version.Minor, "+")); err == nil {
+		cmd, err = r.launch("kube-scheduler", r.sandbox.Path, "run-kube-scheduler", "--kubeconfig", r.admin, "--secure-port=0",
+			"--leader-elect=false", "--emulated-version="+version.Major+"."+strings.TrimSuffix(version.Minor, "+"))
+		if err == nil {
 			err = cmd.Wait()
 		}
 	}

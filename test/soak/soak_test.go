@@ -143,7 +143,8 @@ func (s *soak) inject(faults []fault) {
 	for _, f := range faults {
 		random := rand.New(rand.NewPCG(s.random.Uint64(), 0))
 		group.Go(func() {
-			if s.sleep(between(random, 0, spread)); s.ctx.Err() == nil {
+			s.sleep(between(random, 0, spread))
+			if s.ctx.Err() == nil {
 				f(s, random)
 			}
 		})
@@ -190,7 +191,8 @@ func (s *soak) within(counted time.Duration) (context.Context, context.CancelFun
 func (s *soak) expectAnswers() {
 	for s.ctx.Err() == nil {
 		before := s.counted()
-		if s.sleep(hang); s.counted() == before {
+		s.sleep(hang)
+		if s.counted() == before {
 			s.fail(fmt.Errorf("no scheduler has answered a probe for %s: it hangs, or the machine is starved", hang))
 		}
 	}

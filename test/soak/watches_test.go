@@ -51,7 +51,8 @@ func (s *stream) Read(buffer []byte) (int, error) {
 	s.held.Add(1)
 	s.gate.Lock()
 	defer s.gate.Unlock()
-	if s.held.Add(-1); s.cut.Load() {
+	s.held.Add(-1)
+	if s.cut.Load() {
 		return 0, io.EOF
 	}
 	return n, err
@@ -102,7 +103,8 @@ func (s *soak) expireWatch(random *rand.Rand) {
 	}
 	w.of.expired.Store(w.resource, true)
 	w.sever()
-	if s.sleep(2 * time.Second); !w.of.hasExpired(w.resource) {
+	s.sleep(2 * time.Second)
+	if !w.of.hasExpired(w.resource) {
 		s.hit("watch expired", w.resource)
 	}
 }

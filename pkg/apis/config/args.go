@@ -23,7 +23,7 @@ type GangArgs struct {
 
 	// KeepRoomFor is how long the room of a lost member is kept for its replacement. The default is 30s.
 	KeepRoomFor *metav1.Duration `json:"keepRoomFor,omitempty"`
-	// RepairTimeout is how long the gang has to become whole before it is released. The default is 2m.
+	// RepairTimeout is how long the gang has to become whole before it is evicted. The default is 2m.
 	RepairTimeout *metav1.Duration `json:"repairTimeout,omitempty"`
 	// HoldRoomFor is how long room is held for pods that a gang creates once it runs. The default is 15m, and 0s holds none.
 	HoldRoomFor *metav1.Duration `json:"holdRoomFor,omitempty"`

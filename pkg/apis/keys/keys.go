@@ -74,7 +74,8 @@ const MaxGangSize = 16384
 
 // Lookup returns the key's value on an object. An annotation wins over a label.
 func (k Key) Lookup(object metav1.Object) (value string, found bool) {
-	if value, found = object.GetAnnotations()[string(k)]; found {
+	value, found = object.GetAnnotations()[string(k)]
+	if found {
 		return value, true
 	}
 	value, found = object.GetLabels()[string(k)]

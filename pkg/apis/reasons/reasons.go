@@ -1,9 +1,9 @@
-// Package reasons names the reasons that Muster writes in pod conditions.
+// Package reasons names the reasons that Muster writes in pod conditions, events and Gang objects.
 package reasons
 
 import corev1 "k8s.io/api/core/v1"
 
-// Reason is the reason of a pod condition.
+// Reason is the reason of a pod condition, of an event, or in the status of a Gang.
 type Reason string
 
 // The reasons of a false PodScheduled condition.

@@ -1,190 +1,352 @@
 # A copy of deploy/crds/queues.yaml, made by hack/manifests.sh.
+# Made from pkg/apis/v1alpha1 by hack/generate.sh. Deleting a CRD deletes its objects, so helm uninstall leaves it.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
   name: queues.muster.dev
-  # Deleting a CRD deletes its objects, so helm uninstall leaves it.
-  annotations: {helm.sh/resource-policy: keep}
 spec:
   group: muster.dev
+  names:
+    kind: Queue
+    listKind: QueueList
+    plural: queues
+    singular: queue
   scope: Cluster
-  names: {kind: Queue, listKind: QueueList, plural: queues, singular: queue}
   versions:
-    - name: v1alpha1
-      served: true
-      storage: true
-      subresources: {status: {}}
-      additionalPrinterColumns:
-        - {name: Parent, type: string, jsonPath: .spec.parent}
-        - {name: Quota, type: string, jsonPath: .status.quota.gpu}
-        - {name: Entitled, type: string, jsonPath: .status.entitlement.gpu}
-        - {name: Used, type: string, jsonPath: .status.used.gpu}
-        - {name: Borrowed, type: string, jsonPath: .status.borrowed.gpu}
-        - {name: Waiting, type: string, jsonPath: .status.waiting.gpu}
-        - {name: Gangs waiting, type: integer, jsonPath: .status.waitingGangs}
-        - {name: State, type: string, jsonPath: '.status.conditions[?(@.type=="Valid")].reason'}
-        - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Valid")].message'}
-        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-      schema:
-        openAPIV3Schema:
-          description: A Queue is a team's share of the cluster. The columns of kubectl get count GPUs.
-          type: object
-          x-kubernetes-validations:
-            - rule: "!has(self.spec) || !has(self.spec.parent) || self.spec.parent != self.metadata.name"
-              message: a queue cannot be its own parent
-          properties:
-            apiVersion: {type: string}
-            kind: {type: string}
-            metadata: {type: object}
-            spec:
-              type: object
-              x-kubernetes-validations:
-                - rule: >-
-                    !has(self.quota) || !has(self.limit) || self.quota.all(r, !(r in self.limit) ||
-                    type(self.quota[r]) != int || type(self.limit[r]) != int || self.quota[r] <= self.limit[r])
-                  message: quota must not exceed limit
-                - rule: "!self.?releaseIdle.orValue(false) || has(self.idleAfter)"
-                  message: releaseIdle needs idleAfter
-              properties:
-                parent:
-                  description: The queue whose share this one divides with its siblings. With none, it divides the cluster.
-                  type: string
-                  maxLength: 253
-                quota:
-                  description: >-
-                    What is guaranteed, and lent while unused. Keys are gpu, gpu/<product> or a pod resource such as cpu or nvidia.com/gpu.
-                    Values are quantities, or percentages of the parent's quota.
-                  type: object
-                  maxProperties: 32
+  - additionalPrinterColumns:
+    - jsonPath: .spec.parent
+      name: Parent
+      type: string
+    - jsonPath: .status.quota.gpu
+      name: Quota
+      type: string
+    - jsonPath: .status.entitlement.gpu
+      name: Entitled
+      type: string
+    - jsonPath: .status.used.gpu
+      name: Used
+      type: string
+    - jsonPath: .status.borrowed.gpu
+      name: Borrowed
+      type: string
+    - jsonPath: .status.waiting.gpu
+      name: Waiting
+      type: string
+    - jsonPath: .status.waitingGangs
+      name: Gangs waiting
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Valid")].reason
+      name: State
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Valid")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Queue is a team's share of the cluster. The columns of kubectl
+          get count GPUs.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What the queue is promised and allowed. Every field is optional.
+            properties:
+              idleAfter:
+                description: Work whose GPUs have been idle this long yields to any
+                  waiting work, even within quota. The default is never.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s or 1h30m, of at least 1s;
+                    leave it out for never
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') && duration(self)
+                    >= duration('1s')
+              lendingLimit:
+                additionalProperties:
+                  maxLength: 24
+                  x-kubernetes-int-or-string: true
                   x-kubernetes-validations:
-                    - &names
-                      rule: >-
-                        self.all(r, r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$') &&
-                        !r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'))
-                      message: names must be gpu, gpu/<product>, or a pod resource such as cpu, memory or nvidia.com/gpu
-                      messageExpression: >-
-                        self.filter(r, !r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$') ||
-                        r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-')).map(r, '%s is not the name of a resource: write %s'.format([r,
-                        r.matches('^(requests|limits)[.]') ? 'it without the prefix, as in cpu, gpu or nvidia.com/gpu' :
-                        r.matches('^(?i:gpus?)/') ? 'gpu/<product>' :
-                        r.matches('(?i:gpu)') ? 'gpu' :
-                        'gpu, gpu/<product>, cpu, memory, ephemeral-storage, pods, or a name as pods request it, such as nvidia.com/mig-1g.10gb']))[0]
-                    - &oneTotal
-                      rule: "!('gpu' in self) || !self.exists(r, r.matches('/gpu$|^nvidia[.]com/mig-'))"
-                      message: "gpu includes nvidia.com/gpu, other vendors' GPUs and MIG slices: write either gpu or those names"
-                  additionalProperties: &amount
-                    x-kubernetes-int-or-string: true
-                    maxLength: 24
-                    x-kubernetes-validations:
-                      - rule: >-
-                          type(self) == int ? self >= 0 :
-                          self.matches('^([0-9]+([.][0-9]+)?(m|[kMGTP]|[KMGTP]i)?|(100|[0-9]{1,2}([.][0-9]+)?)%)$')
-                        message: must be a quantity that is not negative, such as 16, "0.5" or 2Ti, or a percentage up to 100%
-                limit:
-                  description: What is never exceeded, written as quota is.
-                  type: object
-                  maxProperties: 32
-                  x-kubernetes-validations: [*names]
-                  additionalProperties: *amount
-                lendingLimit:
-                  description: How much of the quota may be lent. The rest stays ready. A percentage is of this queue's quota. The default is all.
-                  type: object
-                  maxProperties: 32
-                  x-kubernetes-validations: [*names, *oneTotal]
-                  additionalProperties: *amount
-                weight:
-                  description: The queue's share of what quotas leave over, from 1 to 1000000. The default is 1.
-                  type: integer
-                  format: int64
+                  - message: must be a quantity that is not negative, such as 16,
+                      "0.5" or 2Ti, or a percentage up to 100%
+                    rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+([.][0-9]+)?(m|[kMGTP]|[KMGTP]i)?|(100|[0-9]{1,2}([.][0-9]+)?)%)$'')'
+                description: How much of the quota may be lent. The rest stays ready.
+                  A percentage is of this queue's quota. The default is all.
+                maxProperties: 32
+                type: object
+                x-kubernetes-validations:
+                - message: names must be gpu, gpu/<product>, or a pod resource such
+                    as cpu, memory or nvidia.com/gpu
+                  messageExpression: 'self.filter(r, !r.matches(''^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$'')
+                    || r.matches(''^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'')).map(r,
+                    ''%s is not the name of a resource: write %s''.format([r, r.matches(''^(requests|limits)[.]'')
+                    ? ''it without the prefix, as in cpu, gpu or nvidia.com/gpu''
+                    : r.matches(''^(?i:gpus?)/'') ? ''gpu/<product>'' : r.matches(''(?i:gpu)'')
+                    ? ''gpu'' : ''gpu, gpu/<product>, cpu, memory, ephemeral-storage,
+                    pods, or a name as pods request it, such as nvidia.com/mig-1g.10gb'']))[0]'
+                  rule: self.all(r, r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$')
+                    && !r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'))
+                - message: 'gpu includes nvidia.com/gpu, other vendors'' GPUs and
+                    MIG slices: write either gpu or those names'
+                  rule: '!(''gpu'' in self) || !self.exists(r, r.matches(''/gpu$|^nvidia[.]com/mig-''))'
+              limit:
+                additionalProperties:
+                  maxLength: 24
+                  x-kubernetes-int-or-string: true
                   x-kubernetes-validations:
-                    - {rule: self >= 0, message: must not be negative}
-                reclaimWithin:
-                  description: Quota comes back this fast, cutting borrowers' notice, budgets and minRuntime short. The default is 10m.
-                  type: string
-                  maxLength: 32
-                  x-kubernetes-validations: &duration
-                    - rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
-                      message: must be a duration such as 0s, 90s or 1h30m
-                minRuntime:
-                  description: A gang is not evicted this soon after it starts, unless a claimant's reclaimWithin runs out. The default is 0s.
-                  type: string
-                  maxLength: 32
-                  x-kubernetes-validations: *duration
-                reserveAfter:
-                  description: The first gang in line has nodes held for it after this wait. The default is 10m.
-                  type: string
-                  maxLength: 32
-                  x-kubernetes-validations: *duration
-                idleAfter:
-                  description: Work whose GPUs have been idle this long yields to any waiting work, even within quota. The default is never.
-                  type: string
-                  maxLength: 32
-                  x-kubernetes-validations:
-                    - rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') && duration(self) >= duration('1s')
-                      message: must be a duration such as 90s or 1h30m, of at least 1s; leave it out for never
-                releaseIdle:
-                  description: Evict such work even when nobody waits, so that a node autoscaler can shrink the cluster.
-                  type: boolean
-                namespaceSelector:
-                  description: Closes this queue, and those below it, to other namespaces. If it asks for a label, it also confines the namespaces that it picks to their own queues.
-                  type: object
-                  x-kubernetes-map-type: atomic
-                  properties:
-                    matchLabels:
-                      type: object
-                      maxProperties: 64
-                      x-kubernetes-validations:
-                        - rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
-                          message: each key must be that of a label, such as team or example.com/team
-                      additionalProperties: &labelValue
-                        type: string
-                        pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'
-                    matchExpressions:
-                      type: array
-                      maxItems: 64
-                      items:
-                        type: object
-                        required: [key, operator]
-                        x-kubernetes-validations:
-                          - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
-                            message: In and NotIn need values, and Exists and DoesNotExist take none
-                        properties:
-                          key:
+                  - message: must be a quantity that is not negative, such as 16,
+                      "0.5" or 2Ti, or a percentage up to 100%
+                    rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+([.][0-9]+)?(m|[kMGTP]|[KMGTP]i)?|(100|[0-9]{1,2}([.][0-9]+)?)%)$'')'
+                description: What is never exceeded, written as quota is.
+                maxProperties: 32
+                type: object
+                x-kubernetes-validations:
+                - message: names must be gpu, gpu/<product>, or a pod resource such
+                    as cpu, memory or nvidia.com/gpu
+                  messageExpression: 'self.filter(r, !r.matches(''^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$'')
+                    || r.matches(''^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'')).map(r,
+                    ''%s is not the name of a resource: write %s''.format([r, r.matches(''^(requests|limits)[.]'')
+                    ? ''it without the prefix, as in cpu, gpu or nvidia.com/gpu''
+                    : r.matches(''^(?i:gpus?)/'') ? ''gpu/<product>'' : r.matches(''(?i:gpu)'')
+                    ? ''gpu'' : ''gpu, gpu/<product>, cpu, memory, ephemeral-storage,
+                    pods, or a name as pods request it, such as nvidia.com/mig-1g.10gb'']))[0]'
+                  rule: self.all(r, r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$')
+                    && !r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'))
+              minRuntime:
+                description: A gang is not evicted this soon after it starts, unless
+                  a preemptor's reclaimWithin runs out. The default is 0s.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 0s, 90s or 1h30m
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+              namespaceSelector:
+                description: Closes this queue, and those below it, to other namespaces.
+                  If it asks for a label, it also confines the namespaces that it
+                  picks to their own queues.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be the key of a label, such as team or example.com/team
+                            rule: '!format.qualifiedName().validate(self).hasValue()'
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                             type: string
-                            maxLength: 317
-                            x-kubernetes-validations:
-                              - rule: "!format.qualifiedName().validate(self).hasValue()"
-                                message: must be the key of a label, such as team or example.com/team
-                          operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
-                          values: {type: array, items: *labelValue}
-            status:
-              description: The figures include those of the queues below.
-              type: object
-              properties:
-                quota: {description: The quota as it fits the parent's., type: object, additionalProperties: {type: string}}
-                entitlement: {description: The fair share at today's demand., type: object, additionalProperties: {type: string}}
-                used: {description: What bound pods request., type: object, additionalProperties: {type: string}}
-                borrowed: {description: Use above the quota., type: object, additionalProperties: {type: string}}
-                waiting: {description: What the waiting gangs that could run ask for., type: object, additionalProperties: {type: string}}
-                waitingGangs: {type: integer}
-                recentUse:
-                  description: The GPUs held by the queue's own pods, averaged with a half-life, as of that time.
-                  type: object
-                  required: [gpus, time]
-                  properties:
-                    gpus: {type: number}
-                    time: {type: string, format: date-time}
-                conditions:
-                  type: array
-                  x-kubernetes-list-type: map
-                  x-kubernetes-list-map-keys: [type]
-                  items:
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist
+                          take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    maxProperties: 64
                     type: object
-                    required: [type, status]
-                    properties:
-                      type: {type: string}
-                      status: {type: string}
-                      reason: {type: string}
-                      message: {type: string}
-                      observedGeneration: {type: integer, format: int64}
-                      lastTransitionTime: {type: string, format: date-time}
+                    x-kubernetes-validations:
+                    - message: each key must be that of a label, such as team or example.com/team
+                      rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                type: object
+                x-kubernetes-map-type: atomic
+              parent:
+                description: The queue whose share this one divides with its siblings.
+                  With none, it divides the cluster.
+                maxLength: 253
+                type: string
+              quota:
+                additionalProperties:
+                  maxLength: 24
+                  x-kubernetes-int-or-string: true
+                  x-kubernetes-validations:
+                  - message: must be a quantity that is not negative, such as 16,
+                      "0.5" or 2Ti, or a percentage up to 100%
+                    rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+([.][0-9]+)?(m|[kMGTP]|[KMGTP]i)?|(100|[0-9]{1,2}([.][0-9]+)?)%)$'')'
+                description: |-
+                  What is guaranteed, and lent while unused. Keys are gpu, gpu/<product> or a pod resource such as cpu or nvidia.com/gpu.
+                  Values are quantities, or percentages of the parent's quota.
+                maxProperties: 32
+                type: object
+                x-kubernetes-validations:
+                - message: names must be gpu, gpu/<product>, or a pod resource such
+                    as cpu, memory or nvidia.com/gpu
+                  messageExpression: 'self.filter(r, !r.matches(''^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$'')
+                    || r.matches(''^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'')).map(r,
+                    ''%s is not the name of a resource: write %s''.format([r, r.matches(''^(requests|limits)[.]'')
+                    ? ''it without the prefix, as in cpu, gpu or nvidia.com/gpu''
+                    : r.matches(''^(?i:gpus?)/'') ? ''gpu/<product>'' : r.matches(''(?i:gpu)'')
+                    ? ''gpu'' : ''gpu, gpu/<product>, cpu, memory, ephemeral-storage,
+                    pods, or a name as pods request it, such as nvidia.com/mig-1g.10gb'']))[0]'
+                  rule: self.all(r, r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$')
+                    && !r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'))
+                - message: 'gpu includes nvidia.com/gpu, other vendors'' GPUs and
+                    MIG slices: write either gpu or those names'
+                  rule: '!(''gpu'' in self) || !self.exists(r, r.matches(''/gpu$|^nvidia[.]com/mig-''))'
+              reclaimWithin:
+                description: Quota comes back this fast, cutting borrowers' notice,
+                  budgets and minRuntime short. The default is 10m.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 0s, 90s or 1h30m
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+              releaseIdle:
+                description: Evict such work even when nobody waits, so that a node
+                  autoscaler can shrink the cluster.
+                type: boolean
+              reserveAfter:
+                description: The first gang in line has nodes held for it after this
+                  wait. The default is 10m.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 0s, 90s or 1h30m
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+              weight:
+                description: The queue's share of what quotas leave over, from 1 to
+                  1000000. The default is 1.
+                format: int64
+                type: integer
+                x-kubernetes-validations:
+                - message: must not be negative
+                  rule: self >= 0
+            type: object
+            x-kubernetes-validations:
+            - message: quota must not exceed limit
+              rule: '!has(self.quota) || !has(self.limit) || self.quota.all(r, !(r
+                in self.limit) || type(self.quota[r]) != int || type(self.limit[r])
+                != int || self.quota[r] <= self.limit[r])'
+            - message: releaseIdle needs idleAfter
+              rule: '!self.?releaseIdle.orValue(false) || has(self.idleAfter)'
+          status:
+            description: The figures include those of the queues below.
+            properties:
+              borrowed:
+                additionalProperties:
+                  description: Amount is a quantity, such as "16" or "2Ti", or a percentage,
+                    such as "40%".
+                  type: string
+                description: Use above the quota.
+                type: object
+              conditions:
+                description: The condition Valid says whether the queue is as its
+                  spec intends.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              entitlement:
+                additionalProperties:
+                  description: Amount is a quantity, such as "16" or "2Ti", or a percentage,
+                    such as "40%".
+                  type: string
+                description: The fair share at today's demand.
+                type: object
+              quota:
+                additionalProperties:
+                  description: Amount is a quantity, such as "16" or "2Ti", or a percentage,
+                    such as "40%".
+                  type: string
+                description: The quota as it fits the parent's.
+                type: object
+              recentUse:
+                description: The GPUs held by the queue's own pods, averaged with
+                  a half-life, as of that time.
+                properties:
+                  gpus:
+                    type: number
+                  time:
+                    format: date-time
+                    type: string
+                required:
+                - gpus
+                - time
+                type: object
+              used:
+                additionalProperties:
+                  description: Amount is a quantity, such as "16" or "2Ti", or a percentage,
+                    such as "40%".
+                  type: string
+                description: What bound pods request.
+                type: object
+              waiting:
+                additionalProperties:
+                  description: Amount is a quantity, such as "16" or "2Ti", or a percentage,
+                    such as "40%".
+                  type: string
+                description: What the waiting gangs that could run ask for.
+                type: object
+              waitingGangs:
+                description: How many gangs wait.
+                type: integer
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: a queue cannot be its own parent
+          rule: '!has(self.spec) || !has(self.spec.parent) || self.spec.parent !=
+            self.metadata.name'
+    served: true
+    storage: true
+    subresources:
+      status: {}

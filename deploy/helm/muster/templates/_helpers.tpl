@@ -7,7 +7,7 @@
 {{- define "muster.image" -}}
 {{- $repository := .image.repository | trim | trimSuffix "/" -}}
 {{- if not $repository -}}
-  {{- fail "image.repository is required, since no image of Muster is published. Push your own with `make images REGISTRY=...` (docs/install.md), and give the same value in --set image.repository=..." -}}
+  {{- fail "image.repository is required, since no image of Muster is published. Push your own with `make images REGISTRY=...` (docs/tasks/install.md), and give the same value in --set image.repository=..." -}}
 {{- else if or (regexMatch "/muster-(scheduler|agent)$" $repository) (not (regexMatch "^[\\w.-]+(:[0-9]+)?(/[a-z0-9._-]+)*$" $repository)) -}}
   {{- fail (printf "image.repository is %q. It must be only what comes before /muster-scheduler in the image's name: a host and a path in lower case, with no https:// and no tag" $repository) -}}
 {{- end -}}

@@ -25,6 +25,28 @@ spec:
   policyName: muster-marks
   validationActions: [Deny]
 ---
+# A new leader takes a gang's age in line and its back-offs from its Gang. No role of Muster's lets a tenant write one,
+# but a role with wildcards does. The scheduler and Kubernetes' own controllers have their rights in every namespace.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: muster-gangs, labels: {{ $labels }}}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [muster.dev], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [gangs, gangs/status]}
+  validations:
+    - expression: authorizer.group('muster.dev').resource('gangs').check('delete').allowed()
+      reason: Forbidden
+      message: only Muster and the cluster's administrators write Gang objects; change the workload instead
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: muster-gangs, labels: {{ $labels }}}
+spec:
+  policyName: muster-gangs
+  validationActions: [Deny]
+---
 # The scheduler may create pods only to pull images. This keeps that right from being one to run anything.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -34,7 +34,10 @@ metadata: {name: muster-scheduler-queues, labels: {{ $labels }}}
 rules:
   - {apiGroups: [muster.dev], resources: [queues], verbs: [get, list, watch]}
   - {apiGroups: [muster.dev], resources: [queues/status], verbs: [patch]}
-  - {apiGroups: [muster.dev], resources: [gpunodes], verbs: [list, watch]}
+  # The patch is for the annotation that says which GPUs are in quarantine.
+  - {apiGroups: [muster.dev], resources: [gpunodes], verbs: [list, watch, patch]}
+  - {apiGroups: [muster.dev], resources: [gangs], verbs: [list, create, delete]}
+  - {apiGroups: [muster.dev], resources: [gangs/status], verbs: [patch]}
   {{- include "muster.workloadRules" . | nindent 2 }}
   # For the status that others expect of a scheduler. Volcano's CRD has no subresource for it.
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, podgroups/status], verbs: [patch]}
@@ -79,12 +82,22 @@ metadata: {name: muster-scheduler, namespace: kube-system, labels: {{ $labels }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-scheduler}
 subjects: [{kind: ServiceAccount, name: muster-scheduler, namespace: {{ quote .Release.Namespace }}}]
 ---
+# Kubernetes adds this to its roles view, edit and admin, so whoever can see a namespace's pods can see its gangs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-view-gangs
+  labels:
+    {{- include "muster.labels" "tenant" | fromYaml | toYaml | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules: [{apiGroups: [muster.dev], resources: [gangs], verbs: [get, list, watch]}]
+---
 # All that the muster command reads. It is bound to nobody, since it shows every team's pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: muster-viewer, labels: {{ include "muster.labels" "viewer" }}}
 rules:
-  - {apiGroups: [muster.dev], resources: [queues, gpunodes], verbs: [get, list, watch]}
+  - {apiGroups: [muster.dev], resources: [queues, gpunodes, gangs], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes, pods, namespaces, persistentvolumes, persistentvolumeclaims, limitranges], verbs: [get, list, watch]}
   - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [get, list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates, devicetaintrules], verbs: [get, list, watch]}
@@ -94,9 +107,9 @@ rules:
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [get, list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster-scheduler], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-scheduler], verbs: [get, list, watch]}
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [queues.muster.dev, gpunodes.muster.dev], verbs: [get]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [queues.muster.dev, gpunodes.muster.dev, gangs.muster.dev], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [muster-marks, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]
+    resourceNames: [muster-marks, muster-gangs, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]
     verbs: [get]
   {{- include "muster.workloadRules" . | nindent 2 }}

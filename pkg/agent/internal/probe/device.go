@@ -8,7 +8,7 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
 )
 
 // device reads whichever GPU has one of NVML's indexes. No call of it touches another GPU.
@@ -51,7 +51,8 @@ func (d *device) visit(survey bool) visit {
 	d.gaps, d.broken = nil, nil
 	v := visit{report: d.drainXids()}
 	d.outdated = d.outdated || survey || len(v.report.xids) > 0
-	if d.attach(); d.broken == nil && d.outdated {
+	d.attach()
+	if d.broken == nil && d.outdated {
 		d.survey()
 	}
 	v.sighting = d.surveyed

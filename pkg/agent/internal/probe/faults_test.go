@@ -12,10 +12,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/muster-scheduler/muster/internal/nvmlstub"
 	"github.com/muster-scheduler/muster/pkg/agent/internal/probe"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
+	"github.com/muster-scheduler/muster/test/nvmlstub"
 )
 
 const impatient = 300 * time.Millisecond
@@ -52,6 +52,7 @@ func TestLibraryArrivesLate(t *testing.T) {
 	r := play(t, nvmlstub.NVSwitch(2), probe.Config{Library: path})
 	got := r.read()
 	says(t, got, "NVML cannot be loaded: "+path)
+	equal(t, "lacks", got.Lacks, []v1alpha1.Lack{{Source: v1alpha1.SourceNVML, Message: got.Unknown[0]}})
 	equal(t, "GPUs and NICs", []int{len(got.GPUs), len(got.NICs)}, []int{0, 2})
 	equal(t, "unknown, the next time", r.read().Unknown, got.Unknown)
 
@@ -65,7 +66,9 @@ func TestDriverComesAndGoes(t *testing.T) {
 	m := nvmlstub.NVSwitch(2)
 	m.NoDriver = true
 	r := play(t, m, probe.Config{})
-	says(t, r.read(), "NVML cannot start: Driver Not Loaded")
+	blind := r.read()
+	says(t, blind, "NVML cannot start: Driver Not Loaded")
+	equal(t, "lacks", blind.Lacks, []v1alpha1.Lack{{Source: v1alpha1.SourceDriver, Message: blind.Unknown[0]}})
 
 	r.Change(func(m *nvmlstub.Machine) { m.NoDriver = false })
 	before := r.read()

@@ -3,7 +3,7 @@ package probe
 import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
 )
 
 // maxXids keeps a storm from holding up a reading. The rest wait for the next.

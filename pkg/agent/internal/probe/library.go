@@ -26,12 +26,14 @@ type library struct {
 	initialized bool
 }
 
+var errNoLibrary = errors.New("NVML cannot be loaded")
+
 // load opens the file itself because go-nvml drops the loader's message, and calls into whatever it has opened.
 func load(path string) (*library, error) {
 	path = cmp.Or(path, "libnvidia-ml.so.1")
 	l := &library{Interface: nvml.New(nvml.WithLibraryPath(path)), file: dl.New(path, dl.RTLD_LAZY)}
 	if err := l.file.Open(); err != nil {
-		return nil, fmt.Errorf("NVML cannot be loaded: %w", err)
+		return nil, fmt.Errorf("%w: %w", errNoLibrary, err)
 	}
 	if err := l.lacks(essentials...); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s cannot be used: %w", path, err), l.file.Close())
@@ -53,17 +55,17 @@ func (l *library) lacks(symbols ...symbol) error {
 	return nil
 }
 
-// census is what the driver says of the whole node.
-type census struct {
+// enumeration is what the driver says of the whole node.
+type enumeration struct {
 	driver string
 	gpus   int
 	err    error
 }
 
-func (l *library) census() census {
+func (l *library) enumerate() enumeration {
 	if !l.initialized {
 		if ret := l.Init(); ret != nvml.SUCCESS {
-			return census{err: fmt.Errorf("NVML cannot start: %w", ret)}
+			return enumeration{err: fmt.Errorf("NVML cannot start: %w", ret)}
 		}
 		l.initialized = true
 	}
@@ -73,9 +75,9 @@ func (l *library) census() census {
 		gpus, ret = l.DeviceGetCount()
 	}
 	if ret != nvml.SUCCESS {
-		return census{err: fmt.Errorf("NVML cannot count the GPUs: %w", ret)}
+		return enumeration{err: fmt.Errorf("NVML cannot count the GPUs: %w", ret)}
 	}
-	return census{driver: driver, gpus: gpus}
+	return enumeration{driver: driver, gpus: gpus}
 }
 
 // shutDown needs every call on the devices to have returned. It returns the Xids that they had yet to report.

@@ -8,7 +8,7 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
 )
 
 var levels = map[nvml.GpuTopologyLevel]v1alpha1.Distance{
@@ -32,7 +32,7 @@ type paths struct {
 	err   error
 }
 
-// tracePaths is an errand of its own because each call touches two GPUs. It asks only of those that have just answered.
+// tracePaths is an asyncCall of its own because each call touches two GPUs. It asks only of those that have just answered.
 func (p *Probe) tracePaths(ctx context.Context, handles map[string]nvml.Device, survey bool) {
 	var wanted []pair
 	for a := range handles {
@@ -52,7 +52,8 @@ func (p *Probe) tracePaths(ctx context.Context, handles map[string]nvml.Device, 
 			var worst nvml.Return
 			for _, ends := range wanted {
 				level, ret := handles[ends[0]].GetTopologyCommonAncestor(handles[ends[1]])
-				if worst = max(worst, ret); ret == nvml.SUCCESS {
+				worst = max(worst, ret)
+				if ret == nvml.SUCCESS {
 					known[ends] = levels[level]
 				} else {
 					found.err = worst
@@ -95,7 +96,8 @@ func withMatrix(seen []sighting, between map[pair]v1alpha1.Distance, nics []nic)
 			gpu.NVLinks = make([]int, len(seen))
 		}
 		for j := range seen {
-			if gpu.PCIe[j] = between[pairOf(s.UUID, seen[j].UUID)]; j != i && s.wires != nil {
+			gpu.PCIe[j] = between[pairOf(s.UUID, seen[j].UUID)]
+			if j != i && s.wires != nil {
 				gpu.NVLinks[j] = nvlinks(&s, &seen[j])
 			}
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
 )
 
 var errNoGPM = errors.New("the GPU or its driver has no GPM")
@@ -61,7 +61,8 @@ func (d *device) findSlices() (found []slice) {
 			continue
 		}
 		s := slice{handle: handle, gpm: &gpmMeter{}}
-		if s.UUID, err = ask(d, "nvmlDeviceGetUUID", handle.GetUUID); !d.needed("MIG instances", err) {
+		s.UUID, err = ask(d, "nvmlDeviceGetUUID", handle.GetUUID)
+		if !d.needed("MIG instances", err) {
 			continue
 		}
 		// The name is the GPU's and then the profile's. Unlike the table of profiles it needs no privilege.
@@ -75,7 +76,8 @@ func (d *device) findSlices() (found []slice) {
 }
 
 func (d *device) place(s *slice) error {
-	if s.instance, s.unplaced = ask(d, "nvmlDeviceGetGpuInstanceId", s.handle.GetGpuInstanceId); s.unplaced != nil {
+	s.instance, s.unplaced = ask(d, "nvmlDeviceGetGpuInstanceId", s.handle.GetGpuInstanceId)
+	if s.unplaced != nil {
 		return s.unplaced
 	}
 	instance, err := ask(d, "nvmlDeviceGetGpuInstanceById", func() (nvml.GpuInstance, nvml.Return) {

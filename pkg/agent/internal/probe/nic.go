@@ -12,7 +12,7 @@ import (
 
 	"github.com/fvbommel/sortorder"
 
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
 )
 
 type nic struct {
@@ -47,11 +47,13 @@ func (s sysfs) adapters(last adapters, survey bool) adapters {
 			continue
 		}
 		var n nic
-		if n.Name, n.Ports = name, s.ports(name); len(n.Ports) == 0 {
+		n.Name, n.Ports = name, s.ports(name)
+		if len(n.Ports) == 0 {
 			continue
 		}
 		// An adapter in software is on no bus.
-		if n.pci, _ = resolve(s.infiniband(name, "device")); len(n.pci.path) > 0 {
+		n.pci, _ = resolve(s.infiniband(name, "device"))
+		if len(n.pci.path) > 0 {
 			n.BusID, n.NUMANode = n.pci.path[len(n.pci.path)-1], n.pci.numa
 		}
 		found.nics = append(found.nics, n)

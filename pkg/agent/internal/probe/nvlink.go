@@ -9,7 +9,7 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"github.com/google/uuid"
 
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
 )
 
 // errorFields are replays and recoveries up to NVLink 4, and recoveries from NVLink 5.
@@ -100,7 +100,8 @@ func (d *device) countLinkErrors(links []telemetry.Link) {
 	values, _ := d.fields(wanted)
 	for i, counts := range slices.Collect(slices.Chunk(values, len(errorFields))) {
 		link := &links[i]
-		if link.Errors = sum(counts...); link.Errors == nil && link.Up {
+		link.Errors = sum(counts...)
+		if link.Errors == nil && link.Up {
 			link.Errors = sum(d.linkCounter(link.Index, nvml.NVLINK_ERROR_DL_REPLAY), d.linkCounter(link.Index, nvml.NVLINK_ERROR_DL_RECOVERY))
 		}
 	}

@@ -54,7 +54,8 @@ func resolve(link string) (f function, err error) {
 	}
 	// The host bridge, such as pci0000:00, may itself hang off a platform device or a hypervisor's bus.
 	for _, name := range slices.Backward(strings.Split(dir, "/")) {
-		if f.path = slices.Insert(f.path, 0, name); strings.HasPrefix(name, "pci") && strings.Contains(name, ":") {
+		f.path = slices.Insert(f.path, 0, name)
+		if strings.HasPrefix(name, "pci") && strings.Contains(name, ":") {
 			if node, err := strconv.Atoi(attribute(dir, "numa_node")); err == nil && node >= 0 {
 				f.numa = &node
 			}

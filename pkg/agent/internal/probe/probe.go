@@ -1,6 +1,6 @@
 // Package probe reads a node's GPUs through NVML, and its PCI tree and NICs from sysfs.
 //
-// Any call into a driver may hang, so each runs on an errand that a reading can give up on: one for the driver, one for
+// Any call into a driver may hang, so each runs as an asyncCall that a reading can give up on: one for the driver, one for
 // each GPU, one for the paths between GPUs and one for the NICs.
 package probe
 
@@ -19,7 +19,7 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
 )
 
 var (
@@ -50,21 +50,21 @@ type Probe struct {
 	readings int
 
 	lib      *library
-	counting errand[opening]
+	counting asyncCall[loaded]
 	driver   string
 	// restart is set while NVML must be initialized anew.
 	restart bool
 	// mismatches counts the latest readings in a row at which the driver has refused the library's version.
 	mismatches int
-	posts      []*post
-	roster     roster
+	slots      []*slot
+	known      knownGPUs
 	// xids wait, by UUID, for the next reading to be returned.
 	xids map[string][]telemetry.Xid
 
-	tracing errand[paths]
+	tracing asyncCall[paths]
 	paths   paths
 
-	listing  errand[adapters]
+	listing  asyncCall[adapters]
 	adapters adapters
 }
 
@@ -76,7 +76,7 @@ func New(config Config) *Probe {
 	config.Patience = cmp.Or(config.Patience, 3*time.Second)
 	config.SurveyEvery = cmp.Or(config.SurveyEvery, 12)
 	return &Probe{
-		config: config, roster: roster{}, xids: map[string][]telemetry.Xid{},
+		config: config, known: knownGPUs{}, xids: map[string][]telemetry.Xid{},
 		paths: paths{known: map[pair]v1alpha1.Distance{}},
 	}
 }
@@ -97,13 +97,19 @@ func (p *Probe) Read(ctx context.Context) telemetry.Reading {
 	var reading telemetry.Reading
 	var seen []sighting
 	count, err := p.count(ctx)
-	if p.mismatches++; !errors.Is(err, nvml.ERROR_LIB_RM_VERSION_MISMATCH) {
+	p.mismatches++
+	if !errors.Is(err, nvml.ERROR_LIB_RM_VERSION_MISMATCH) {
 		p.mismatches = 0
 	}
 	if err != nil {
-		seen, reading.Unknown = p.roster.call(nil, errNoDriver), []string{"cannot read any GPU: " + err.Error()}
+		lack := v1alpha1.Lack{Source: v1alpha1.SourceDriver, Message: "cannot read any GPU: " + err.Error()}
+		if errors.Is(err, errNoLibrary) {
+			lack.Source = v1alpha1.SourceNVML
+		}
+		seen = p.known.reconcile(nil, errNoDriver)
+		reading.Unknown, reading.Lacks = []string{lack.Message}, []v1alpha1.Lack{lack}
 	} else {
-		seen = p.roster.call(p.visit(ctx, count, survey), errUncounted)
+		seen = p.known.reconcile(p.visit(ctx, count, survey), errUncounted)
 		reading.Unknown = slices.Concat(gaps(seen), p.pathGaps())
 	}
 
@@ -154,18 +160,19 @@ func (p *Probe) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true
-	if p.collectLate(); !p.counting.idle() || !p.quiet() {
+	p.collectLate()
+	if !p.counting.idle() || !p.quiet() {
 		return errHangs
 	}
-	lib, devices := p.lib, p.dismiss()
+	lib, devices := p.lib, p.dropSlots()
 	if lib == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), p.config.Patience)
 	defer cancel()
-	p.counting.start(func() opening {
+	p.counting.start(func() loaded {
 		lib.shutDown(devices)
-		return opening{lib: lib}
+		return loaded{lib: lib}
 	})
 	if _, ended := p.counting.wait(ctx); !ended {
 		return errHangs

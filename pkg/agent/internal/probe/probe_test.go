@@ -12,11 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
 
-	"github.com/muster-scheduler/muster/internal/nvmlstub"
 	"github.com/muster-scheduler/muster/pkg/agent/internal/probe"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/links"
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/core/topology/links"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
+	"github.com/muster-scheduler/muster/test/nvmlstub"
 )
 
 // rig is a probe, and the stub that it has loaded.

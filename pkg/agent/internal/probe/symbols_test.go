@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-scheduler/muster/internal/nvmlstub"
 	"github.com/muster-scheduler/muster/pkg/agent/internal/probe"
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
+	"github.com/muster-scheduler/muster/test/nvmlstub"
 )
 
 // motley takes the probe down every path.

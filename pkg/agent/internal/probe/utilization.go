@@ -7,7 +7,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
 )
 
 // gpmRefresh is how far apart two samples of GPM must be.
@@ -128,7 +128,8 @@ func (m *gpmMeter) read(d *device, s symbol, take func(nvml.GpmSample) nvml.Retu
 		m.free()
 		return nil, err
 	}
-	if m.at = time.Now(); before.last != nil {
+	m.at = time.Now()
+	if before.last != nil {
 		m.percent, err = d.activeBetween(before.last, sample)
 	}
 	return m.percent, err

@@ -4,10 +4,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-scheduler/muster/internal/nvmlstub"
 	"github.com/muster-scheduler/muster/pkg/agent/internal/probe"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
+	"github.com/muster-scheduler/muster/test/nvmlstub"
 )
 
 // tick is longer than the driver takes to refresh GPM or to add a sample to its buffer.

@@ -14,7 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
 )
 
 // maxListing is as much as the kubelet's own clients accept.
@@ -31,7 +32,13 @@ type Node struct {
 	UID func(types.NamespacedName) types.UID
 
 	// unknown is what the last call to Tenants had to leave out, and earlier what the call before it had to.
-	unknown, earlier []string
+	unknown, earlier []gap
+}
+
+// gap is one cause for which something was left out. Its source is empty unless that could not be reached.
+type gap struct {
+	sentence string
+	source   v1alpha1.Source
 }
 
 var _ telemetry.Tenancy = (*Node)(nil)
@@ -47,26 +54,37 @@ func (n *Node) Tenants(ctx context.Context, gpus []telemetry.GPU) ([]telemetry.T
 	known := catalogOf(gpus)
 	for _, pod := range pods {
 		tenant := telemetry.Tenant{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}}
-		if tenant.Devices, tenant.Stray = known.heldBy(pod); tenant.Stray && len(gpus) > 0 {
-			n.unknown = append(n.unknown, "the devices of some pods: the kubelet names GPUs that the driver does not list")
+		tenant.Devices, tenant.Stray = known.heldBy(pod)
+		if tenant.Stray && len(gpus) > 0 {
+			n.unknown = append(n.unknown, gap{sentence: "the devices of some pods: the kubelet names GPUs that the driver does not list"})
 		}
 		if len(tenant.Devices) == 0 {
 			continue
 		}
 		tenant.UID = n.UID(tenant.NamespacedName)
-		if tenant.Stalled, err = stalled(n.Cgroups, tenant.UID); err != nil {
-			n.unknown = append(n.unknown, "pressure in some pods: "+err.Error())
+		tenant.Stalled, err = stalled(n.Cgroups, tenant.UID)
+		if err != nil {
+			n.unknown = append(n.unknown, gap{"pressure in some pods: " + err.Error(), v1alpha1.SourcePressure})
 		}
 		tenants = append(tenants, tenant)
 	}
 	return tenants, nil
 }
 
-// Unknown says what Tenants has had to leave out, once for each cause. A cause must show twice running, since a pod
-// that starts or ends is for a moment without a UID or a cgroup.
-func (n *Node) Unknown() []string {
-	causes := slices.Compact(slices.Sorted(slices.Values(n.unknown)))
-	return slices.DeleteFunc(causes, func(cause string) bool { return !slices.Contains(n.earlier, cause) })
+// Gaps says what Tenants has had to leave out, once for each cause, and which sources it could not reach. A cause must
+// show twice running, since a pod that starts or ends is for a moment without a UID or a cgroup.
+func (n *Node) Gaps() (unknown []string, lacks []v1alpha1.Lack) {
+	for _, g := range n.unknown {
+		if !slices.Contains(n.earlier, g) || slices.Contains(unknown, g.sentence) {
+			continue
+		}
+		unknown = append(unknown, g.sentence)
+		if g.source != "" {
+			lacks = append(lacks, v1alpha1.Lack{Source: g.source, Message: g.sentence})
+		}
+	}
+	slices.Sort(unknown)
+	return unknown, lacks
 }
 
 // list connects anew each time. A kubelet that restarts replaces its socket, and a kept connection would back off.

@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +16,7 @@ import (
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
 )
 
 // The minor numbers are not the indexes, as on many machines.
@@ -142,17 +143,21 @@ func TestKubeletComesAndGoes(t *testing.T) {
 	root := t.TempDir()
 	makeCgroup(t, filepath.Join(root, "kubepods/podtrain"))
 	node := Node{Socket: filepath.Join(root, "k#1.sock"), Patience: time.Minute, Cgroups: root, UID: func(pod types.NamespacedName) types.UID { return types.UID(pod.Name) }}
+	unknown := func() []string {
+		sentences, _ := node.Gaps()
+		return sentences
+	}
 	for range 2 {
-		if _, err := node.Tenants(t.Context(), gpus); err == nil || !strings.Contains(err.Error(), node.Socket) || len(node.Unknown()) > 0 {
-			t.Fatalf("with no kubelet: got %v and %q", err, node.Unknown())
+		if _, err := node.Tenants(t.Context(), gpus); err == nil || !strings.Contains(err.Error(), node.Socket) || len(unknown()) > 0 {
+			t.Fatalf("with no kubelet: got %v and %q", err, unknown())
 		}
 		listener, err := net.Listen("unix", node.Socket)
 		check(t, err)
 		server := grpc.NewServer()
 		podresources.RegisterPodResourcesListerServer(server, kubelet{})
 		go func() { _ = server.Serve(listener) }() // It ends with Stop.
-		if _, err := node.Tenants(t.Context(), gpus); err != nil || len(node.Unknown()) > 0 {
-			t.Errorf("at first sight: got %v and %q", err, node.Unknown())
+		if _, err := node.Tenants(t.Context(), gpus); err != nil || len(unknown()) > 0 {
+			t.Errorf("at first sight: got %v and %q", err, unknown())
 		}
 		got, err := node.Tenants(t.Context(), gpus)
 		server.Stop()
@@ -160,8 +165,12 @@ func TestKubeletComesAndGoes(t *testing.T) {
 		if diff := cmp.Diff([]telemetry.Tenant{
 			{NamespacedName: types.NamespacedName{Name: "train"}, UID: "train", Devices: []telemetry.Device{{GPU: "GPU-a"}}, Stalled: pressures},
 			{NamespacedName: types.NamespacedName{Name: "new"}, UID: "new", Devices: []telemetry.Device{{GPU: "GPU-b"}}, Stray: true},
-		}, got); diff != "" || len(node.Unknown()) != 2 {
-			t.Errorf("unknown: %q\n%s", node.Unknown(), diff)
+		}, got); diff != "" || len(unknown()) != 2 {
+			t.Errorf("unknown: %q\n%s", unknown(), diff)
+		}
+		sentences, lacks := node.Gaps()
+		if len(lacks) != 1 || lacks[0].Source != v1alpha1.SourcePressure || !slices.Contains(sentences, lacks[0].Message) {
+			t.Errorf("it lacks %v", lacks)
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/muster-scheduler/muster/pkg/internal/dashboard"
+	"github.com/muster-scheduler/muster/pkg/internal/view/dashboard"
 )
 
 // NewCommand returns muster dashboard.

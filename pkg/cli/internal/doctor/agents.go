@@ -8,23 +8,32 @@ import (
 	"time"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
 )
 
-// gap is a kind of thing that an agent cannot see, known by the words in which it says so.
+// gap is a source that an agent cannot reach.
 type gap struct {
 	reason reason
-	words  []string
+	source v1alpha1.Source
 	fix    string
 }
 
-// The last gap matches any sentence.
+// The gap with no source is for whatever else an agent cannot see.
 var gaps = []gap{
-	{"AgentLacksNVML", []string{"NVML cannot be loaded"}, "If the node has NVIDIA's driver, its runtime did not mount it in the pod: set the chart's value agent.runtimeClassName to nvidia."},
-	{"AgentLacksDriver", []string{"cannot read any GPU"}, "Run nvidia-smi on the node, and load or reinstall the driver until that works."},
-	{"AgentLacksKubelet", []string{"asking the kubelet"}, "Set the chart's value agent.kubeletRoot to the kubelet's --root-dir."},
-	{"AgentLacksPressure", []string{"cgroup", "pressure"}, "No pod there can be found idle. Boot the node with cgroup v2 and psi=1, or see --cgroup-root in docs/agent.md."},
-	{"AgentHasGaps", []string{""}, "See the faults in docs/agent.md, and: kubectl get gpunode NODE -o yaml"},
+	{"AgentLacksNVML", v1alpha1.SourceNVML, "If the node has NVIDIA's driver, its runtime did not mount it in the pod: set the chart's value agent.runtimeClassName to nvidia."},
+	{"AgentLacksDriver", v1alpha1.SourceDriver, "Run nvidia-smi on the node, and load or reinstall the driver until that works."},
+	{"AgentLacksKubelet", v1alpha1.SourceKubelet, "Set the chart's value agent.kubeletRoot to the kubelet's --root-dir."},
+	{"AgentLacksPressure", v1alpha1.SourcePressure, "No pod there can be found idle. Boot the node with cgroup v2 and psi=1, or see --cgroup-root in docs/reference/configuration.md."},
+	{"AgentHasGaps", "", "See the agent's faults in docs/tasks/troubleshooting.md, and: kubectl get gpunode NODE -o yaml"},
+}
+
+// sentencesIn returns what an agent says about this gap.
+func (g gap) sentencesIn(report *v1alpha1.GPUNodeStatus) []string {
+	sourceOf := map[string]v1alpha1.Source{}
+	for _, lack := range report.Lacks {
+		sourceOf[lack.Message] = lack.Source
+	}
+	return slices.DeleteFunc(slices.Clone(report.Unknown), func(sentence string) bool { return sourceOf[sentence] != g.source })
 }
 
 // usualHeartbeat stands in where a GPUNode does not give its own.
@@ -57,7 +66,7 @@ func checkAgents(f *facts, r *report) string {
 	if len(reporting) == 0 {
 		return "no node needs one"
 	}
-	return show.Count(len(reporting), "node") + " reporting, with no fault"
+	return explain.Count(len(reporting), "node") + " reporting, with no fault"
 }
 
 // explainSilence also reports the agent's pods that are not ready.
@@ -87,18 +96,17 @@ func (f *facts) explainSilence(nodes []string, r *report) {
 }
 
 func checkGaps(machines []machine, r *report) {
-	nodes, examples := groups[reason]{}, map[reason]string{}
-	for _, m := range machines {
-		for _, sentence := range m.report.Unknown {
-			g := gaps[slices.IndexFunc(gaps, func(g gap) bool {
-				return slices.ContainsFunc(g.words, func(words string) bool { return strings.Contains(sentence, words) })
-			})]
-			nodes.put(g.reason, m.Name)
-			examples[g.reason] = cmp.Or(examples[g.reason], fmt.Sprintf("the agent on %s says: %s", m.Name, sentence))
-		}
-	}
 	for _, g := range gaps {
-		r.addFor(slices.Compact(nodes[g.reason]), impaired, g.reason, examples[g.reason], g.fix)
+		var nodes []string
+		var example string
+		for _, m := range machines {
+			sentences := g.sentencesIn(m.report)
+			if len(sentences) > 0 {
+				nodes = append(nodes, m.Name)
+				example = cmp.Or(example, fmt.Sprintf("the agent on %s says: %s", m.Name, strings.Join(sentences, "; ")))
+			}
+		}
+		r.addFor(nodes, impaired, g.reason, example, g.fix)
 	}
 }
 
@@ -117,6 +125,6 @@ func checkHealth(machines []machine, r *report) {
 			note(nic.Name, nic.Health)
 		}
 	}
-	r.addFor(devices[v1alpha1.Failed], impaired, "DeviceFailed", "devices have failed", "Empty the node with muster drain NODE, and then reset or replace the device. See docs/health.md.")
-	r.addFor(devices[v1alpha1.Degraded], impaired, "DeviceDegraded", "devices are degraded", "They clear by themselves once the trouble stops. If it does not, check their cooling and cables. See docs/health.md.")
+	r.addFor(devices[v1alpha1.Failed], impaired, "DeviceFailed", "devices have failed", "Empty the node with muster drain NODE, and then reset or replace the device. See docs/concepts/failures.md.")
+	r.addFor(devices[v1alpha1.Degraded], impaired, "DeviceDegraded", "devices are degraded", "They clear by themselves once the trouble stops. If it does not, check their cooling and cables. See docs/concepts/failures.md.")
 }

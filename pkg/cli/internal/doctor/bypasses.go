@@ -76,8 +76,8 @@ type question struct {
 	what right
 }
 
-// holder names the tenant, with the namespace that it has the right in.
-func (q question) holder() string {
+// grantee names the tenant, with the namespace that it has the right in.
+func (q question) grantee() string {
 	if q.what.Namespace == "" {
 		return q.who.String()
 	}
@@ -137,8 +137,8 @@ func questions(t tenants, bindings roleBindings, noDaemonSets sets.Set[string]) 
 	return all
 }
 
-// bypassHolders finds the tenants in the bindings, and asks the authorizer about each, so it does not matter by which roles a right is given.
-func (r reader) bypassHolders(t tenants) (map[bypass][]string, error) {
+// bypassGrantees finds the tenants in the bindings, and asks the authorizer about each, so it does not matter by which roles a right is given.
+func (r reader) bypassGrantees(t tenants) (map[bypass][]string, error) {
 	const rbac = "/apis/rbac.authorization.k8s.io/v1/"
 	local, global := all[rbacv1.RoleBinding](r, r.get(rbac+"rolebindings")), all[rbacv1.RoleBinding](r, r.get(rbac+"clusterrolebindings"))
 	quotas := all[corev1.ResourceQuota](r, r.get("/api/v1/resourcequotas"))
@@ -163,23 +163,23 @@ func (r reader) bypassHolders(t tenants) (map[bypass][]string, error) {
 		})
 	}
 	err = reviews.Wait()
-	holders := map[bypass][]string{}
+	grantees := map[bypass][]string{}
 	for i, q := range asked {
 		if allowed[i] {
-			holders[q.bypass] = append(holders[q.bypass], q.holder())
+			grantees[q.bypass] = append(grantees[q.bypass], q.grantee())
 		}
 	}
-	return holders, err
+	return grantees, err
 }
 
 func (f *facts) checkBypasses(r *report) {
 	const what = "the tenants' rights"
 	switch {
-	case apierrors.IsForbidden(f.holders.err):
-		r.add(unchecked, "Forbidden", what+": "+f.holders.err.Error(), "Have someone who may list role bindings and resource quotas, and create subjectaccessreviews, run muster doctor.")
-	case !r.blind(what, f.holders.err):
+	case apierrors.IsForbidden(f.grantees.err):
+		r.add(unchecked, "Forbidden", what+": "+f.grantees.err.Error(), "Have someone who may list role bindings and resource quotas, and create subjectaccessreviews, run muster doctor.")
+	case !r.blind(what, f.grantees.err):
 		for _, b := range bypasses {
-			r.addFor(sets.New(f.holders.value[b.bypass]...).UnsortedList(), impaired, reason(b.bypass), "tenants of confined namespaces may "+b.what, b.fix)
+			r.addFor(sets.New(f.grantees.value[b.bypass]...).UnsortedList(), impaired, reason(b.bypass), "tenants of confined namespaces may "+b.what, b.fix)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
 )
 
 // NewCommand returns muster doctor.
@@ -42,7 +43,7 @@ func NewCommand(connection *genericclioptions.ConfigFlags) *cobra.Command {
 			err = format.Print(cmd.OutOrStdout(), show.Result{Names: findings.reasons(), Value: show.List[finding]{Items: findings}})
 		}
 		if n := findings.count(broken); err == nil && n > 0 {
-			return fmt.Errorf("found %s", show.Count(n, "error"))
+			return fmt.Errorf("found %s", explain.Count(n, "error"))
 		}
 		return err
 	}

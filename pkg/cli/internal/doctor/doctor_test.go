@@ -22,9 +22,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
-	"github.com/muster-scheduler/muster/pkg/internal/heldtaint"
-	"github.com/muster-scheduler/muster/pkg/internal/release"
+	"github.com/muster-scheduler/muster/pkg/internal/buildinfo"
+	"github.com/muster-scheduler/muster/pkg/internal/core/heldtaint"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
 const leaf = "network.topology.nvidia.com/leaf"
@@ -45,8 +45,8 @@ func sound(t *testing.T, nodes int) *facts {
 		t.Fatal(err)
 	}
 	f := &facts{
-		shipment: want, own: "v1", server: version.Info{Major: "1", Minor: "34+"}, now: time.Date(2030, 1, 1, 0, 0, 10, 0, time.UTC),
-		crds: map[string]seen[*definition]{}, rights: map[component]seen[standing]{},
+		chartContents: want, own: "v1", server: version.Info{Major: "1", Minor: "34+"}, now: time.Date(2030, 1, 1, 0, 0, 10, 0, time.UTC),
+		crds: map[string]seen[*definition]{}, rights: map[component]seen[rightsDiff]{},
 		enforced: map[string]seen[*admissionv1.ValidatingAdmissionPolicy]{}, bindings: map[string]seen[*admissionv1.ValidatingAdmissionPolicyBinding]{},
 	}
 	for _, d := range got.definitions {
@@ -56,7 +56,7 @@ func sound(t *testing.T, nodes int) *facts {
 		f.enforced[p.Name] = seen[*admissionv1.ValidatingAdmissionPolicy]{value: &p}
 		f.bindings[p.Name] = seen[*admissionv1.ValidatingAdmissionPolicyBinding]{value: parse[*admissionv1.ValidatingAdmissionPolicyBinding]("spec: {policyName: %s, validationActions: [Deny]}", p.Name)}
 	}
-	f.lease.value = parse[*coordinationv1.Lease](`{metadata: {labels: {%s: v1}}, spec: {holderIdentity: s0_1234, leaseDurationSeconds: 15, renewTime: "2030-01-01T00:00:00.000000Z"}}`, release.LabelKey)
+	f.lease.value = parse[*coordinationv1.Lease](`{metadata: {labels: {%s: v1}}, spec: {holderIdentity: s0_1234, leaseDurationSeconds: 15, renewTime: "2030-01-01T00:00:00.000000Z"}}`, buildinfo.LabelKey)
 	const meta = "metadata: {name: %s, namespace: kube-system, labels: {app.kubernetes.io/component: %s}}"
 	f.deployments.value = parse[[]appsv1.Deployment]("[{"+meta+", spec: {replicas: 2, template: {spec: {serviceAccountName: %[1]s}}}, status: {readyReplicas: 2}}]", "muster-scheduler", scheduler)
 	f.daemonSets.value = parse[[]appsv1.DaemonSet]("[{"+meta+", spec: {template: {spec: {serviceAccountName: %[1]s}}}}]", "muster-agent", agent)
@@ -109,8 +109,14 @@ func (f *facts) setPod(i int, status string) {
 
 func TestEachFinding(t *testing.T) {
 	forbidden := apierrors.NewForbidden(schema.GroupResource{Resource: "things"}, "", errors.New("no"))
-	says := func(sentence string) func(*facts) {
-		return func(f *facts) { f.gpuNodes.value[1].Status.Unknown = []string{sentence, sentence} }
+	says := func(sentence string, sources ...v1alpha1.Source) func(*facts) {
+		return func(f *facts) {
+			report := &f.gpuNodes.value[1].Status
+			report.Unknown = append(report.Unknown, sentence)
+			for _, source := range sources {
+				report.Lacks = append(report.Lacks, v1alpha1.Lack{Source: source, Message: sentence})
+			}
+		}
 	}
 	// Each finding is its level, its reason and its objects. text is somewhere in a message or a fix.
 	for name, test := range map[string]struct {
@@ -123,7 +129,8 @@ func TestEachFinding(t *testing.T) {
 		"the newest known": {spoil: func(f *facts) { f.server = version.Info{GitVersion: "v1.37.2"} }},
 		"another version":  {func(f *facts) { f.own = "v2" }, "Warning VersionSkew []", "is v2, and the scheduler is v1"},
 
-		"no CRD": {func(f *facts) { delete(f.crds, "queues.muster.dev") }, "Error CRDMissing []", "deploy/crds"},
+		"no CRD":                                {func(f *facts) { delete(f.crds, "queues.muster.dev") }, "Error CRDMissing []", "deploy/crds"},
+		"an upgrade that left out the Gang CRD": {func(f *facts) { delete(f.crds, "gangs.muster.dev") }, "Error CRDMissing []", "gangs.muster.dev is not installed"},
 		"an old CRD": {func(f *facts) {
 			delete(f.crds["gpunodes.muster.dev"].value.Spec.Versions[0].Schema.Root.Properties["status"].Properties["gpus"].Items.Properties, "health")
 		}, "Error CRDOutdated [v1alpha1.status.gpus.health]", ""},
@@ -132,13 +139,15 @@ func TestEachFinding(t *testing.T) {
 		}},
 
 		"the user lacks a right": {func(f *facts) {
-			f.rights[viewer] = seen[standing]{value: standing{lacking: []right{{Verb: "list", Resource: "nodes"}}}}
+			f.rights[viewer] = seen[rightsDiff]{value: rightsDiff{lacking: []right{{Verb: "list", Resource: "nodes"}}}}
 		}, "Warning UserLacksRights [list nodes]", "muster-viewer"},
 		"the scheduler's rights differ": {func(f *facts) {
-			f.rights[scheduler] = seen[standing]{value: standing{[]right{prefetching, {Verb: "patch", Group: "muster.dev", Resource: "queues", Subresource: "status"}}, needless[:1]}}
+			f.rights[scheduler] = seen[rightsDiff]{value: rightsDiff{[]right{prefetching, {Verb: "patch", Group: "muster.dev", Resource: "queues", Subresource: "status"}}, needless[:1]}}
 		}, "Error AccountLacksRights [patch queues.muster.dev/status]; Warning AccountHasTooMuch [get secrets]", "kube-system/muster-scheduler"},
-		"no prefetching":          {func(f *facts) { f.rights[scheduler] = seen[standing]{value: standing{lacking: []right{prefetching}}} }, "", "pulls no images"},
-		"no right to ask":         {func(f *facts) { f.rights[agent] = seen[standing]{err: forbidden} }, "Unchecked Forbidden []", "subjectaccessreviews"},
+		"no prefetching": {func(f *facts) {
+			f.rights[scheduler] = seen[rightsDiff]{value: rightsDiff{lacking: []right{prefetching}}}
+		}, "", "pulls no images"},
+		"no right to ask":         {func(f *facts) { f.rights[agent] = seen[rightsDiff]{err: forbidden} }, "Unchecked Forbidden []", "subjectaccessreviews"},
 		"a scheduler on a laptop": {func(f *facts) { f.deployments.value = nil; delete(f.enforced, "muster-prefetch") }, "Unchecked AccountUnknown []", "from outside the chart"},
 
 		"no policy":       {func(f *facts) { delete(f.enforced, "muster-marks") }, "Error PolicyMissing []", "tenants can rewrite"},
@@ -179,11 +188,15 @@ func TestEachFinding(t *testing.T) {
 		"no pod, no report": {func(f *facts) { f.pods.value, f.gpuNodes.value = f.pods.value[:4], f.gpuNodes.value[:1] }, "Warning AgentMissing [n2]; Warning AgentMute [n1]", "agent.nodeSelector"},
 		"a stale agent":     {func(f *facts) { f.gpuNodes.value[2].Status.Heartbeat.Time = f.now.Add(-201 * time.Second) }, "Warning AgentStale [n2]", ""},
 		"written by hand":   {spoil: func(f *facts) { f.gpuNodes.value[2].Status.Heartbeat = metav1.Time{} }},
-		"no library":        {says("cannot read any GPU: NVML cannot be loaded: no such file"), "Warning AgentLacksNVML [n1]", "runtimeClassName"},
-		"no driver":         {says("cannot read any GPU: NVML cannot start: Driver Not Loaded"), "Warning AgentLacksDriver [n1]", "nvidia-smi"},
-		"no kubelet":        {says("which pods hold the GPUs: asking the kubelet at /x: refused"), "Warning AgentLacksKubelet [n1]", "kubeletRoot"},
-		"no pressure":       {says("they have no cgroup v2 under /x"), "Warning AgentLacksPressure [n1]", "psi=1"},
+		"no library":        {says("cannot read any GPU: NVML cannot be loaded: no such file", v1alpha1.SourceNVML), "Warning AgentLacksNVML [n1]", "runtimeClassName"},
+		"no driver":         {says("cannot read any GPU: NVML cannot start: Driver Not Loaded", v1alpha1.SourceDriver), "Warning AgentLacksDriver [n1]", "nvidia-smi"},
+		"no kubelet":        {says("which pods hold the GPUs: asking the kubelet at /x: refused", v1alpha1.SourceKubelet), "Warning AgentLacksKubelet [n1]", "kubeletRoot"},
+		"no pressure":       {says("they have no cgroup v2 under /x", v1alpha1.SourcePressure), "Warning AgentLacksPressure [n1]", "psi=1"},
 		"another gap":       {says("the GPUs are in different NVLink cliques"), "Warning AgentHasGaps [n1]", "different NVLink cliques"},
+		"two gaps on a node": {func(f *facts) {
+			says("they have no cgroup v2 under /x", v1alpha1.SourcePressure)(f)
+			says("the GPUs are in different NVLink cliques")(f)
+		}, "Warning AgentLacksPressure [n1]; Warning AgentHasGaps [n1]", "n1 says: the GPUs are in different NVLink cliques"},
 		"sick devices": {func(f *facts) {
 			f.gpuNodes.value[0].Status.GPUs[0].Health = v1alpha1.Health{State: v1alpha1.Failed, Reason: "Xid 79"}
 			f.gpuNodes.value[1].Status.NICs[0].Health = v1alpha1.Health{State: v1alpha1.Degraded, Reason: "errors"}

@@ -22,7 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/release"
+	"github.com/muster-scheduler/muster/pkg/internal/buildinfo"
 )
 
 // seen is the outcome of one read. What does not exist is no error, and is nil.
@@ -39,7 +39,7 @@ type queue struct {
 }
 
 type facts struct {
-	shipment
+	chartContents
 	tenancy
 	// own is this command's version, as a label.
 	own    string
@@ -64,7 +64,7 @@ type facts struct {
 	enforced map[string]seen[*admissionv1.ValidatingAdmissionPolicy]
 	bindings map[string]seen[*admissionv1.ValidatingAdmissionPolicyBinding]
 	// rights has the viewer for the user, and each other component that is installed.
-	rights map[component]seen[standing]
+	rights map[component]seen[rightsDiff]
 }
 
 const patience = time.Minute
@@ -79,8 +79,9 @@ func gather(ctx context.Context, config *rest.Config) (f *facts, err error) {
 	if err != nil {
 		return nil, err
 	}
-	f = &facts{own: release.Label()}
-	if f.shipment, err = shipped(); err != nil {
+	f = &facts{own: buildinfo.Label()}
+	f.chartContents, err = shipped()
+	if err != nil {
 		return nil, err
 	}
 	r := reader{ctx, client}
@@ -107,13 +108,13 @@ func gather(ctx context.Context, config *rest.Config) (f *facts, err error) {
 	f.configs = all[corev1.ConfigMap](r, labelled("/api/v1/configmaps").Param("fieldSelector", "metadata.name="+schedulerName))
 	f.deployments = all[appsv1.Deployment](r, labelled("/apis/apps/v1/deployments"))
 	f.daemonSets = all[appsv1.DaemonSet](r, labelled("/apis/apps/v1/daemonsets"))
-	f.readShipment(r)
+	f.readInstalled(r)
 	f.rights = r.rights(f)
 	reads.Wait()
 	return f, nil
 }
 
-func (f *facts) readShipment(r reader) {
+func (f *facts) readInstalled(r reader) {
 	const admission = "/apis/admissionregistration.k8s.io/v1/"
 	f.crds = map[string]seen[*definition]{}
 	f.enforced = map[string]seen[*admissionv1.ValidatingAdmissionPolicy]{}
@@ -175,7 +176,8 @@ func (r reader) decode(request *rest.Request, into any) error {
 }
 
 func one[T any](r reader, path ...string) (s seen[*T]) {
-	if s.err = r.decode(r.get(path...), &s.value); apierrors.IsNotFound(s.err) {
+	s.err = r.decode(r.get(path...), &s.value)
+	if apierrors.IsNotFound(s.err) {
 		s.err = nil
 	}
 	return s

@@ -6,22 +6,22 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-scheduler/muster/pkg/internal/release"
+	"github.com/muster-scheduler/muster/pkg/internal/buildinfo"
 )
 
 const (
-	install   = "Install the chart in deploy/helm/muster, as docs/install.md says."
-	reinstall = "Install or upgrade with this version's chart, or its deploy/muster.yaml, as docs/install.md says."
+	install   = "Install the chart in deploy/helm/muster, as docs/tasks/install.md says."
+	reinstall = "Install or upgrade with this version's chart, or its deploy/muster.yaml, as docs/tasks/install.md says."
 )
 
 func checkVersions(f *facts, r *report) string {
-	server, err := release.Served(f.server)
+	server, err := buildinfo.Served(f.server)
 	switch {
 	case r.blind("the version of Kubernetes", err):
-	case server.LessThan(release.OldestKubernetes):
-		r.add(broken, "KubernetesTooOld", fmt.Sprintf("the cluster is Kubernetes %s, and Muster needs %s or later", server, release.OldestKubernetes), "Upgrade the cluster.")
-	case server.GreaterThan(release.NewestKubernetes):
-		r.add(impaired, "KubernetesTooNew", fmt.Sprintf("the cluster is Kubernetes %s, which Muster treats as %s", server, release.NewestKubernetes), "Upgrade Muster, to use what is new.")
+	case server.LessThan(buildinfo.OldestKubernetes):
+		r.add(broken, "KubernetesTooOld", fmt.Sprintf("the cluster is Kubernetes %s, and Muster needs %s or later", server, buildinfo.OldestKubernetes), "Upgrade the cluster.")
+	case server.GreaterThan(buildinfo.NewestKubernetes):
+		r.add(impaired, "KubernetesTooNew", fmt.Sprintf("the cluster is Kubernetes %s, which Muster treats as %s", server, buildinfo.NewestKubernetes), "Upgrade Muster, to use what is new.")
 	}
 	const what = "the scheduler's version"
 	if r.blind(what, f.lease.err) {
@@ -29,7 +29,7 @@ func checkVersions(f *facts, r *report) string {
 	}
 	if f.leader() == "" {
 		r.add(unchecked, "VersionUnknown", what+": none leads", "See the check of the scheduler.")
-	} else if theirs := f.lease.value.Labels[release.LabelKey]; theirs != f.own {
+	} else if theirs := f.lease.value.Labels[buildinfo.LabelKey]; theirs != f.own {
 		r.add(impaired, "VersionSkew", fmt.Sprintf("this command is %s, and the scheduler is %s, so muster plan may not agree with it", f.own, cmp.Or(theirs, "older")),
 			"Build the command and the images from one commit, and upgrade whichever is behind.")
 	}
@@ -54,14 +54,15 @@ func checkCRDs(f *facts, r *report) string {
 			r.addFor(lacking, broken, "CRDOutdated", want.Name+" is older than this command, and the API server drops the fields that it lacks", fix)
 		}
 	}
-	return strings.Join(installed, " and ") + " are up to date"
+	return "up to date: " + strings.Join(installed, ", ")
 }
 
 // fields lists each version that is served, and its fields, as in v1alpha1.spec.quota.
 func (d *definition) fields() (paths []string) {
 	var walk func(path string, s shape)
 	walk = func(path string, s shape) {
-		if paths = append(paths, path); s.Items != nil {
+		paths = append(paths, path)
+		if s.Items != nil {
 			s = *s.Items
 		}
 		for name, field := range s.Properties {

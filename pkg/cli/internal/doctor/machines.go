@@ -9,8 +9,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/capacity"
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
 const nvidia = "nvidia.com"
@@ -59,12 +59,13 @@ func (f *facts) machines() (machines []machine) {
 	for i, node := range f.nodes.value {
 		m := machine{Node: &f.nodes.value[i], report: reports[node.Name], drivers: drivers[node.Name]}
 		offered := capacity.FromList(node.Status.Allocatable)
-		tariff := s.Rates.Tariff(node.Labels, offered)
+		priceList := s.Rates.PriceList(node.Labels, offered)
 		// A kubelet keeps the resource of a plugin that has gone, at zero.
 		var once []string
 		for name := range node.Status.Capacity {
-			if vendor, _, _ := strings.Cut(string(name), "/"); tariff.Rate(name) > 0 {
-				if once = append(once, vendor); offered[name] > 0 {
+			if vendor, _, _ := strings.Cut(string(name), "/"); priceList.Rate(name) > 0 {
+				once = append(once, vendor)
+				if offered[name] > 0 {
 					m.plugins = append(m.plugins, vendor)
 				}
 			}

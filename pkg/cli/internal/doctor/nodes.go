@@ -9,12 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
-	"github.com/muster-scheduler/muster/pkg/internal/fabric"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/core/topology/fabric"
 )
 
-const importFabric = "Run topograph, or label the nodes with muster fabric import. If they have labels of your own, list those in the argument levels: see docs/topology.md."
+const importFabric = "Run topograph, or label the nodes with muster fabric import. If they have labels of your own, list those in the argument levels: see docs/concepts/placement.md."
 
 func checkLabels(f *facts, r *report) string {
 	// The configuration can name other levels, so without it a finding might be false.
@@ -27,7 +27,8 @@ func checkLabels(f *facts, r *report) string {
 	var nameless []string
 	for _, m := range machines {
 		// A DRA driver gives the product with each device.
-		if labels = append(labels, m.Labels); slices.Contains(m.plugins, nvidia) && m.Labels[currency.ProductLabel] == "" {
+		labels = append(labels, m.Labels)
+		if slices.Contains(m.plugins, nvidia) && m.Labels[currency.ProductLabel] == "" {
 			nameless = append(nameless, m.Name)
 		}
 	}
@@ -55,7 +56,7 @@ func checkLabels(f *facts, r *report) string {
 		}
 	}
 	r.addFor(nameless, impaired, "ProductAbsent", "nodes lack "+currency.ProductLabel+", so no quota by product counts their GPUs", "Run NVIDIA's GPU feature discovery, which the GPU Operator includes.")
-	return show.Count(len(machines), "GPU node") + "; levels: " + cmp.Or(strings.Join(nouns, ", "), "none needed")
+	return explain.Count(len(machines), "GPU node") + "; levels: " + cmp.Or(strings.Join(nouns, ", "), "none needed")
 }
 
 func checkDrivers(f *facts, r *report) string {
@@ -101,7 +102,7 @@ func checkDrivers(f *facts, r *report) string {
 	r.addFor(twice, broken, "OfferedTwice", "a device plugin and a DRA driver both hand out the GPUs of some nodes, so two pods can get one GPU", "Run only one of the two on each node.")
 	checkDriversAgree(versions, r)
 	checkClasses(f, r)
-	return fmt.Sprintf("%s by device plugin, %d by DRA; driver %s", show.Count(byPlugin, "node"), byDRA, cmp.Or(strings.Join(versions.keys(), ""), "version unknown"))
+	return fmt.Sprintf("%s by device plugin, %d by DRA; driver %s", explain.Count(byPlugin, "node"), byDRA, cmp.Or(strings.Join(versions.keys(), ""), "version unknown"))
 }
 
 func checkDriversAgree(nodes groups[string], r *report) {
@@ -114,7 +115,7 @@ func checkDriversAgree(nodes groups[string], r *report) {
 		}
 	}
 	if len(odd) > 0 {
-		r.add(impaired, "MixedDrivers", fmt.Sprintf("NVIDIA's driver is %s on %s and differs on others, and a gang may span both", versions[0], show.Count(len(nodes[versions[0]]), "node")),
+		r.add(impaired, "MixedDrivers", fmt.Sprintf("NVIDIA's driver is %s on %s and differs on others, and a gang may span both", versions[0], explain.Count(len(nodes[versions[0]]), "node")),
 			"Bring them to one version, emptying each node first with muster drain NODE.", odd...)
 	}
 }

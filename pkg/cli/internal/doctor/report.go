@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
 )
 
 type level string
@@ -130,7 +131,7 @@ func (r report) write(out io.Writer, wide bool) error {
 	if err := table.Write(out); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(out, "\n%s, %s, %d unchecked\n", show.Count(r.count(broken), "error"), show.Count(r.count(impaired), "warning"), r.count(unchecked))
+	_, err := fmt.Fprintf(out, "\n%s, %s, %d unchecked\n", explain.Count(r.count(broken), "error"), explain.Count(r.count(impaired), "warning"), r.count(unchecked))
 	return err
 }
 

@@ -32,11 +32,11 @@ var needless = []right{
 	{Verb: "update", Group: "coordination.k8s.io", Resource: "leases", Namespace: metav1.NamespaceSystem, Name: "kube-scheduler"},
 }
 
-// standing is how an account's rights differ from those of its shipped roles.
-type standing struct{ lacking, surplus []right }
+// rightsDiff is how an account's rights differ from those of its shipped roles.
+type rightsDiff struct{ lacking, surplus []right }
 
 // needs lists the rights of a component's roles, on the resources that the cluster serves.
-func (s shipment) needs(c component, served map[schema.GroupResource]bool) (rights []right) {
+func (s chartContents) needs(c component, served map[schema.GroupResource]bool) (rights []right) {
 	for _, role := range s.roles {
 		for _, rule := range role.Rules {
 			if componentOf(role.ObjectMeta) == c {
@@ -66,7 +66,7 @@ func spellOut(rule rbacv1.PolicyRule, namespace string) (rights []right) {
 }
 
 // rights asks the API server's authorizer, so it does not matter by which roles a right is given.
-func (r reader) rights(f *facts) map[component]seen[standing] {
+func (r reader) rights(f *facts) map[component]seen[rightsDiff] {
 	// An aggregated API that is down hides only its own resources, and Muster needs none of those.
 	_, lists, failure := r.client.Discovery().ServerGroupsAndResources()
 	if discovery.IsGroupDiscoveryFailedError(failure) {
@@ -79,12 +79,12 @@ func (r reader) rights(f *facts) map[component]seen[standing] {
 		served[resource.GroupResource()] = true
 	}
 	lacking, err := r.filter(nil, f.needs(viewer, served), false)
-	rights := map[component]seen[standing]{viewer: {standing{lacking: lacking}, cmp.Or(failure, err)}}
+	rights := map[component]seen[rightsDiff]{viewer: {rightsDiff{lacking: lacking}, cmp.Or(failure, err)}}
 	for _, c := range []component{scheduler, agent} {
 		if who, _ := f.accountOf(c); who != nil {
 			lacking, errLacking := r.filter(who, f.needs(c, served), false)
 			surplus, errSurplus := r.filter(who, needless, true)
-			rights[c] = seen[standing]{standing{lacking, surplus}, cmp.Or(failure, errLacking, errSurplus)}
+			rights[c] = seen[rightsDiff]{rightsDiff{lacking, surplus}, cmp.Or(failure, errLacking, errSurplus)}
 		}
 	}
 	return rights
@@ -146,7 +146,7 @@ func checkRights(f *facts, r *report) string {
 	if own := f.rights[viewer]; !r.blind("your own rights", own.err) {
 		r.addFor(names(own.value.lacking), impaired, "UserLacksRights", "you lack rights that muster uses to show the whole cluster", askForViewer)
 	}
-	holders := "you"
+	grantees := "you"
 	var note string
 	for _, c := range []component{scheduler, agent} {
 		what, s := fmt.Sprintf("the %s's rights", c), f.rights[c]
@@ -158,7 +158,7 @@ func checkRights(f *facts, r *report) string {
 		case apierrors.IsForbidden(s.err):
 			r.add(unchecked, "Forbidden", what+": you may not ask about another account's rights", "Have someone who may create subjectaccessreviews, such as an administrator, run muster doctor.")
 		case !r.blind(what, s.err):
-			holders += ", the " + string(c)
+			grantees += ", the " + string(c)
 			lacking := slices.DeleteFunc(slices.Clone(s.value.lacking), func(r right) bool { return r == prefetching })
 			if len(lacking) < len(s.value.lacking) {
 				note = "; the scheduler may not create pods, so it pulls no images ahead of time"
@@ -168,5 +168,5 @@ func checkRights(f *facts, r *report) string {
 				"Delete its bindings to roles that are not Muster's, which this lists: kubectl get clusterrolebindings -o wide | grep muster-"+string(c))
 		}
 	}
-	return "enough for " + holders + note
+	return "enough for " + grantees + note
 }

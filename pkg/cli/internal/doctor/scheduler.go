@@ -15,13 +15,13 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/arguments"
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
-	"github.com/muster-scheduler/muster/pkg/internal/heldtaint"
-	"github.com/muster-scheduler/muster/pkg/internal/maintenance"
-	"github.com/muster-scheduler/muster/pkg/internal/overview"
-	"github.com/muster-scheduler/muster/pkg/internal/survey"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/core/heldtaint"
+	"github.com/muster-scheduler/muster/pkg/internal/core/maintenance"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/arguments"
+	"github.com/muster-scheduler/muster/pkg/internal/view/overview"
+	"github.com/muster-scheduler/muster/pkg/internal/view/survey"
 )
 
 // leader is the host name of the scheduler that holds the lease. It is empty if none does.
@@ -56,7 +56,7 @@ func checkScheduler(f *facts, r *report) string {
 		r.add(impaired, "EvictionsPaused", "evictions are paused, so no quota comes back and no node is drained", "kubectl annotate namespace kube-system "+string(keys.PauseEvictions)+"-")
 	}
 	if _, err := f.settings(); !r.blind("the scheduler's configuration", f.configs.err) && err != nil {
-		r.add(broken, "ConfigInvalid", "no new replica can start with the ConfigMap "+schedulerName+": "+err.Error(), "Correct the chart's value scheduler.config, by docs/configuration.md.")
+		r.add(broken, "ConfigInvalid", "no new replica can start with the ConfigMap "+schedulerName+": "+err.Error(), "Correct the chart's value scheduler.config, by docs/reference/configuration.md.")
 	}
 	if r.blind("the scheduler's replicas", f.deployments.err, f.pods.err) {
 		return ""
@@ -84,7 +84,7 @@ func checkScheduler(f *facts, r *report) string {
 	if len(installed) == 0 {
 		return f.leader() + " leads, from outside the chart"
 	}
-	return fmt.Sprintf("%s leads; %s ready", f.leader(), show.Count(int(ready), "replica"))
+	return fmt.Sprintf("%s leads; %s ready", f.leader(), explain.Count(int(ready), "replica"))
 }
 
 // checkLeftoverTaints is for when no scheduler leads. A leader removes the taints that it does not need.
@@ -112,7 +112,8 @@ func (f *facts) checkPods(c component, r *report) (readyOn map[string]bool) {
 			continue
 		}
 		ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
-		if readyOn[pod.Spec.NodeName] = ready; !ready {
+		readyOn[pod.Spec.NodeName] = ready
+		if !ready {
 			cause, _ := trouble(pod)
 			causes.put(cause, pod.Name)
 			examples[cause] = pod
@@ -123,7 +124,7 @@ func (f *facts) checkPods(c component, r *report) (readyOn map[string]bool) {
 		fix := fmt.Sprintf("If that lasts, see: kubectl describe pod -n %s %s", pod.Namespace, pod.Name)
 		switch cause {
 		case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
-			fix = "Push the images as docs/install.md says, and check the chart's values image.repository, image.tag and image.pullSecrets."
+			fix = "Push the images as docs/tasks/install.md says, and check the chart's values image.repository, image.tag and image.pullSecrets."
 		case "OOMKilled":
 			fix = fmt.Sprintf("Raise the chart's value %s.resources.limits.memory.", c)
 		case "CrashLoopBackOff":
@@ -190,8 +191,8 @@ func checkQueues(f *facts, r *report) string {
 			l = broken
 		}
 		r.addFor(states[state], l, reason(state), fmt.Sprintf("queue %s is %s: %s", first, state, examples[state].Message),
-			cmp.Or(queueFixes[state], "Correct its spec, by docs/queues.md")+": kubectl edit queues.muster.dev NAME")
+			cmp.Or(queueFixes[state], "Correct its spec, by docs/reference/api.md")+": kubectl edit queues.muster.dev NAME")
 	}
 	r.addFor(unread, unchecked, "QueueUnread", "the scheduler has given no verdict on some queues", "See the check of the scheduler. With the argument quota: Kueue it reads no queues.")
-	return show.Count(len(f.queues.value), "queue") + ", none faulty; " + checkTenants(f, r)
+	return explain.Count(len(f.queues.value), "queue") + ", none faulty; " + checkTenants(f, r)
 }

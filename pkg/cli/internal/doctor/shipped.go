@@ -31,8 +31,8 @@ func componentOf(object metav1.ObjectMeta) component {
 	return component(object.Labels["app.kubernetes.io/component"])
 }
 
-// shipment is what this version's chart installs, and so what a cluster is held to.
-type shipment struct {
+// chartContents is what this version's chart installs, and so what a cluster is held to.
+type chartContents struct {
 	definitions []definition
 	policies    []admissionv1.ValidatingAdmissionPolicy
 	// roles has the ClusterRoles too, with no namespace.
@@ -58,7 +58,7 @@ type shape struct {
 	Items      *shape           `json:"items"`
 }
 
-func shipped() (s shipment, err error) {
+func shipped() (s chartContents, err error) {
 	for document := range strings.SplitSeq(deploy.Manifest, "\n---\n") {
 		var object metav1.TypeMeta
 		err = yaml.Unmarshal([]byte(document), &object)

@@ -8,7 +8,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 )
 
 // tenancy is what shows whether the queues' limits hold. Nothing but the namespaces is read unless a limit or a share is at stake.
@@ -19,7 +19,7 @@ type tenancy struct {
 	claims seen[[]resourceapi.ResourceClaim]
 	// failedCreates are the events of workloads whose pods the API server refused.
 	failedCreates seen[[]corev1.Event]
-	holders       seen[map[bypass][]string]
+	grantees      seen[map[bypass][]string]
 }
 
 // spec is empty if the queue's cannot be decoded, which the queue's state shows.
@@ -33,14 +33,14 @@ func (q queue) spec() v1alpha1.QueueSpec {
 }
 
 // tenants has every namespace, by name.
-type tenants map[string]*share.Tenant
+type tenants map[string]*quota.Tenant
 
 func (f *facts) tenants() tenants {
-	var specs []share.Spec
+	var specs []quota.Spec
 	for _, q := range f.queues.value {
-		specs = append(specs, share.Read(&v1alpha1.Queue{ObjectMeta: q.ObjectMeta, Spec: q.spec()}))
+		specs = append(specs, quota.Read(&v1alpha1.Queue{ObjectMeta: q.ObjectMeta, Spec: q.spec()}))
 	}
-	access, all := share.NewAccess(specs), tenants{}
+	access, all := quota.NewAccess(specs), tenants{}
 	for _, namespace := range f.namespaces.value {
 		all[namespace.Name] = access.Tenant(namespace.Name, namespace.Labels)
 	}
@@ -88,6 +88,6 @@ func (f *facts) readTenancy(r reader) {
 	f.claims = all[resourceapi.ResourceClaim](r, r.get("/apis/resource.k8s.io/v1/resourceclaims"))
 	if len(t.confined()) > 0 {
 		f.failedCreates = all[corev1.Event](r, r.get("/api/v1/events").Param("fieldSelector", "reason=FailedCreate"))
-		f.holders.value, f.holders.err = r.bypassHolders(t)
+		f.grantees.value, f.grantees.err = r.bypassGrantees(t)
 	}
 }

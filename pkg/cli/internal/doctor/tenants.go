@@ -14,11 +14,11 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
-	"github.com/muster-scheduler/muster/pkg/internal/heldtaint"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/core/heldtaint"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
 const (
@@ -40,14 +40,14 @@ func checkTenants(f *facts, r *report) string {
 		f.checkRefusals(r)
 		f.checkBypasses(r)
 	}
-	return show.Count(len(t.confined()), "namespace") + " confined"
+	return explain.Count(len(t.confined()), "namespace") + " confined"
 }
 
 func (f *facts) checkNamespaces(t tenants, r *report) {
-	declared, parents := sets.New[share.Name](keys.DefaultQueue), sets.New[share.Name]()
+	declared, parents := sets.New[quota.Name](keys.DefaultQueue), sets.New[quota.Name]()
 	for _, q := range f.queues.value {
-		declared.Insert(share.Name(q.Name))
-		parents.Insert(share.Name(q.spec().Parent))
+		declared.Insert(quota.Name(q.Name))
+		parents.Insert(quota.Name(q.spec().Parent))
 	}
 	var shutOut, wide, privileged, adminAccess []string
 	for _, namespace := range f.namespaces.value {
@@ -82,12 +82,12 @@ func (f *facts) checkNamespaces(t tenants, r *report) {
 
 // gpuTest tells the pods that hold GPUs or ask for them.
 type gpuTest struct {
-	tariff *currency.Tariff
-	claims sets.Set[types.NamespacedName]
+	priceList *currency.PriceList
+	claims    sets.Set[types.NamespacedName]
 }
 
 func (f *facts) newGPUTest(rates currency.Rates) gpuTest {
-	test := gpuTest{rates.Tariff(nil, nil), sets.New[types.NamespacedName]()}
+	test := gpuTest{rates.PriceList(nil, nil), sets.New[types.NamespacedName]()}
 	for _, claim := range f.claims.value {
 		// What a claim will get is not known until it has it.
 		allocation := claim.Status.Allocation
@@ -99,7 +99,7 @@ func (f *facts) newGPUTest(rates currency.Rates) gpuTest {
 }
 
 func (g gpuTest) matches(pod *workload.Pod) bool {
-	return g.tariff.Worth(pod.Requests) > 0 || slices.ContainsFunc(pod.Claims, func(claim workload.Claim) bool {
+	return g.priceList.Worth(pod.Requests) > 0 || slices.ContainsFunc(pod.Claims, func(claim workload.Claim) bool {
 		return g.claims.Has(types.NamespacedName{Namespace: pod.Namespace, Name: claim.Name})
 	})
 }
@@ -155,7 +155,7 @@ var workFindings = []struct {
 	{"DaemonSetsHoldGPUs", "DaemonSets of confined namespaces hold GPUs, and no limit stops them", "Delete those that are not an administrator's, and see who may create them."},
 	{"HeldRoomTolerated", "other schedulers' GPU pods tolerate " + keys.HeldTaint + ", so their like can take room that Muster has cleared for a gang", "In their workloads, tolerate taints by their keys."},
 	{"GPUsByEnvironment", "pods of confined namespaces ask for no GPU and set " + visibleDevices + ", for which NVIDIA's runtime gives them GPUs by default",
-		"Have the runtime ignore that variable in unprivileged containers, as docs/security.md says."},
+		"Have the runtime ignore that variable in unprivileged containers, as docs/reference/security.md says."},
 	{"LimitOnlyThroughMuster", "namespaces run pods without GPUs outside Muster, which their queues' limits on other resources do not stop", "Give each a ResourceQuota, or set schedulerName: muster on those pods."},
 }
 
@@ -170,18 +170,18 @@ func exposesGPUs(pod *corev1.Pod) bool {
 }
 
 // limitedBeyondGPUs is the queues with a limit on some other resource, and the queues below them.
-func (f *facts) limitedBeyondGPUs() sets.Set[share.Name] {
-	limited, parents := sets.New[share.Name](), map[share.Name]share.Name{}
+func (f *facts) limitedBeyondGPUs() sets.Set[quota.Name] {
+	limited, parents := sets.New[quota.Name](), map[quota.Name]quota.Name{}
 	for _, q := range f.queues.value {
 		spec := q.spec()
-		parents[share.Name(q.Name)] = share.Name(spec.Parent)
+		parents[quota.Name(q.Name)] = quota.Name(spec.Parent)
 		for resource := range spec.Limit {
-			if !share.Resource(resource).IsGPU() && new(currency.Rates).Tariff(nil, nil).Rate(corev1.ResourceName(resource)) == 0 {
-				limited.Insert(share.Name(q.Name))
+			if !quota.Resource(resource).IsGPU() && new(currency.Rates).PriceList(nil, nil).Rate(corev1.ResourceName(resource)) == 0 {
+				limited.Insert(quota.Name(q.Name))
 			}
 		}
 	}
-	for range share.MaxDepth {
+	for range quota.MaxDepth {
 		for name, parent := range parents {
 			if limited.Has(parent) {
 				limited.Insert(name)

@@ -95,8 +95,8 @@ func TestEachWayRoundALimit(t *testing.T) {
 		"a refused Job": {func(f *facts) {
 			f.failedCreates.value = parse[[]corev1.Event](`[{involvedObject: {kind: Job, namespace: team, name: j}, message: "ValidatingAdmissionPolicy 'muster-tenants' denied"}, {message: exceeded quota}]`)
 		}, "WorkloadsRefused [Job team/j]"},
-		"a tenant's right": {func(f *facts) { f.holders.value = map[bypass][]string{mayRelabel: {"User a", "User a"}} }, "TenantMayRelabel [User a]"},
-		"hidden rights":    {func(f *facts) { f.holders.err = forbidden }, "Forbidden []"},
+		"a tenant's right": {func(f *facts) { f.grantees.value = map[bypass][]string{mayRelabel: {"User a", "User a"}} }, "TenantMayRelabel [User a]"},
+		"hidden rights":    {func(f *facts) { f.grantees.err = forbidden }, "Forbidden []"},
 		"hidden pods":      {func(f *facts) { f.work.err = forbidden }, "Forbidden []"},
 
 		"no policy":      {func(f *facts) { delete(f.enforced, "muster-picked-tenants") }, "PolicyMissing []"},
@@ -136,7 +136,7 @@ func TestWhoseRightsAreAskedAbout(t *testing.T) {
 	got := sets.New[string]()
 	for _, q := range questions(f.tenants(), bindings, nil) {
 		if q.what.Namespace != "" && q.what.Verb == "create" {
-			got.Insert(q.holder() + ": " + q.what.Resource)
+			got.Insert(q.grantee() + ": " + q.what.Resource)
 		}
 	}
 	want := []string{"ServiceAccount team/local in team: daemonsets", "ServiceAccount team/operator in team: daemonsets", "User both in free: pods", "User both in team: daemonsets"}

@@ -19,7 +19,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/inspect"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/nodes"
-	"github.com/muster-scheduler/muster/pkg/internal/maintenance"
+	"github.com/muster-scheduler/muster/pkg/internal/core/maintenance"
 )
 
 type options struct {

@@ -11,7 +11,7 @@ import (
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/internal/maintenance"
+	"github.com/muster-scheduler/muster/pkg/internal/core/maintenance"
 )
 
 // manager owns what a drain sets. Server-side apply then lifts a cordon only if nobody else has set it too.

@@ -5,19 +5,22 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
 
-	"github.com/muster-scheduler/muster/pkg/apis/reasons"
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/maintenance"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/core/maintenance"
+	"github.com/muster-scheduler/muster/pkg/internal/view/overview"
+	"github.com/muster-scheduler/muster/pkg/internal/view/survey"
 )
 
 // patience is how long a scheduler that runs needs, at most, to act on a gang or to say why it does not.
@@ -27,7 +30,7 @@ const patience = 15 * time.Second
 func (s site) follow(ctx context.Context, out io.Writer) error {
 	begun, said := time.Now(), sets.New[string]()
 	say := func(line string) {
-		if !said.Has(line) {
+		if line != "" && !said.Has(line) {
 			said.Insert(line)
 			fmt.Fprintln(out, line)
 		}
@@ -42,25 +45,27 @@ func (s site) follow(ctx context.Context, out io.Writer) error {
 			return false, nil
 		}
 		last = found
+		obstacles := newObstacles(s.client)
 		for _, t := range found.gangs {
 			switch step := t.step(); {
 			case step == "" && s.reopened(ctx, t[0].Node):
 				return false, fmt.Errorf("the maintenance of node %s has ended or been called off, and %s is still there", t[0].Node, t.name())
 			case step != "":
 				say(t.name() + " " + step)
-			case !s.tellObstacles(ctx, t, say) && time.Since(begun) > patience:
-				say(t.name() + " has had no notice; muster status says whether the scheduler runs")
+			default:
+				say(obstacles.explainStay(ctx, t, time.Since(begun)))
 			}
 		}
 		return len(found.gangs) == 0, nil
 	})
 	if wait.Interrupted(err) {
-		return fmt.Errorf("stopped waiting with %s left; the drain goes on until muster drain --cancel", show.Count(len(last.gangs), "gang"))
+		return fmt.Errorf("stopped waiting with %s left; the drain goes on until muster drain --cancel", explain.Count(len(last.gangs), "gang"))
 	} else if err != nil {
 		return err
 	}
-	if fmt.Fprintln(out, "Muster's gangs have left."); last.others > 0 {
-		fmt.Fprintf(out, "Other schedulers still have %s there, which kubectl drain evicts.\n", show.Count(last.others, "pod"))
+	fmt.Fprintln(out, "Muster's gangs have left.")
+	if last.others > 0 {
+		fmt.Fprintf(out, "Other schedulers still have %s there, which kubectl drain evicts.\n", explain.Count(last.others, "pod"))
 	}
 	return nil
 }
@@ -74,8 +79,8 @@ func (s site) reopened(ctx context.Context, node types.NodeName) bool {
 	return !window.Stands(time.Now())
 }
 
-func (t tenant) step() string {
-	if slices.ContainsFunc(t, func(p *workload.Pod) bool { return p.Leaving }) {
+func (t gangPart) step() string {
+	if slices.ContainsFunc(t, func(p member) bool { return p.Leaving }) {
 		return "is stopping"
 	}
 	if notice := t[0].Notice; !notice.IsZero() {
@@ -84,23 +89,44 @@ func (t tenant) step() string {
 	return ""
 }
 
-// tellObstacles passes on what the scheduler says keeps the gang, and reports whether it says anything. The right to read events is optional.
-func (s site) tellObstacles(ctx context.Context, t tenant, say func(string)) bool {
-	events, err := s.client.CoreV1().Events(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{
-		FieldSelector: fields.OneTermEqualSelector("reason", string(reasons.DrainBlocked)).String(),
-	})
-	if err != nil {
-		return false
+// obstacles has the Gang objects of one round, each namespace's listed at most once.
+type obstacles struct {
+	client      kubernetes.Interface
+	byNamespace map[string]*overview.Membership
+	// unread has, by namespace, why they could not be listed.
+	unread map[string]error
+}
+
+func newObstacles(client kubernetes.Interface) *obstacles {
+	return &obstacles{client, map[string]*overview.Membership{}, map[string]error{}}
+}
+
+// of returns what the scheduler says keeps the pods on their nodes, or nil if it says nothing.
+func (o *obstacles) of(ctx context.Context, t gangPart) (*v1alpha1.Finding, error) {
+	namespace := t[0].Namespace
+	if o.byNamespace[namespace] == nil {
+		var gangs []*v1alpha1.Gang
+		o.unread[namespace] = survey.ListGangs(ctx, &gangs, o.client, namespace)
+		o.byNamespace[namespace] = overview.NewMembership(gangs)
 	}
-	var latest string
-	var at time.Time
-	for _, event := range events.Items {
-		if strings.HasPrefix(event.Message, t[0].Gang.Qualified()+" stays: ") && event.EventTime.After(at) && event.EventTime.After(t[0].Started) {
-			latest, at = event.Message, event.EventTime.Time
-		}
+	if gang := o.byNamespace[namespace].Of(t[0].object); gang != nil {
+		return gang.Status.DrainBlocked, nil
 	}
-	if latest != "" {
-		say(show.Text(latest))
+	return nil, o.unread[namespace]
+}
+
+// explainStay says why a gang has had no notice. It is empty while the scheduler may still be about to give one.
+func (o *obstacles) explainStay(ctx context.Context, t gangPart, waited time.Duration) string {
+	blocked, err := o.of(ctx, t)
+	switch {
+	case blocked != nil:
+		return show.Text(blocked.Message)
+	case waited <= patience || ctx.Err() != nil:
+		return ""
+	case apierrors.IsNotFound(err):
+		return t.name() + " has had no notice, and the cluster has no CRD " + v1alpha1.Gangs.GroupResource().String() + " to say why"
+	case err != nil:
+		return t.name() + " has had no notice, and its Gang object, which would say why, cannot be read: " + show.Text(err.Error())
 	}
-	return latest != ""
+	return t.name() + " has had no notice; muster status says whether the scheduler runs"
 }

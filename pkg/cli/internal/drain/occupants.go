@@ -12,23 +12,29 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
 // occupants is what runs on the nodes, but for the pods that belong on every node.
 type occupants struct {
-	gangs []tenant
+	gangs []gangPart
 	// others counts the pods of other schedulers.
 	others int
 }
 
-// tenant is the part of a gang that is on the nodes.
-type tenant []*workload.Pod
+// gangPart is the part of a gang that is on the nodes.
+type gangPart []member
 
-func (t tenant) name() string { return show.Text(t[0].Gang.Qualified()) }
+// member is a pod, as the marks that it was bound with describe it.
+type member struct {
+	*workload.Pod
+	object *corev1.Pod
+}
+
+func (t gangPart) name() string { return show.Text(t[0].Gang.Qualified()) }
 
 func (s site) occupants(ctx context.Context) (found occupants, err error) {
-	gangs := map[workload.GangID]tenant{}
+	gangs := map[workload.GangID]gangPart{}
 	for _, node := range s.nodes {
 		pods, err := s.client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
 			FieldSelector:   fields.OneTermEqualSelector("spec.nodeName", node.Name).String(),
@@ -41,12 +47,12 @@ func (s site) occupants(ctx context.Context) (found occupants, err error) {
 			switch pod := workload.Member(&object); {
 			case object.Status.Phase == corev1.PodSucceeded || object.Status.Phase == corev1.PodFailed:
 			case pod.Marks.Terms != nil || pod.Profile == keys.SchedulerName || pod.Profile == keys.SpreadSchedulerName:
-				gangs[pod.Gang] = append(gangs[pod.Gang], pod)
+				gangs[pod.Gang] = append(gangs[pod.Gang], member{pod, &object})
 			case pod.Owner.Kind != "DaemonSet" && pod.Owner.Kind != "Node":
 				found.others++
 			}
 		}
 	}
-	found.gangs = slices.SortedFunc(maps.Values(gangs), func(a, b tenant) int { return cmp.Compare(a.name(), b.name()) })
+	found.gangs = slices.SortedFunc(maps.Values(gangs), func(a, b gangPart) int { return cmp.Compare(a.name(), b.name()) })
 	return found, nil
 }

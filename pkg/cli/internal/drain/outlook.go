@@ -11,9 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/jobpolicy"
-	"github.com/muster-scheduler/muster/pkg/internal/maintenance"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/maintenance"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/jobpolicy"
 )
 
 // forecast prints what the window holds for each gang, and returns those that it would end for good.
@@ -27,7 +26,8 @@ func (s site) forecast(ctx context.Context, found occupants, window maintenance.
 		outlook := "ends in time, if it keeps to its runtime"
 		if !t.endsBefore(window) {
 			loss, fatal := s.loss(ctx, t)
-			if outlook = cmp.Or(s.budget(ctx, t), t.notice(window)) + loss; fatal && t.step() == "" {
+			outlook = cmp.Or(s.budget(ctx, t), t.notice(window)) + loss
+			if fatal && t.step() == "" {
 				lost = append(lost, t.name())
 			}
 		}
@@ -40,11 +40,11 @@ func (s site) forecast(ctx context.Context, found occupants, window maintenance.
 	return lost, err
 }
 
-func (t tenant) endsBefore(window maintenance.Window) bool {
-	return !slices.ContainsFunc(t, func(p *workload.Pod) bool { return !window.Spares(p.Started, cmp.Or(p.Runtime.Duration, p.Lifetime)) })
+func (t gangPart) endsBefore(window maintenance.Window) bool {
+	return !slices.ContainsFunc(t, func(p member) bool { return !window.Spares(p.Started, cmp.Or(p.Runtime.Duration, p.Lifetime)) })
 }
 
-func (t tenant) notice(window maintenance.Window) string {
+func (t gangPart) notice(window maintenance.Window) string {
 	switch notice := t[0].CheckpointTimeout.Duration; {
 	case notice == 0:
 		return "evicted with no notice, since it asks for none"
@@ -56,7 +56,7 @@ func (t tenant) notice(window maintenance.Window) string {
 }
 
 // going counts the pods that are evicted, out of that many which run.
-func (t tenant) going(running int) int {
+func (t gangPart) going(running int) int {
 	if running-len(t) >= t[0].Size || t[0].Gang.Lone != "" {
 		return len(t)
 	}
@@ -64,8 +64,8 @@ func (t tenant) going(running int) int {
 }
 
 // loss says what the gang's controller makes of an eviction, unless it just replaces the pods.
-func (s site) loss(ctx context.Context, t tenant) (text string, fatal bool) {
-	if slices.ContainsFunc(t, func(p *workload.Pod) bool { return p.Owner.UID == "" }) {
+func (s site) loss(ctx context.Context, t gangPart) (text string, fatal bool) {
+	if slices.ContainsFunc(t, func(p member) bool { return p.Owner.UID == "" }) {
 		return "; no controller recreates its pods", true
 	}
 	owner := t[0].Owner
@@ -83,7 +83,7 @@ func (s site) loss(ctx context.Context, t tenant) (text string, fatal bool) {
 }
 
 // budget names one that keeps the gang as things stand. The right to read budgets is optional.
-func (s site) budget(ctx context.Context, t tenant) string {
+func (s site) budget(ctx context.Context, t gangPart) string {
 	budgets, err := s.client.PolicyV1().PodDisruptionBudgets(t[0].Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return ""

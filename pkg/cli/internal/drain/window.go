@@ -5,19 +5,21 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-scheduler/muster/pkg/internal/maintenance"
-	"github.com/muster-scheduler/muster/pkg/internal/moment"
+	"github.com/muster-scheduler/muster/pkg/internal/core/maintenance"
+	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
 )
 
 func readWindow(at, length string, now time.Time) (window maintenance.Window, err error) {
-	if window.From, err = readStart(at, now); err != nil || length == "" {
+	window.From, err = readStart(at, now)
+	if err != nil || length == "" {
 		return window, err
 	}
 	duration, ok := moment.ReadDuration(length)
 	if !ok || duration < time.Second {
 		return window, fmt.Errorf("--for is %q; give a duration such as 90m, 4h or 2d", length)
 	}
-	if window.Until = window.From.Add(duration); window.From.Equal(maintenance.AtOnce) {
+	window.Until = window.From.Add(duration)
+	if window.From.Equal(maintenance.AtOnce) {
 		window.Until = now.Add(duration)
 	}
 	return window, nil

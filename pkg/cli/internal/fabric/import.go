@@ -13,7 +13,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/cli/internal/ibnet"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/network"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/slurm"
-	"github.com/muster-scheduler/muster/pkg/internal/capture"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/capture"
 )
 
 // maxFileBytes leaves room for the dump of a full InfiniBand subnet: some 49,000 ports at 500 bytes each.
@@ -60,7 +60,8 @@ func (im *importer) run(cmd *cobra.Command, path string) error {
 		return err
 	}
 	if cmd.Flags().Changed("nodes") {
-		if names.cluster, err = read(im.nodesPath, cmd.InOrStdin(), byLine(readNodeNames)); err != nil {
+		names.cluster, err = read(im.nodesPath, cmd.InOrStdin(), byLine(readNodeNames))
+		if err != nil {
 			return err
 		}
 	}

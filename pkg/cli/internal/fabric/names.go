@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/network"
-	"github.com/muster-scheduler/muster/pkg/internal/capture"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/capture"
 )
 
 // naming turns the names of hosts into those of nodes.

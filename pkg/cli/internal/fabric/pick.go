@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/links"
-	"github.com/muster-scheduler/muster/pkg/internal/smi"
+	"github.com/muster-scheduler/muster/pkg/internal/core/topology/links"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/smi"
 )
 
 type request struct {

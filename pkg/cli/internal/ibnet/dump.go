@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/muster-scheduler/muster/pkg/internal/capture"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/capture"
 )
 
 const idPattern = `"([SHR]-[0-9a-f]{16})"`
@@ -59,7 +59,8 @@ func parse(lines []capture.Line) (*dump, error) {
 			}
 			d.cables = append(d.cables, cable{l.Number, port{current, match[1]}, port{parseID(match[2]), match[3]}})
 		} else if match := recordLine.FindStringSubmatch(text); match != nil {
-			if current = parseID(match[1]); recorded[current] > 0 {
+			current = parseID(match[1])
+			if recorded[current] > 0 {
 				return nil, capture.Faultf(l.Number, "%s already has a record, on line %d", current, recorded[current])
 			}
 			recorded[current] = l.Number

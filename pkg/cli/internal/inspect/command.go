@@ -13,9 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/overview"
-	"github.com/muster-scheduler/muster/pkg/internal/survey"
+	"github.com/muster-scheduler/muster/pkg/internal/view/overview"
+	"github.com/muster-scheduler/muster/pkg/internal/view/survey"
 )
 
 // NewCommands returns why, status, gangs, queues and top.
@@ -67,21 +68,30 @@ func (v *view) look(ctx context.Context, namespace string, resources []overview.
 		return nil, nil, err
 	}
 	for _, gap := range objects.Gaps {
-		switch {
-		case !slices.Contains(needed, gap.Resource):
-		case gap.Cause != overview.Forbidden:
-			return nil, nil, fmt.Errorf("listing %s: %s", gap.Resource, gap.Cause)
-		case gap.Resource != overview.Pods:
-			return nil, nil, fmt.Errorf("you may not list %s; muster gangs and muster why need only the pods of your namespace", gap.Resource)
-		case namespace == "":
-			return nil, nil, errors.New("you may not list pods in all namespaces; name yours with --namespace")
-		default:
-			return nil, nil, fmt.Errorf("you may not list pods in namespace %s; name yours with --namespace", namespace)
+		if slices.Contains(needed, gap.Resource) {
+			return nil, nil, gapError(gap, namespace)
 		}
 	}
 	o := overview.Build(objects, now)
 	o.Gaps = slices.DeleteFunc(slices.Clone(o.Gaps), func(gap overview.Gap) bool { return gap.Cause == survey.Unasked })
 	return objects, o, nil
+}
+
+// gapError is for a resource that a command cannot do without.
+func gapError(gap overview.Gap, namespace string) error {
+	switch {
+	case gap.Cause == overview.NotInstalled:
+		return fmt.Errorf("%s; upgrade the chart, or apply deploy/crds of this release", describeGaps([]overview.Gap{gap}))
+	case gap.Cause != overview.Forbidden:
+		return fmt.Errorf("listing %s: %s", gap.Resource, gap.Cause)
+	case gap.Resource == overview.Pods && namespace == "":
+		return errors.New("you may not list pods in all namespaces; muster gangs and muster why need only the role view in your namespace")
+	case gap.Resource != overview.Gangs:
+		return fmt.Errorf("you may not list %s; muster gangs and muster why need only the role view in your namespace", gap.Resource)
+	case namespace == "":
+		return errors.New("you may not list gangs in all namespaces; name yours with --namespace")
+	}
+	return fmt.Errorf("you may not list gangs in namespace %s; name yours with --namespace, or ask for the role view there", namespace)
 }
 
 func (v *view) print(result show.Result) error { return v.format.Print(v.cmd.OutOrStdout(), result) }
@@ -113,9 +123,12 @@ func (v *view) noteGaps(gaps []overview.Gap, rows [][]string) {
 func describeGaps(gaps []overview.Gap) string {
 	var forbidden, faults []string
 	for _, gap := range gaps {
-		if gap.Cause == overview.Forbidden {
+		switch gap.Cause {
+		case overview.Forbidden:
 			forbidden = append(forbidden, string(gap.Resource))
-		} else {
+		case overview.NotInstalled:
+			faults = append(faults, fmt.Sprintf("the cluster has no CRD %s.%s", gap.Resource, v1alpha1.GroupVersion.Group))
+		default:
 			faults = append(faults, fmt.Sprintf("%s could not be listed: %s", gap.Resource, gap.Cause))
 		}
 	}
@@ -145,13 +158,13 @@ func (s *selector) Set(text string) error {
 func (s *selector) Type() string { return "selector" }
 
 // pick keeps the items of those names, which may have a kind before them as -o name prints it. With no names it keeps all.
-func pick[T any](items []T, noun string, names []string, nameOf func(T) string) ([]T, error) {
+func pick[T any](items []T, noun string, names []string, namesOf func(T) []string) ([]T, error) {
 	if len(names) == 0 {
 		return items, nil
 	}
 	var known []string
 	for _, item := range items {
-		known = append(known, nameOf(item))
+		known = append(known, namesOf(item)...)
 	}
 	names = slices.Clone(names)
 	for i, name := range names {
@@ -162,5 +175,7 @@ func pick[T any](items []T, noun string, names []string, nameOf func(T) string) 
 			return nil, fmt.Errorf("there is no %s %q%s", noun, names[i], didYouMean(names[i], known))
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !slices.Contains(names, nameOf(item)) }), nil
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool {
+		return !slices.ContainsFunc(namesOf(item), func(name string) bool { return slices.Contains(names, name) })
+	}), nil
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/muster-scheduler/muster/pkg/internal/overview"
-	"github.com/muster-scheduler/muster/pkg/internal/survey"
+	"github.com/muster-scheduler/muster/pkg/internal/view/overview"
+	"github.com/muster-scheduler/muster/pkg/internal/view/survey"
 )
 
 // completeWithin is how long a key press may hang.
@@ -71,7 +71,7 @@ func namesOf[T interface{ GetName() string }](objects []T) (names []string) {
 }
 
 func completeGangs(ctx context.Context, r *survey.Reader, _ []string, _ string) (names []string) {
-	objects, err := r.Read(ctx, r.Home, overview.Pods)
+	objects, err := r.Read(ctx, r.Home, overview.Gangs)
 	if err != nil {
 		return nil
 	}
@@ -83,21 +83,23 @@ func completeGangs(ctx context.Context, r *survey.Reader, _ []string, _ string) 
 
 // completeJobs offers the names of a kind once one is typed. Otherwise it leaves out the pods and inner owners, which are many.
 func completeJobs(ctx context.Context, r *survey.Reader, args []string, typed string) (names []string) {
-	objects, err := r.Read(ctx, r.Home, overview.Pods)
+	objects, err := r.Read(ctx, r.Home, overview.Gangs, overview.Pods)
 	if err != nil || len(args) > 1 {
 		return nil
 	}
-	directory := newDirectory(objects, overview.Build(objects, time.Now()))
+	o := overview.Build(objects, time.Now())
+	directory := newDirectory(objects, o, r.Owners(ctx, r.Home))
 	kind, _, slashed := strings.Cut(typed, "/")
 	prefix := kind + "/"
 	switch {
 	case len(args) == 1:
 		kind, prefix = args[0], ""
 	case !slashed:
-		return append(directory.outermost(), jobNames(ctx, r)...)
+		return append(directory.outermost(o.Gangs), jobNames(ctx, r)...)
 	}
 	if of, known := resolveKind(r.Mapper, kind); known {
-		if names = directory.names(of); of == jobKind {
+		names = directory.names(of, o.Gangs)
+		if of == jobKind {
 			names = append(names, jobNames(ctx, r)...)
 		}
 	}

@@ -14,12 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/internal/kinds"
-	"github.com/muster-scheduler/muster/pkg/internal/overview"
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/kinds"
+	"github.com/muster-scheduler/muster/pkg/internal/view/overview"
 )
 
 var (
-	// gangKind is no kind of Kubernetes'. It is written as the scheduler's messages write it.
+	// gangKind covers a gang's name as well as its object's. It is written as the scheduler's messages write it.
 	gangKind       = schema.GroupKind{Kind: "gang"}
 	podKind        = schema.GroupKind{Kind: "Pod"}
 	jobKind        = schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}
@@ -54,7 +55,9 @@ func (h handle) String() string {
 
 // resolveKind takes a kind in any of the ways in which kubectl does.
 func resolveKind(mapper meta.RESTMapper, typed string) (schema.GroupKind, bool) {
-	if typed = strings.ToLower(typed); typed == "gang" || typed == "gangs" {
+	typed = strings.ToLower(typed)
+	resource, group, _ := strings.Cut(typed, ".")
+	if (resource == "gang" || resource == "gangs") && (group == "" || strings.HasSuffix(group, v1alpha1.GroupVersion.Group)) {
 		return gangKind, true
 	}
 	full, partial := schema.ParseResourceArg(typed)
@@ -70,7 +73,7 @@ func resolveKind(mapper meta.RESTMapper, typed string) (schema.GroupKind, bool) 
 // entry is a pod, with every name that leads to it.
 type entry struct {
 	pod *corev1.Pod
-	// gang is nil for another scheduler's pod.
+	// gang is nil for a pod that no Gang object stands for.
 	gang *overview.Gang
 	// owners has the nearest first.
 	owners []handle
@@ -79,7 +82,7 @@ type entry struct {
 func (e entry) handles() []handle {
 	all := append(slices.Clone(e.owners), handle{podKind, e.pod.Name})
 	if e.gang != nil {
-		return append(all, handle{gangKind, e.gang.Name})
+		return append(all, ownHandles(e.gang)...)
 	}
 	if name, found := keys.Gang.Lookup(e.pod); found {
 		all = append(all, handle{gangKind, name})
@@ -90,15 +93,19 @@ func (e entry) handles() []handle {
 // directory has every pod that was listed.
 type directory []entry
 
-func newDirectory(objects *overview.Objects, o *overview.Overview) (d directory) {
+func newDirectory(objects *overview.Objects, o *overview.Overview, owners kinds.Store) (d directory) {
 	gangs := map[*corev1.Pod]*overview.Gang{}
+	var truncated []*overview.Gang
 	for i, gang := range o.Gangs {
+		if overview.Truncated(gang.Status) {
+			truncated = append(truncated, &o.Gangs[i])
+		}
 		for _, member := range gang.Members {
 			gangs[member.Pod] = &o.Gangs[i]
 		}
 	}
 	for _, pod := range objects.Pods {
-		e := entry{pod, gangs[pod], ownersOf(&pod.ObjectMeta, objects.Owners)}
+		e := entry{pod, gangs[pod], ownersOf(&pod.ObjectMeta, owners)}
 		if hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; hash != "" && len(e.owners) == 1 {
 			e.owners = append(e.owners, handle{deploymentKind, strings.TrimSuffix(e.owners[0].name, "-"+hash)})
 		}
@@ -107,9 +114,24 @@ func newDirectory(objects *overview.Objects, o *overview.Overview) (d directory)
 				e.owners = append(e.owners, h)
 			}
 		}
+		if e.gang == nil && o.Profiles.Has(pod.Spec.SchedulerName) {
+			e.gang = gangOfOwners(truncated, e)
+		}
 		d = append(d, e)
 	}
 	return d
+}
+
+// gangOfOwners is for a pod of a gang so large that its object names neither the pod nor its controller. It is nil unless just one gang fits.
+func gangOfOwners(truncated []*overview.Gang, e entry) *overview.Gang {
+	gangs := slices.DeleteFunc(slices.Clone(truncated), func(g *overview.Gang) bool {
+		return g.Namespace != e.pod.Namespace ||
+			!slices.ContainsFunc(g.Status.Subject.Workloads, func(ref v1alpha1.ObjectReference) bool { return slices.Contains(e.owners, handleOf(ref)) })
+	})
+	if len(gangs) != 1 {
+		return nil
+	}
+	return gangs[0]
 }
 
 // maxOwners ends a cycle.
@@ -143,27 +165,31 @@ func (d directory) find(wanted handle) directory {
 }
 
 // names lists those of one kind.
-func (d directory) names(kind schema.GroupKind) (names []string) {
+func (d directory) names(kind schema.GroupKind, gangs []overview.Gang) (names []string) {
+	var all []handle
 	for _, e := range d {
-		for _, h := range e.handles() {
-			if h.kind == kind {
-				names = append(names, h.name)
-			}
+		all = append(all, e.handles()...)
+	}
+	for i := range gangs {
+		all = append(all, ownHandles(&gangs[i])...)
+	}
+	for _, h := range all {
+		if h.kind == kind {
+			names = append(names, h.name)
 		}
 	}
 	return names
 }
 
 // outermost lists the names that users gave: those of gangs, of owners that have none, and of bare pods that are in no gang.
-func (d directory) outermost() (names []string) {
+func (d directory) outermost(gangs []overview.Gang) (names []string) {
+	for _, g := range gangs {
+		names = append(names, g.Name)
+	}
 	for _, e := range d {
-		ganged := e.gang != nil && !e.gang.Lone
-		if ganged {
-			names = append(names, e.gang.Name)
-		}
 		if len(e.owners) > 0 {
 			names = append(names, e.owners[len(e.owners)-1].name)
-		} else if !ganged {
+		} else if e.gang == nil {
 			names = append(names, e.pod.Name)
 		}
 	}

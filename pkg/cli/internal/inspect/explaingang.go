@@ -11,97 +11,202 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
-	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/maintenance"
-	"github.com/muster-scheduler/muster/pkg/internal/overview"
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/core/maintenance"
+	"github.com/muster-scheduler/muster/pkg/internal/view/overview"
 )
 
-// answerWithin is more than a scheduler at work takes to place a new gang, or to say why not.
-const answerWithin = 5 * time.Second
-
 func (q *inquiry) explainGang(g *overview.Gang) answer {
-	a := answer{Namespace: g.Namespace, Kind: gangKindOf(*g), Name: g.Name, State: g.State, Reason: g.Reason, Message: g.Message, Gang: g}
-	switch g.State {
-	case overview.Waiting:
-		if a.sumUp("has waited %s", since(g.Created, q.Time)); g.Reason != "" {
-			a.sumUp("has waited %s, as %s", since(g.Created, q.Time), g.Reason)
-		}
-	case overview.Starting:
-		a.sumUp("was placed %s ago, and its containers have yet to start", since(g.Started, q.Time))
-	case overview.Running:
-		a.sumUp("has been running for %s", since(g.Started, q.Time))
-	case overview.Repairing:
-		a.sumUp("is below its minimum, with %d of the %d pods that it needs", g.Placed, g.Size)
-		a.Advice = []string{"Muster places a replacement before all other work. If none comes within 2 minutes by default, or by the end of its Job's back-off, it releases the gang."}
-	case overview.Evicting:
-		if a.sumUp("is being evicted, as %s", g.Reason); g.Deadline.After(q.Time) {
-			a.sumUp("is under notice, as %s: it is evicted within %s, by %s", g.Reason, since(q.Time, g.Deadline), g.Deadline.UTC().Format(time.RFC3339))
-			a.Advice = []string{"Save its work, and then exit or annotate each pod with muster.dev/checkpoint-done."}
-		}
-	case overview.Stopping:
-		a.sumUp("is being deleted")
-	case overview.Succeeded:
-		a.sumUp("has finished")
-	case overview.Failed:
-		if a.sumUp("has failed"); g.Reason != "" {
-			a.sumUp("was evicted, as %s", g.Reason)
-		}
-		if owner, found := q.explainWorkload(); found && owner.State == noPods && g.Reason == "" {
-			a.sumUp("has only failed pods, and its %s has yet to replace them", owner.Kind)
-			a.Advice = []string{"A Job backs off for 10 s, doubled for each failure, up to 10 minutes. It fails only once it has passed its backoffLimit."}
-		}
+	a := answer{Namespace: g.Namespace, Kind: kindOf(g), Name: g.Name, State: g.State, Reason: g.Reason, Message: g.Message, Gang: g}
+	q.sumUpGang(&a, g)
+	a.Advice = append(a.Advice, explain.Advise(g.Status)...)
+	if a.State == evicted && !g.State.Ended() {
+		a.Advice = append(a.Advice, explain.AdviseEviction(a.Reason)...)
 	}
-	if g.Reason == reasons.NeedsFencing {
-		a.sumUp("cannot restart until a lost node is known to be off")
-		a.Advice = nil
-	}
-	a.Advice = append(a.Advice, advise(g)...)
+	tellRuledOut(&a, g.Status.Waiting)
 	q.tellSilentNodes(&a, g)
 	q.tellPods(&a, g)
-	if !g.State.Ended() {
-		q.tellMaintenance(&a, g)
-		q.tellQueue(&a, g)
+	if blocked := g.Status.DrainBlocked; blocked != nil {
+		a.tell("Drain", "of node %s: %s", blocked.Node, blocked.Message)
 	}
-	if g.Unplaced > 0 {
-		q.tellScheduler(&a, g)
+	if underused := g.Status.Underused; underused != nil && underused.Message != a.Message {
+		a.tell("Underused", "%s", underused.Message)
+	}
+	q.tellHistory(&a, g)
+	if g.State.Ended() {
+		return a
+	}
+	q.tellMaintenance(&a, g)
+	q.tellQueue(&a, g)
+	switch {
+	case q.Scheduler.State == overview.NoLeader:
+		q.tellNoLeader(&a)
+	case g.State == overview.Waiting && g.Status.Waiting == nil:
+		a.Message = "the scheduler has it, and has yet to say why it waits"
+		q.tellScheduler(&a, g.Status.PhaseSince.Time)
 	}
 	return a
 }
 
+// kindOf is the word that goes before a gang's name. Independent pods go by their workload.
+func kindOf(g *overview.Gang) string {
+	workloads := g.Status.Subject.Workloads
+	switch {
+	case !g.Independent || len(workloads) != 1 || workloads[0].Kind == "":
+		return "gang"
+	case handleOf(workloads[0]).kind == podKind:
+		return "pod"
+	}
+	return workloads[0].Kind
+}
+
+func (q *inquiry) sumUpGang(a *answer, g *overview.Gang) {
+	pods, attempt := g.Status.Pods, g.LastAttempt()
+	empty := pods.Placed+pods.Pending+pods.Terminating == 0
+	switch {
+	case g.Reason == reasons.NeedsFencing, g.State == overview.Stopping && attempt.Ended == reasons.NeedsFencing:
+		a.sumUp("cannot restart until a lost node is known to be off")
+	case g.Evicted() && (g.State == overview.Failed && g.Past() || g.State == overview.Waiting && empty):
+		a.State, a.Reason = evicted, attempt.Ended
+		a.sumUp("was evicted %s ago, and has no pods now", since(attempt.End.Time, q.Time))
+		if g.State.Ended() {
+			a.Message, a.Advice = "", []string{"No new pods are expected, so submit it again."} // Its history has the message.
+		}
+	case g.State.Ended():
+		a.sumUp("%s", describeEnd(g, q.Time))
+	case g.Deadline.After(q.Time):
+		a.sumUp("is under notice%s: %s evicted within %s, by %s", as(g.Reason), victims(g), since(q.Time, g.Deadline), timestamp(g.Deadline))
+		a.Advice = []string{"Save its work, and then exit or annotate each pod with muster.dev/checkpoint-done."}
+	case g.State == overview.Evicting:
+		a.sumUp("is being evicted%s", as(g.Reason))
+	case g.State == overview.Stopping && g.Evicted():
+		a.sumUp("was evicted %s ago, and its pods are past their grace period", since(attempt.End.Time, q.Time))
+	case g.State == overview.Stopping:
+		a.sumUp("is being deleted")
+	case g.State == overview.Waiting && empty && attempt.Ended == v1alpha1.AttemptFailed:
+		a.sumUp("lost its pods to a failure %s ago, and its controller has yet to replace them", since(attempt.End.Time, q.Time))
+		if attempt.Message != "" {
+			a.tell("Failure", "%s", attempt.Message)
+		}
+	case g.State == overview.Waiting:
+		a.sumUp("has waited %s%s", since(g.WaitingSince, q.Time), as(g.Reason))
+	case g.State == overview.Repairing:
+		a.sumUp("has lost members, and is being repaired")
+		if pods.Missing > 0 {
+			a.sumUp("is below its minimum, and needs %s on nodes", explain.Count(pods.Missing, "more pod"))
+		}
+		a.Advice = []string{"Muster places a replacement before all other work. If none comes within 2 minutes by default, or by the end of its Job's back-off, it evicts the rest."}
+	case g.Independent && g.Unplaced > 0:
+		a.sumUp("has %s on nodes and %d waiting%s", explain.Count(g.Placed, "pod"), g.Unplaced, as(g.Reason))
+	case g.State == overview.Starting:
+		a.sumUp("was placed %s ago, and its containers have yet to start", since(g.Started, q.Time))
+	case g.State == overview.Running:
+		a.sumUp("has been running for %s", since(g.Started, q.Time))
+	default: // A newer scheduler may have more phases.
+		a.sumUp("is in the phase %s%s", g.Phase, as(g.Reason))
+	}
+}
+
+// victims is the subject of "evicted". Surplus and independent pods may go without the rest.
+func victims(g *overview.Gang) string {
+	switch count := g.Status.Notice.Count; {
+	case count >= g.Placed:
+		return "it is"
+	case count == 1:
+		return "1 of its pods is"
+	default:
+		return fmt.Sprint(count, " of its pods are")
+	}
+}
+
+func describeEnd(g *overview.Gang, now time.Time) string {
+	ago := since(g.Status.PhaseSince.Time, now)
+	switch {
+	case g.State == overview.Succeeded:
+		return fmt.Sprintf("finished %s ago", ago)
+	case g.State == overview.Suspended:
+		return fmt.Sprintf("has had no pods for %s, since its workload is suspended or scaled to 0", ago)
+	case g.Evicted():
+		return fmt.Sprintf("was evicted %s ago%s", since(g.LastAttempt().End.Time, now), as(g.Reason))
+	case g.Status.Totals.Attempts == 0:
+		return fmt.Sprintf("ended %s ago, and had never had nodes", ago)
+	case g.Reason == v1alpha1.AttemptDeleted:
+		return fmt.Sprintf("was deleted %s ago", ago)
+	}
+	return fmt.Sprintf("failed %s ago", ago)
+}
+
+// tellRuledOut names a node for each rule, which the message does not.
+func tellRuledOut(a *answer, waiting *v1alpha1.Waiting) {
+	if waiting == nil {
+		return
+	}
+	for _, rule := range waiting.RuledOut {
+		switch {
+		case rule.Example == "":
+		case rule.Nodes > 1:
+			a.tell("Ruled out", "%s and %d more: %s", rule.Example, rule.Nodes-1, rule.Reason)
+		default:
+			a.tell("Ruled out", "%s: %s", rule.Example, rule.Reason)
+		}
+	}
+}
+
 func (q *inquiry) tellPods(a *answer, g *overview.Gang) {
-	if g.Placed > 0 {
-		a.tell("Placed", "%s with %s, on %s", show.Count(g.Placed, "pod"), gpuCount(g.Usage.Allocated), some(g.Nodes, 8))
-	} else if len(g.Nodes) > 0 {
+	switch {
+	case g.Placed > 0 && len(g.Nodes) > 0:
+		a.tell("Placed", "%s with %s, on %s", explain.Count(g.Placed, "pod"), gpuCount(g.Usage.Allocated), some(g.Nodes, 8))
+	case g.Placed > 0:
+		a.tell("Placed", "%s with %s", explain.Count(g.Placed, "pod"), gpuCount(g.Usage.Allocated))
+	case len(g.Nodes) > 0:
 		a.tell("Ran on", "%s", some(g.Nodes, 8))
 	}
 	if g.Unplaced > 0 {
-		a.tell("Waiting", "%s for %s, at priority %d", show.Count(g.Unplaced, "pod"), gpuCount(g.Waiting), g.Priority)
+		a.tell("Waiting", "%s for %s, at priority %d", explain.Count(g.Unplaced, "pod"), gpuCount(g.Waiting), g.Priority)
 	}
-	gates, uids := sets.New[string](), sets.New[types.UID]()
-	var gated int
-	var trouble string
+	others, counts := newTally(), g.Status.Pods
+	others.addMany("terminating", counts.Terminating)
+	others.addMany("succeeded", counts.Succeeded)
+	others.addMany("failed", counts.Failed)
+	if others.String() != "" {
+		a.tell("Pods", "%s", others)
+	}
+
+	// Failed pods matter only where no others have taken their place.
+	var current []*corev1.Pod
+	uids, live := sets.New[types.UID](), q.hasLivePods(g)
 	for _, m := range g.Members {
-		if uids.Insert(m.Pod.UID); overview.Ended(m.Pod) != g.State.Ended() {
-			continue
+		uids.Insert(m.Pod.UID)
+		if !live || !overview.Ended(m.Pod) {
+			current = append(current, m.Pod)
 		}
-		for _, gate := range m.Pod.Spec.SchedulingGates {
+	}
+	tellGates(a, current)
+	if at := slices.IndexFunc(current, func(pod *corev1.Pod) bool { return podTrouble(pod) != "" }); at >= 0 && g.State != overview.Succeeded {
+		a.tell("Kubelet", "%s", podTrouble(current[at]))
+	}
+	event := q.latestWarning(func(e *corev1.Event) bool {
+		reason := reasons.Reason(e.Reason)
+		return uids.Has(e.InvolvedObject.UID) && (reason == reasons.MarkerIgnored || g.State == overview.Starting || g.State == overview.Waiting && reason == reasons.PrefetchFailed)
+	})
+	if event != nil {
+		a.tell("Warning", "%s: %s", event.Reason, event.Message)
+	}
+}
+
+func tellGates(a *answer, pods []*corev1.Pod) {
+	gates := sets.New[string]()
+	var gated int
+	for _, pod := range pods {
+		for _, gate := range pod.Spec.SchedulingGates {
 			gates.Insert(gate.Name)
 		}
-		if gated += min(1, len(m.Pod.Spec.SchedulingGates)); trouble == "" && g.State != overview.Succeeded {
-			trouble = podTrouble(m.Pod)
-		}
+		gated += min(1, len(pod.Spec.SchedulingGates))
 	}
 	if gated > 0 {
-		a.tell("Gates", "%s, on %s", some(sets.List(gates), 5), show.Count(gated, "pod"))
+		a.tell("Gates", "%s, on %s", some(sets.List(gates), 5), explain.Count(gated, "pod"))
 		a.Advice = slices.Insert(a.Advice, 0, "No scheduler may place a pod that has gates. Ask whatever set them, or remove spec.schedulingGates.")
-	}
-	if trouble != "" {
-		a.tell("Kubelet", "%s", trouble)
-	}
-	if event := q.latestWarning(func(e *corev1.Event) bool {
-		return uids.Has(e.InvolvedObject.UID) && (e.Reason == string(reasons.MarkerIgnored) || g.State == overview.Starting || g.State == overview.Waiting && e.Reason == string(reasons.PrefetchFailed))
-	}); event != nil {
-		a.tell("Warning", "%s: %s", event.Reason, event.Message)
 	}
 }
 
@@ -136,11 +241,11 @@ func (q *inquiry) tellMaintenance(a *answer, g *overview.Gang) {
 func (q *inquiry) tellQueue(a *answer, g *overview.Gang) {
 	at := slices.IndexFunc(q.Queues, func(queue overview.Queue) bool { return queue.Name == g.Queue })
 	if at < 0 {
-		a.tell("Queue", "unknown, since you cannot read the owner or the namespace that may name it")
 		return
 	}
 	queue := q.Queues[at]
-	switch a.Queue = &q.Queues[at]; queue.State {
+	a.Queue = &q.Queues[at]
+	switch queue.State {
 	case overview.QueueUnknown:
 		a.tell("Queue", "%s; its standing is unknown, since you cannot list queues", queue.Name)
 	case overview.Implicit:
@@ -167,26 +272,10 @@ func standing(q overview.Queue) string {
 		text += fmt.Sprintf("; its limit is %s", q.Limit)
 	}
 	if q.WaitingGangs != nil && *q.WaitingGangs > 0 {
-		text += fmt.Sprintf("; %s in line", show.Count(*q.WaitingGangs, "gang"))
+		text += fmt.Sprintf("; %s in line", explain.Count(*q.WaitingGangs, "gang"))
 	}
 	if q.Message != "" {
 		text += "; " + q.Message
 	}
 	return text
-}
-
-// tellScheduler speaks where the scheduler's silence, or the age of its word, is the answer.
-func (q *inquiry) tellScheduler(a *answer, g *overview.Gang) {
-	const check = "Have the scheduler looked at: muster doctor says what is wrong with it."
-	switch {
-	case q.Scheduler.State == overview.NoLeader:
-		a.tell("Scheduler", "%s", describeScheduler(q.Scheduler, q.Time))
-		a.Advice = slices.Insert(a.Advice, 0, check)
-	case g.Reason != "" || g.State != overview.Waiting:
-	case q.Time.Sub(g.Created) < answerWithin:
-		a.Message, a.Advice = "it is new, and Muster has yet to say anything of it", []string{"Ask again in a few seconds."}
-	default:
-		a.Message, a.Advice = "Muster has said nothing of it, so the scheduler may not be running", []string{check}
-		a.tell("Scheduler", "%s", describeScheduler(q.Scheduler, q.Time))
-	}
 }

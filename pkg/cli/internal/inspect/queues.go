@@ -11,7 +11,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/overview"
+	"github.com/muster-scheduler/muster/pkg/internal/view/overview"
 )
 
 const noQueues = "There is no Queue, and no work in the queue default."
@@ -23,12 +23,13 @@ func newQueues(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		Short:   "Show the tree of queues, each against its quota and entitlement",
 		Long: "Show the tree of queues, each against its quota and entitlement.\n\n" +
 			"Figures are GPUs, and include the queues below. ENTITLED is the fair share at today's demand, and GANGS\n" +
-			"counts those that wait. ALLOCATED is what pods hold: muster top says how much of that they use.",
+			"counts those that wait. ALLOCATED is what pods hold: muster top says how much of that they use.\n" +
+			"INELIGIBLE is what WAITING leaves out: pods that no room would start, as in a gang that is incomplete or too large.",
 		Example:           "  muster queues\n  muster queues research -o wide",
 		ValidArgsFunction: completeObjects(connection, overview.Queues),
 	}
 	return clusterWide(finish(cmd, connection, func(ctx context.Context, v *view, names []string) error {
-		objects, o, err := v.look(ctx, "", allBut(overview.Events, overview.GPUNodes))
+		objects, o, err := v.look(ctx, "", allBut(overview.GPUNodes))
 		if err != nil {
 			return err
 		}
@@ -41,17 +42,15 @@ func newQueues(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		}
 		err = v.printRows(listQueues(queues, v.format.Wide()), o.Gaps, noQueues)
 		if o.Scheduler.State == overview.NoLeader {
-			v.note("No scheduler leads, so quotas and entitlements are as the last one left them.")
+			v.note("No scheduler leads, so quotas, entitlements and waiting work are as the last one left them.")
 		}
 		return err
 	}))
 }
 
-func queueName(q overview.Queue) string { return string(q.Name) }
-
 // subtrees keeps the queues of those names, each at the top, and the queues below them.
 func subtrees(all []overview.Queue, names []string) ([]overview.Queue, error) {
-	roots, err := pick(all, "queue", names, queueName)
+	roots, err := pick(all, "queue", names, func(q overview.Queue) []string { return []string{string(q.Name)} })
 	if err != nil || len(names) == 0 {
 		return roots, err
 	}
@@ -105,7 +104,7 @@ func queueResult(queues []overview.Queue, header ...string) show.Result {
 }
 
 func listQueues(queues []overview.Queue, wide bool) show.Result {
-	r := queueResult(queues, "NAME", "QUOTA", "ENTITLED", "ALLOCATED", "BORROWED", "LIMIT", "WAITING", "GANGS", "STATE")
+	r := queueResult(queues, "NAME", "QUOTA", "ENTITLED", "ALLOCATED", "BORROWED", "LIMIT", "WAITING", "GANGS", "STATE", "INELIGIBLE")
 	if wide {
 		r.Table.Header = append(r.Table.Header, "WEIGHT", "MESSAGE")
 	}
@@ -123,7 +122,7 @@ func listQueues(queues []overview.Queue, wide bool) show.Result {
 		}
 		row := []string{
 			name, q.Quota.String(), q.Entitlement.String(), q.Usage.Allocated.String(), q.Borrowed.String(), limit, q.Waiting.String(), gangs, string(q.State),
-			weight, cmp.Or(q.Message, nothing),
+			q.Ineligible.String(), weight, cmp.Or(q.Message, nothing),
 		}
 		r.Table.Rows = append(r.Table.Rows, row[:len(r.Table.Header)])
 	}

@@ -15,10 +15,10 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/overview"
+	"github.com/muster-scheduler/muster/pkg/internal/view/overview"
 )
 
-// statusRows is how much of each list fits a glance.
+// statusRows is how much of each list is shown without -o wide.
 const statusRows = 5
 
 func newStatus(connection *genericclioptions.ConfigFlags) *cobra.Command {
@@ -45,7 +45,9 @@ func newStatus(connection *genericclioptions.ConfigFlags) *cobra.Command {
 			objects.Namespace = v.Home
 			o.Gangs = slices.DeleteFunc(o.Gangs, func(g overview.Gang) bool { return g.Namespace != v.Home })
 			o.Evictions = slices.DeleteFunc(o.Evictions, func(e overview.Eviction) bool { return e.Namespace != v.Home })
+			o.Unreported = slices.DeleteFunc(o.Unreported, func(pod overview.UnreportedPod) bool { return pod.Namespace != v.Home })
 		}
+		o.Gangs = withoutPast(o.Gangs)
 		if !v.format.Plain() {
 			return v.print(show.Result{Value: o, Names: listGangs(o.Gangs, o.Time, false, false).Names})
 		}
@@ -68,9 +70,9 @@ func writeStatus(out io.Writer, objects *overview.Objects, o *overview.Overview,
 	if objects.Namespace != "" {
 		where = " in namespace " + objects.Namespace
 	}
-	evictions := "none lately"
+	evictions := "none in the last day"
 	if len(o.Evictions) > 0 {
-		evictions = fmt.Sprint(len(o.Evictions), " lately")
+		evictions = fmt.Sprint(len(o.Evictions), " in the last day")
 	}
 	nodes, health, agents := describeNodes(o.Nodes)
 	summary := show.Table{Rows: [][]string{
@@ -81,9 +83,12 @@ func writeStatus(out io.Writer, objects *overview.Objects, o *overview.Overview,
 		{"Health", unless(overview.Nodes, unless(overview.GPUNodes, health))},
 		{"Agents", unless(overview.Nodes, unless(overview.GPUNodes, agents))},
 		{"Queues", unless(overview.Queues, describeQueues(o.Queues))},
-		{"Gangs", unless(overview.Pods, cmp.Or(gangs.String(), "none")) + where},
-		{"Evictions", unless(overview.Events, evictions) + where},
+		{"Gangs", unless(overview.Gangs, cmp.Or(gangs.String(), "none")) + where},
+		{"Evictions", unless(overview.Gangs, evictions) + where},
 	}}
+	if len(o.Unreported) > 0 {
+		summary.Rows = append(summary.Rows, []string{"Unreported", describeUnreported(o.Unreported)})
+	}
 	if len(o.Gaps) > 0 {
 		summary.Rows = append(summary.Rows, []string{"Unknown", describeGaps(o.Gaps)})
 	}
@@ -125,13 +130,11 @@ func describeScheduler(s overview.Scheduler, now time.Time) string {
 func describeNodes(all []overview.Node) (nodes, health, agents string) {
 	troubles, gpus, reports := newTally(), newTally("healthy", "degraded", "failed", unknown), newTally("reporting", "silent")
 	for _, n := range all {
-		switch {
-		case !n.Ready:
-			troubles.add("not ready")
-		case n.Draining:
-			troubles.add("draining")
-		case n.Cordoned:
-			troubles.add("cordoned")
+		switch obstacles := n.Obstacles(); {
+		case len(obstacles) > 0:
+			troubles.add(obstacles[0])
+		case n.Tainted:
+			troubles.add("tainted")
 		case !n.DrainAt.IsZero():
 			troubles.add("due for maintenance")
 		}
@@ -144,7 +147,8 @@ func describeNodes(all []overview.Node) (nodes, health, agents string) {
 			gpus.add(strings.ToLower(cmp.Or(string(gpu.Health.State), unknown)))
 		}
 	}
-	if nodes = fmt.Sprint(len(all), " with GPUs"); troubles.String() != "" {
+	nodes = fmt.Sprint(len(all), " with GPUs")
+	if troubles.String() != "" {
 		nodes += ": " + troubles.String()
 	}
 	return nodes, cmp.Or(gpus.String(), nothing), cmp.Or(reports.String(), nothing)
@@ -191,12 +195,15 @@ func describeQueues(queues []overview.Queue) string {
 }
 
 func waitingTable(o *overview.Overview) show.Table {
-	gangs := slices.DeleteFunc(slices.Clone(o.Gangs), func(g overview.Gang) bool { return g.State != overview.Waiting && g.State != overview.Repairing })
-	slices.SortStableFunc(gangs, func(a, b overview.Gang) int { return a.Created.Compare(b.Created) })
+	gangs := slices.DeleteFunc(slices.Clone(o.Gangs), func(g overview.Gang) bool {
+		return g.State != overview.Waiting && g.State != overview.Repairing && (!g.Independent || g.Unplaced == 0)
+	})
+	waitingSince := func(g overview.Gang) time.Time { return cmp.Or(g.WaitingSince, g.Status.PhaseSince.Time) }
+	slices.SortStableFunc(gangs, func(a, b overview.Gang) int { return waitingSince(a).Compare(waitingSince(b)) })
 	table := show.Table{Header: []string{"WAITING", "QUEUE", "GPUS", "AGE", "REASON"}}
 	for _, g := range gangs {
 		table.Rows = append(table.Rows, []string{
-			g.Namespace + "/" + g.Name, cmp.Or(string(g.Queue), unknown), g.Waiting.String(), since(g.Created, o.Time), cmp.Or(string(g.Reason), nothing),
+			g.Namespace + "/" + g.Name, cmp.Or(string(g.Queue), unknown), g.Waiting.String(), since(waitingSince(g), o.Time), cmp.Or(string(g.Reason), nothing),
 		})
 	}
 	return table
@@ -209,7 +216,7 @@ func evictionTable(o *overview.Overview) show.Table {
 		if !e.Deadline.IsZero() {
 			when = "within " + since(o.Time, e.Deadline)
 		}
-		table.Rows = append(table.Rows, []string{e.Namespace + "/" + e.Gang, fmt.Sprint(len(e.Pods)), when, string(e.Reason), cmp.Or(e.Claimant, nothing)})
+		table.Rows = append(table.Rows, []string{e.Namespace + "/" + e.Gang, fmt.Sprint(e.Count), when, string(e.Reason), cmp.Or(e.Preemptor, nothing)})
 	}
 	return table
 }

@@ -16,7 +16,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/overview"
+	"github.com/muster-scheduler/muster/pkg/internal/view/overview"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 	noNodes = "No node has GPUs."
 )
 
-var topResources = allBut(overview.Events, overview.Leases)
+var topResources = allBut(overview.Leases)
 
 func newTop(connection *genericclioptions.ConfigFlags) *cobra.Command {
 	cmd := &cobra.Command{
@@ -68,7 +68,7 @@ func newTop(connection *genericclioptions.ConfigFlags) *cobra.Command {
 // rankings put the largest first.
 var rankings = map[string]func(overview.Node) overview.GPUs{
 	"allocated": func(n overview.Node) overview.GPUs { return n.Usage.Allocated },
-	"free":      func(n overview.Node) overview.GPUs { return n.Capacity.Minus(n.Usage.Allocated) },
+	"free":      func(n overview.Node) overview.GPUs { return n.Free },
 	"used":      func(n overview.Node) overview.GPUs { return n.Usage.Used },
 	"idle":      func(n overview.Node) overview.GPUs { return n.Usage.Idle },
 }
@@ -78,7 +78,7 @@ func newTopNodes(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		Use:               "nodes [NAME...]",
 		Aliases:           []string{"node", "no"},
 		Short:             "Show GPUs by node, in the order of the fabric",
-		Long:              "Show GPUs by node, in the order of the fabric.\n\n" + topHelp,
+		Long:              "Show GPUs by node, in the order of the fabric.\n\n" + topHelp + "\nA node is Closed if it takes no GPU work because of a failed GPU.",
 		Example:           "  muster top nodes -l nvidia.com/gpu.product=NVIDIA-H200 -o wide",
 		ValidArgsFunction: completeObjects(connection, overview.Nodes),
 	}
@@ -94,7 +94,7 @@ func newTopNodes(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		nodes, err := pick(o.Nodes, "GPU node", names, func(n overview.Node) string { return string(n.Name) })
+		nodes, err := pick(o.Nodes, "GPU node", names, func(n overview.Node) []string { return []string{string(n.Name)} })
 		if err != nil {
 			return err
 		}
@@ -102,7 +102,8 @@ func newTopNodes(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		if len(nodes) > 0 {
 			none = "No node with GPUs matches."
 		}
-		if nodes = slices.DeleteFunc(nodes, func(n overview.Node) bool { return !selector.Matches(labels.Set(n.Labels)) }); rank != nil {
+		nodes = slices.DeleteFunc(nodes, func(n overview.Node) bool { return !selector.Matches(labels.Set(n.Labels)) })
+		if rank != nil {
 			slices.SortStableFunc(nodes, func(a, b overview.Node) int { return cmp.Compare(rank(b), rank(a)) })
 		}
 		return v.printRows(topNodes(nodes, o.Time, v.format.Wide()), o.Gaps, none)
@@ -147,12 +148,12 @@ func topNodes(nodes []overview.Node, now time.Time, wide bool) show.Result {
 	r := show.Result{Value: show.List[overview.Node]{Items: nodes}}
 	r.Table.Header = []string{"NODE", "GPUS", "ALLOCATED", "USED", "UTIL", "IDLE", "HEALTH", "STATE", "QUEUES"}
 	if wide {
-		r.Table.Header = append(r.Table.Header, "PRODUCT", "AGENT", "FABRIC")
+		r.Table.Header = append(r.Table.Header, "PRODUCT", "AGENT", "FABRIC", "TAINTS")
 	}
 	for _, n := range nodes {
 		var queues, path []string
-		for _, holder := range n.Holders {
-			queues = append(queues, cmp.Or(string(holder.Queue), unknown))
+		for _, pod := range n.Pods {
+			queues = append(queues, cmp.Or(string(pod.Queue), unknown))
 		}
 		if queues == nil && n.Usage.Allocated == overview.Unknown {
 			queues = []string{unknown}
@@ -163,7 +164,7 @@ func topNodes(nodes []overview.Node, now time.Time, wide bool) show.Result {
 		slices.Sort(queues)
 		row := slices.Concat([]string{string(n.Name), n.Capacity.String()}, usageCells(n.Usage), []string{
 			nodeHealth(n), nodeState(n, now), cmp.Or(strings.Join(slices.Compact(queues), ","), nothing),
-			cmp.Or(string(n.Product), unknown), string(n.Agent), cmp.Or(strings.Join(path, "/"), nothing),
+			cmp.Or(string(n.Product), unknown), string(n.Agent), cmp.Or(strings.Join(path, "/"), nothing), cmp.Or(strings.Join(n.Taints, ","), nothing),
 		})
 		r.Names, r.Table.Rows = append(r.Names, "node/"+string(n.Name)), append(r.Table.Rows, row[:len(r.Table.Header)])
 	}
@@ -181,12 +182,18 @@ func nodeHealth(n overview.Node) string {
 }
 
 func nodeState(n overview.Node, now time.Time) string {
-	state := "NotReady"
-	if n.Ready {
-		state = "Ready"
+	state := "Ready"
+	switch {
+	case !n.Ready:
+		state = "NotReady"
+	case n.Closed:
+		state = "Closed"
 	}
 	if n.Cordoned {
 		state += ",Cordoned"
+	}
+	if n.Tainted {
+		state += ",Tainted"
 	}
 	switch {
 	case n.Draining:

@@ -22,9 +22,9 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/kinds"
-	"github.com/muster-scheduler/muster/pkg/internal/overview"
-	"github.com/muster-scheduler/muster/pkg/internal/survey"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/kinds"
+	"github.com/muster-scheduler/muster/pkg/internal/view/overview"
+	"github.com/muster-scheduler/muster/pkg/internal/view/survey"
 )
 
 func newWhy(connection *genericclioptions.ConfigFlags) *cobra.Command {
@@ -33,8 +33,9 @@ func newWhy(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		Short: "Say why a job waits, and what to do about it",
 		Long: "Say why a job waits, and what to do about it.\n\n" +
 			"NAME is that of a gang, a pod, or any owner of pods: a Job, a JobSet, a Deployment, a RayCluster. It may have a\n" +
-			"kind or a namespace before it. A job that runs, has ended, was evicted or has no pods is explained too. Gangs\n" +
-			"that stand alike share one answer, unless -o wide. It needs only the right to list pods.",
+			"kind or a namespace before it. A job that runs, has ended, was evicted or has no pods is explained too, for\n" +
+			"7 days after it has ended. Gangs that stand alike share one answer; -o wide gives each its own, and adds those that\n" +
+			"had the name before. It needs only the right to list gangs and pods in the namespace.",
 		Example: "  muster why train\n  muster why deploy/chat -n serving\n  muster why train -o jsonpath='{.items[0].reason}'",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 || len(args) > 2 {
@@ -53,6 +54,7 @@ func newWhy(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		q.everything = v.format.Wide()
 		answers := q.answers()
 		if len(answers) == 0 {
 			return v.notFound(ctx, q)
@@ -73,13 +75,15 @@ func readTarget(mapper meta.RESTMapper, home string, args []string) (namespace s
 	namespace, wanted.name = home, strings.TrimSpace(args[len(args)-1])
 	var known bool
 	if len(args) == 2 {
-		if wanted.kind, known = resolveKind(mapper, args[0]); !known {
+		wanted.kind, known = resolveKind(mapper, args[0])
+		if !known {
 			return "", wanted, fmt.Errorf("the cluster has no kind %q; name one job, as in: muster why train", args[0])
 		}
 	}
 	if before, name, found := strings.Cut(wanted.name, "/"); found {
 		kind, isKind := resolveKind(mapper, before)
-		switch wanted.name = name; {
+		wanted.name = name
+		switch {
 		case isKind && !known:
 			wanted.kind = kind
 		case len(validation.IsDNS1123Label(before)) == 0:
@@ -101,21 +105,27 @@ func readTarget(mapper meta.RESTMapper, home string, args []string) (namespace s
 const warnings = "type=Warning,reason!=FailedScheduling"
 
 func (v *view) inquire(ctx context.Context, namespace string, wanted handle) (*inquiry, error) {
-	objects, o, err := v.look(ctx, namespace, allBut(overview.GPUNodes), overview.Pods)
+	objects, o, err := v.look(ctx, namespace, allBut(overview.GPUNodes))
 	if err != nil {
 		return nil, err
 	}
-	q := newInquiry(objects, o, wanted)
-	_ = survey.List(ctx, &q.warnings, v.Client.CoreV1().Events(namespace).List, warnings) // The objects have the gap.
+	if gap, unread := objects.Gap(overview.Gangs); unread && objects.Lacks(overview.Pods) {
+		return nil, fmt.Errorf("%w, and its pods cannot be listed either", gapError(gap, namespace))
+	}
+	q := newInquiry(objects, o, v.Owners(ctx, namespace), wanted)
+	err = survey.List(ctx, &q.warnings, v.Client.CoreV1().Events(namespace).List, warnings)
+	q.warningsUnread = err != nil
 	for _, h := range q.candidates() {
 		mapping, err := v.Mapper.RESTMapping(h.kind)
 		if err != nil || len(validation.IsDNS1123Subdomain(h.name)) > 0 {
 			continue
 		}
-		if q.workload, err = v.Dynamic.Resource(mapping.Resource).Namespace(namespace).Get(ctx, h.name, metav1.GetOptions{}); err == nil {
+		q.workload, err = v.Dynamic.Resource(mapping.Resource).Namespace(namespace).Get(ctx, h.name, metav1.GetOptions{})
+		if err == nil {
 			break
 		}
-		if q.workload = nil; !apierrors.IsNotFound(err) {
+		q.workload = nil
+		if !apierrors.IsNotFound(err) {
 			q.unread = append(q.unread, mapping.Resource.Resource)
 		}
 	}
@@ -168,7 +178,10 @@ func (v *view) notFound(ctx context.Context, q *inquiry) error {
 		text = fmt.Sprintf("namespace %s has no %s %q", v.Home, q.wanted.kind.Kind, q.wanted.name)
 	}
 	if len(q.unread) > 0 {
-		text = fmt.Sprintf("no pod in namespace %s is of %q, and you cannot read %s to see whether it has yet to make any", v.Home, q.wanted.name, some(q.unread, 4))
+		text = fmt.Sprintf("no gang or pod in namespace %s is of %q, and you cannot read %s to see whether it has yet to make any", v.Home, q.wanted.name, some(q.unread, 4))
+	}
+	if gap, unread := q.objects.Gap(overview.Gangs); unread {
+		text += "; work whose pods have gone cannot be found, since " + describeGaps([]overview.Gap{gap})
 	}
 	if !q.objects.Lacks(overview.Namespaces) && !slices.Contains(namesOf(q.objects.Namespaces), v.Home) {
 		text = fmt.Sprintf("there is no namespace %q", v.Home)
@@ -176,7 +189,7 @@ func (v *view) notFound(ctx context.Context, q *inquiry) error {
 	if others := v.elsewhere(ctx, q.wanted); len(others) > 0 {
 		return fmt.Errorf("%s; it is in %s, so add -n %s", text, some(others, 5), others[0])
 	}
-	return errors.New(text + didYouMean(q.wanted.name, append(q.everyone.outermost(), jobNames(ctx, v.Reader)...)))
+	return errors.New(text + didYouMean(q.wanted.name, append(q.everyone.outermost(q.Gangs), jobNames(ctx, v.Reader)...)))
 }
 
 // elsewhere lists the other namespaces that have the name, for a user who may look.
@@ -187,8 +200,15 @@ func (v *view) elsewhere(ctx context.Context, wanted handle) []string {
 		return nil
 	}
 	objects := &overview.Objects{Pods: pods}
-	for _, e := range newDirectory(objects, overview.Build(objects, metav1.Now().Time)).find(wanted) {
+	_ = survey.ListGangs(ctx, &objects.Gangs, v.Client, metav1.NamespaceAll) // The pods still tell of what has not ended.
+	o := overview.Build(objects, metav1.Now().Time)
+	for _, e := range newDirectory(objects, o, nil).find(wanted) {
 		namespaces.Insert(e.pod.Namespace)
+	}
+	for _, g := range o.Gangs {
+		if slices.ContainsFunc(handlesOf(&g), wanted.covers) {
+			namespaces.Insert(g.Namespace)
+		}
 	}
 	for _, kind := range workloadKinds() {
 		var named []*unstructured.Unstructured
@@ -202,12 +222,17 @@ func (v *view) elsewhere(ctx context.Context, wanted handle) []string {
 	return sets.List(namespaces.Delete(v.Home))
 }
 
-// writeAnswers gives one answer for all the gangs that stand alike, such as a Deployment's replicas, unless it is to give each.
+// standAlike reports whether one answer will do for two gangs. Those of one name must be told apart, and each has its own history.
+func standAlike(a, b answer) bool {
+	return a.Gang != nil && b.Gang != nil && a.Name != b.Name && a.State == b.State && a.Reason == b.Reason && b.Evictions == nil
+}
+
+// writeAnswers gives one answer for all the gangs that stand alike, such as the groups of a LeaderWorkerSet, unless it is to give each.
 func writeAnswers(out io.Writer, answers []answer, each bool) error {
 	for i := 0; i < len(answers); i++ {
 		a := answers[i]
 		var alike []string
-		for ; !each && i+1 < len(answers) && answers[i+1].State == a.State && answers[i+1].Reason == a.Reason; i++ {
+		for ; !each && i+1 < len(answers) && standAlike(a, answers[i+1]); i++ {
 			alike = append(alike, answers[i+1].Name)
 		}
 		var table show.Table
@@ -219,12 +244,16 @@ func writeAnswers(out io.Writer, answers []answer, each bool) error {
 			}
 		}
 		add("Why", a.Message)
+		if a.Gang != nil && a.Gang.Status.Waiting != nil && a.Gang.Status.Waiting.Message == a.Message {
+			add("Code", string(a.Gang.Status.Waiting.Code))
+		}
 		for _, f := range a.Facts {
 			add(f.Topic, f.Text)
 		}
 		add("Alike", some(alike, 5))
 		add("What to do", a.Advice...)
-		if fmt.Fprintln(out, show.Text(a.Summary)); len(table.Rows) > 0 {
+		fmt.Fprintln(out, show.Text(a.Summary))
+		if len(table.Rows) > 0 {
 			fmt.Fprintln(out)
 		}
 		if i+1 < len(answers) {

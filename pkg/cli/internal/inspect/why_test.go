@@ -1,6 +1,8 @@
 package inspect
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -8,16 +10,23 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/muster-scheduler/muster/pkg/internal/overview"
-	fake "github.com/muster-scheduler/muster/pkg/internal/overview/overviewtest"
+	"github.com/muster-scheduler/muster/pkg/apis/reasons"
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/view/overview"
+	fake "github.com/muster-scheduler/muster/pkg/internal/view/overview/overviewtest"
 )
 
 // scene is a cluster with the warnings that why reads beside it.
 type scene struct {
 	*fake.Cluster
 	warnings []*corev1.Event
+	// asked is train unless it is set. wide is the flag -o wide.
+	asked handle
+	wide  bool
 }
 
 func (s *scene) refuseCreation(apiVersion, kind, name string, age time.Duration, message string) {
@@ -25,56 +34,92 @@ func (s *scene) refuseCreation(apiVersion, kind, name string, age time.Duration,
 		message, fake.Ago(age), apiVersion, kind, name))
 }
 
-func (s *scene) why(t *testing.T, name string) string {
+func (s *scene) why(t *testing.T) string {
 	t.Helper()
 	s.Namespace = "team"
-	q := newInquiry(&s.Objects, s.Build(), handle{name: name})
-	q.warnings = s.warnings
+	q := newInquiry(&s.Objects, s.Build(), s.Owners, cmp.Or(s.asked, handle{name: "train"}))
+	q.warnings, q.everything = s.warnings, s.wide
 	for _, h := range q.candidates() {
 		if q.workload == nil && !s.Blind {
 			q.workload = s.Workloads[h.kind.Kind+"/"+h.name]
 		}
 	}
 	var out strings.Builder
-	if err := writeAnswers(&out, q.answers(), false); err != nil {
+	if err := writeAnswers(&out, q.answers(), s.wide); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
+}
+
+// adviceFor is the scheduler's own for a code.
+func adviceFor(code v1alpha1.WaitCode) string {
+	return explain.Advise(&v1alpha1.GangStatus{Waiting: &v1alpha1.Waiting{Code: code}})[0]
 }
 
 func TestWhyInFull(t *testing.T) {
 	s := &scene{Cluster: fake.New(t)}
 	s.Queue("research", "", 16, 16, 16, "spec: {limit: {gpu: 50%}}")
 	s.Queue("vision", "research", 8, 12, 12, "status: {waitingGangs: 2}")
-	for _, name := range []string{"a", "b"} {
-		s.Pod(name, 8, fake.InGang("train", 2), "metadata: {labels: {muster.dev/queue: vision}}",
-			fake.Refused("Unschedulable", "gang train needs 16 GPUs (2 × 8); ruled out: 2 node(s) had \x1b[2Jtaints"))
-	}
-	if queue := newInquiry(&s.Objects, s.Build(), handle{name: "train"}).answers()[0].Queue; queue.Name != "vision" {
+	obstacle := fake.NoRoom(2, 8)
+	obstacle.RuledOut = explain.RuledOut{}
+	obstacle.RuledOut.Add("", "node(s) had \x1b[2Jtaints", "n2")
+	obstacle.RuledOut.Add("", "node(s) had \x1b[2Jtaints", "n3")
+	eviction := fake.Eviction("train", 9*time.Hour, explain.Preempted{PreemptorPriority: 10}, "x", "y")
+	s.Pod("a", 8)
+	s.Pod("b", 8)
+	status := s.Gang("train", v1alpha1.GangQueued, fake.Members("a", "b"), fake.Pending(2, 16), fake.Waits("train", obstacle), fake.EndedBy(eviction)).Status
+	if queue := newInquiry(&s.Objects, s.Build(), s.Owners, handle{name: "train"}).answers()[0].Queue; queue.Name != "vision" {
 		t.Errorf("its queue is %s", queue.Name)
 	}
-	same(t, s.why(t, "train"), `
+	same(t, s.why(t), `
 Gang train has waited 10m, as Unschedulable.
 
-Why          gang train needs 16 GPUs (2 × 8); ruled out: 2 node(s) had \x1b[2Jtaints
+Why          `+strings.ReplaceAll(status.Waiting.Message, "\x1b", `\x1b`)+`
+Code         NotEnoughGPUs
+Ruled out    n2 and 1 more: node(s) had \x1b[2Jtaints
 Waiting      2 pods for 16 GPUs, at priority 0
+Evicted      9h ago, at 2030-01-01T03:00:00Z, from n1: 2 pods, as Preempted: `+eviction.Message+`
+Attempts     1; the last had 16 GPUs for 60m, until 2030-01-01T03:00:00Z, and ended as Preempted
 Queue        vision has 12 GPUs allocated, a quota of 8 and an entitlement of 12; 2 gangs in line
 Under        research has 16 GPUs allocated, a quota of 16 and an entitlement of 16; its limit is 50%
-What to do   Nodes that have room are ruled out. Check its tolerations, node selector, affinity and volumes against them.
-             Wait for room, ask for less, or add nodes.
-`)
+What to do   `+adviceFor(explain.NodesFiltered)+`
+             `+adviceFor(obstacle.Code())+"\n")
 }
 
 func TestWhy(t *testing.T) {
 	const (
-		overQuota = `Error creating: pods "x" is forbidden: exceeded quota: gpus, requested: 8`
-		reclaimed = " makes room for gang speech/asr of queue speech: it is owed"
-		alone     = `"size":1`
+		overQuota   = `Error creating: pods "x" is forbidden: exceeded quota: gpus, requested: 8`
+		alone       = `"size":1`
+		independent = "subject: {independent: true}"
 	)
 	ofJob := fake.OwnedBy("batch/v1", "Job", "train")
 	job := func(s *scene, rest string) { s.Workload("batch/v1", "Job", "train", "", rest) }
 	ended := func(kind string) string {
 		return fmt.Sprintf(`status: {conditions: [{type: %s, status: "True", reason: R, message: too many tries, lastTransitionTime: %q}]}`, kind, fake.Ago(3*time.Minute))
+	}
+	lease := func(s *scene, renewed string) {
+		fake.Add(s.Cluster, &s.Leases, `spec: {holderIdentity: a, leaseDurationSeconds: 15, renewTime: "2030-01-01T`+renewed+`.000000Z"}`)
+	}
+	// running adds the gang train, with its one pod a on the node n1.
+	running := func(s *scene, phase v1alpha1.GangPhase, scraps ...string) *v1alpha1.GangStatus {
+		s.Pod("a", 1, append([]string{fake.Bound("n1", alone)}, scraps...)...)
+		return &s.Gang("train", phase, fake.Members("a"), fake.Placed(1, 1)).Status
+	}
+	// waiting adds the gang train, with its one pod a.
+	waiting := func(s *scene, scraps ...string) {
+		s.Pod("a", 8, ofJob)
+		s.Gang("train", v1alpha1.GangQueued, append([]string{fake.Members("a"), fake.Pending(1, 8)}, scraps...)...)
+	}
+	sweep := func(s *scene) {
+		s.Pod("early", 1, ofJob, fake.Bound("n1", alone))
+		s.Pod("late", 1, ofJob, fake.Refused("QueueLimit", "its own words"))
+		s.Gang("train", v1alpha1.GangRunning, independent, fake.OfJob("train", "train"), fake.Members("early", "late"), fake.Placed(1, 1), fake.Pending(1, 1), fake.Waits("late", fake.NoRoom(1, 1)))
+	}
+	lastNight := fake.Eviction("train", 9*time.Hour, explain.Preempted{PreemptorPriority: 10}, "train-x7k2p", "train-b2c4d")
+	preemptedAdvice := explain.AdviseEviction(reasons.Preempted)[0]
+	recreated := func(s *scene) {
+		job(s, "spec: {}")
+		s.Gang("train-old", v1alpha1.GangFailed, "subject: {name: train}", fake.OfJob("train", "earlier"), fake.EndedBy(lastNight))
 	}
 	for name, test := range map[string]struct {
 		build func(*scene)
@@ -82,97 +127,165 @@ func TestWhy(t *testing.T) {
 		want []string
 	}{
 		"too large for the cluster": {func(s *scene) {
-			s.Pod("train", 9, fake.Refused("Unschedulable", "pod train needs 9 GPUs; it would not fit even if all of Muster's other work ended"))
-		}, []string{"Pod train has waited", "default, which is not declared", "Waiting will not help", "!Wait for room"}},
+			waiting(s, "queue: default", fake.Waits("train", fake.NoRoom(1, 9), explain.NeverFits{}))
+		},
+			[]string{"Gang train has waited", "default, which is not declared", adviceFor(explain.NeverFits{}.Code()), "!" + adviceFor(fake.NoRoom(1, 9).Code())}},
 		"a misspelt queue": {func(s *scene) {
 			s.Queue("vision", "", 1, 1, 0)
-			s.Pod("train", 1, "metadata: {labels: {muster.dev/queue: vison}}", fake.Refused("InvalidQueue", "pod train cannot be queued"))
-		}, []string{"vison, which does not exist; did you mean vision?", "Correct muster.dev/queue"}},
-		"a tenant's view of a Deployment": {func(s *scene) {
-			s.Blind = true
-			s.Forbid(overview.Queues, overview.Namespaces)
-			replica := []string{fake.OwnedBy("apps/v1", "ReplicaSet", "train-5d4f"), "metadata: {labels: {pod-template-hash: 5d4f}}"}
-			s.Pod("r1", 1, append(replica, fake.Bound("n1", alone+`,"queue":"serving"`))...)
-			for _, name := range []string{"r2", "r3", "r4"} {
-				s.Pod(name, 1, append(replica, fake.Refused("QueueLimit", "pod "+name+" needs 1 GPU"))...)
-			}
-		}, []string{"Pod r2 has waited", "unknown, since you cannot read the owner", "Alike r3, r4", "Pod r1 has been running", "on n1", "serving; its standing is unknown"}},
-		"a tenant's view of a JobSet": {func(s *scene) {
-			s.Blind = true
-			s.Pod("a", 1, fake.OwnedBy("batch/v1", "Job", "inner"), "metadata: {labels: {jobset.sigs.k8s.io/jobset-name: train}}", fake.Refused("Blocked", "gang stage cannot start"))
-		}, []string{"Gang stage has waited 10m, as Blocked", "Create or correct"}},
+			waiting(s, "queue: vison", fake.Waits("train", explain.InvalidQueue{Fault: errors.New("there is no such queue")}))
+		}, []string{"vison, which does not exist; did you mean vision?", adviceFor(explain.InvalidQueue{}.Code())}},
+		"a node has rejected its pod": {func(s *scene) {
+			obstacle := fake.NoRoom(1, 8)
+			obstacle.RuledOut = explain.RuledOut{}
+			obstacle.RuledOut.Add(explain.NodesBackedOff, explain.RejectedOneOfItsPods, "n7")
+			waiting(s, fake.Waits("train", obstacle))
+		}, []string{"Ruled out n7: " + explain.RejectedOneOfItsPods, adviceFor(explain.NodesBackedOff)}},
+		"a sweep": {sweep, []string{"Job train has 1 pod on nodes and 1 waiting, as Unschedulable", "on n1", "!Pod late"}},
+		"one trial of a sweep": {func(s *scene) {
+			sweep(s)
+			s.asked.name = "late"
+		}, []string{"Pod late has waited 10m, as QueueLimit", "its own words", "Job train has 1 pod on nodes"}},
+		"a busy sweep, with pods that its object has yet to name": {func(s *scene) {
+			sweep(s)
+			lease(s, "11:59:59")
+			s.Pod("newest", 1, ofJob)
+		}, []string{"Job train has 1 pod on nodes", "Pod newest has waited", "no Gang object names it yet", "a leads", "Ask again", "!be running"}},
+		"a pod of a JobSet that is too large to name it": {func(s *scene) {
+			s.Blind, s.asked.name = true, "last"
+			s.Pod("last", 1, fake.OwnedBy("batch/v1", "Job", "inner"), "metadata: {labels: {jobset.sigs.k8s.io/jobset-name: train}}")
+			s.Gang("train", v1alpha1.GangQueued, "subject: {workloads: [{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, name: train}]}").
+				Status.Subject.Members = make([]string, 256)
+		}, []string{"Gang train has waited", "!no Gang object"}},
+		"two gangs of one name": {func(s *scene) {
+			running(s, v1alpha1.GangRunning)
+			s.Pod("b", 8)
+			s.Gang("train-2", v1alpha1.GangIncomplete, "subject: {name: train}", fake.Members("b"), fake.Pending(1, 8), fake.Waits("train", explain.MissingPods{Exist: 1, Minimum: 2}))
+		}, []string{"Gang train has waited 10m, as WaitingForMembers", "Waiting 1 pod", "Gang train has been running", "Placed 1 pod"}},
 		"a quota keeps members out": {func(s *scene) {
 			job(s, "spec: {}")
-			s.Pod("a", 8, ofJob, fake.InGang("train", 2), fake.Refused("WaitingForMembers", "gang train has 1 of its 2 pods"))
+			waiting(s, fake.Waits("train", explain.MissingPods{Exist: 1, Minimum: 2}))
 			s.refuseCreation("batch/v1", "Job", "train", time.Minute, overQuota)
-		}, []string{"has 1 of its 2", "60s ago, by Job train: " + overQuota, "A ResourceQuota of the namespace", "!parallelism"}},
+		}, []string{"as WaitingForMembers", "60s ago, by Job train: " + overQuota, "A ResourceQuota of the namespace", "!" + adviceFor(explain.MissingPods{}.Code())}},
 		"a refusal from before its pods is past": {func(s *scene) {
 			job(s, "spec: {}")
-			s.Pod("a", 8, ofJob, fake.Bound("n1", alone))
+			running(s, v1alpha1.GangRunning, ofJob)
 			s.refuseCreation("batch/v1", "Job", "train", time.Hour, overQuota)
-		}, []string{"has been running", "!quota:"}},
+		}, []string{"has been running for 10m", "!quota:"}},
 		"a member names another scheduler": {func(s *scene) {
-			s.Pod("a", 8, fake.InGang("train", 2), fake.Refused("WaitingForMembers", "gang train has 1 of its 2 pods"))
+			waiting(s, fake.Waits("train", explain.MissingPods{Exist: 1, Minimum: 2}))
 			s.Pod("b", 8, fake.InGang("train", 2), "spec: {schedulerName: mustr}")
 		}, []string{"Gang train has waited", `Pod b is not Muster's: its schedulerName is "mustr"`, "no scheduler has looked at it", "Set schedulerName: muster"}},
 		"gates": {func(s *scene) {
 			s.Pod("train", 1, "spec: {schedulingGates: [{name: example.com/review}]}", fake.Refused("SchedulingGated", "blocked by gates"))
 		}, []string{"as SchedulingGated", "example.com/review, on 1 pod", "remove spec.schedulingGates"}},
-		"too large for its queue": {func(s *scene) {
-			s.Pod("train", 1, fake.Refused("QueueLimit", "pod train needs 1 GPU; it is too large for its queue even when that is empty"))
-		}, []string{"Waiting will not help", "!Wait for other work"}},
-		"only maintenance is in the way": {func(s *scene) {
-			s.Pod("train", 1, fake.Refused("Unschedulable", "pod train needs 1 GPU; ruled out: 1 node(s) were drained for maintenance"))
-		}, []string{"are drained", "!tolerations"}},
 		"new": {func(s *scene) {
 			s.Pod("train", 1, fmt.Sprintf("metadata: {creationTimestamp: %q}", fake.Ago(time.Second)))
-		}, []string{"it is new", "Ask again"}},
-		"never seen": {func(s *scene) { s.Pod("train", 1) }, []string{"the scheduler may not be running", "has no lease", "muster doctor"}},
+		}, []string{"Pod train has waited 1s.", "no Gang object names it yet", "Ask again", "!doctor"}},
+		"never seen": {func(s *scene) { s.Pod("train", 1) }, []string{"no Gang object names it yet", "has no lease", "muster doctor"}},
+		"yet to have its turn": {func(s *scene) {
+			lease(s, "11:59:59")
+			waiting(s)
+		}, []string{"has yet to say why it waits", "a leads", "Ask again", "!be running"}},
 		"no leader": {func(s *scene) {
-			fake.Add(s.Cluster, &s.Leases, `spec: {holderIdentity: a, leaseDurationSeconds: 15, renewTime: "2030-01-01T11:55:00.000000Z"}`)
-			s.Pod("train", 1, fake.Refused("Unschedulable", "pod train needs 1 GPU"))
-		}, []string{"no leader, so nothing starts; its lease was last renewed 5m ago", "muster doctor", "Wait for room"}},
+			lease(s, "11:55:00")
+			waiting(s, fake.Waits("train", fake.NoRoom(1, 8)))
+		}, []string{"no leader, so nothing starts; its lease was last renewed 5m ago", "muster doctor", adviceFor(fake.NoRoom(1, 8).Code())}},
+		"no Gang CRD": {func(s *scene) {
+			s.Gaps = []overview.Gap{{Resource: overview.Gangs, Cause: overview.NotInstalled}}
+			s.Pod("train", 1, fake.Refused("QueueLimit", "its own words"))
+		}, []string{"Pod train has waited 10m, as QueueLimit", "its own words", "the cluster has no CRD gangs.muster.dev", "apply the CRDs", "!Ask again"}},
+		"no right to gangs": {func(s *scene) {
+			s.Forbid(overview.Gangs)
+			s.Pod("a", 1, ofJob, fake.Bound("n1", alone))
+			s.Pod("b", 1, ofJob, fake.Bound("n2", alone))
+		}, []string{"Pod a is running on n1", "Alike b", "you may not list gangs", "The role view has it"}},
+		"no right to pods": {func(s *scene) {
+			s.Forbid(overview.Pods, overview.Queues)
+			s.Gang("train", v1alpha1.GangRunning, fake.Placed(2, 16))
+		}, []string{"Gang train has been running", "2 pods with 16 GPUs Queue vision; its standing is unknown"}},
 		"an image that cannot be pulled": {func(s *scene) {
-			s.Pod("train", 1, fake.Bound("n1", alone), "status: {phase: Pending, containerStatuses: [{state: {waiting: {reason: ImagePullBackOff, message: no such tag}}}]}")
-		}, []string{"containers have yet to start", "pod train: ImagePullBackOff: no such tag"}},
+			running(s, v1alpha1.GangStarting, "status: {phase: Pending, containerStatuses: [{state: {waiting: {reason: ImagePullBackOff, message: no such tag}}}]}")
+		}, []string{"containers have yet to start", "pod a: ImagePullBackOff: no such tag"}},
+		"as many pods as its minimum, and a role without one": {func(s *scene) {
+			s.Gang("train", v1alpha1.GangRepairing, fake.Placed(2, 16), "pods: {missing: 1, failed: 1}")
+		}, []string{"is below its minimum, and needs 1 more pod on nodes", "1 failed", "!2 of the 2"}},
+		"kept on a drained node": {func(s *scene) {
+			running(s, v1alpha1.GangRunning).DrainBlocked = &v1alpha1.Finding{Node: "n1", Message: "what keeps it"}
+		}, []string{"Drain of node n1: what keeps it"}},
 		"on a silent node": {func(s *scene) {
 			s.Node("n1", 8, fmt.Sprintf("status: {conditions: [{type: Ready, status: Unknown, lastTransitionTime: %q}]}", fake.Ago(20*time.Second)))
-			s.Pod("train", 1, fake.Bound("n1", alone))
+			running(s, v1alpha1.GangRunning)
 		}, []string{"has lost contact with its pods on n1", "has been unreachable for 20s", "after a minute by default", "!has been running", "!control plane"}},
 		"a StatefulSet with a volume on a silent node": {func(s *scene) {
 			s.Node("n1", 8, "status: {conditions: [{type: Ready, status: Unknown}]}")
-			s.Pod("train", 1, fake.Bound("n1", alone), fake.OwnedBy("apps/v1", "StatefulSet", "db"), "spec: {volumes: [{persistentVolumeClaim: {claimName: data}}]}")
+			running(s, v1alpha1.GangRunning, fake.OwnedBy("apps/v1", "StatefulSet", "db"), "spec: {volumes: [{persistentVolumeClaim: {claimName: data}}]}")
 		}, []string{"is not replaced until its node is known to be off", "!Muster replaces"}},
-		"failed pods of a Job that backs off": {func(s *scene) {
-			job(s, "spec: {}")
-			s.Pod("a", 1, ofJob, fake.Bound("n1", alone), "status: {phase: Failed}")
-		}, []string{"its Job has yet to replace them", "backs off", "!has failed"}},
 		"on a silent node, to a tenant": {func(s *scene) {
 			s.Forbid(overview.Nodes)
-			s.Pod("train", 1, fake.Bound("n1", alone), `status: {conditions: [{type: Ready, status: "False"}, {type: ContainersReady, status: "True"}]}`)
+			running(s, v1alpha1.GangRunning, `status: {conditions: [{type: Ready, status: "False"}, {type: ContainersReady, status: "True"}]}`)
 		}, []string{"has lost contact with its pods on n1"}},
+		"failed pods of a Job that backs off": {func(s *scene) {
+			job(s, "spec: {}")
+			s.Pod("a", 1, ofJob, fake.Bound("n1", alone), "status: {phase: Failed, reason: OutOfMemory}")
+			s.Gang("train", v1alpha1.GangIncomplete, fake.Members("a"), fake.Waits("train", explain.AwaitingNewPods{}),
+				fmt.Sprintf("attempts: [{start: %q, end: %q, ended: Failed}]", fake.Ago(time.Hour), fake.Ago(5*time.Second)))
+		}, []string{"lost its pods to a failure 5s ago, and its controller has yet to replace them", "pod a: OutOfMemory", adviceFor(explain.AwaitingNewPods{}.Code()), "!train failed"}},
 		"waiting for a node to be fenced": {func(s *scene) {
-			s.Pod("train", 1, fake.Bound("n1", alone), fake.Noticed("NeedsFencing", "pod train cannot be replaced; run: kubectl taint node n1"))
-		}, []string{"cannot restart until a lost node is known to be off", "kubectl taint node n1", "make sure that the node is off", "!checkpoint-done"}},
-		"preempted by another scheduler": {func(s *scene) {
-			s.Evicted("a", time.Minute, "PreemptedByScheduler", "gang train is preempted on node n1 by another scheduler, for pod web/shop")
-		}, []string{"Gang train was evicted 60s ago", "for pod web/shop", "do not bind other schedulers"}},
+			running(s, v1alpha1.GangEvicting).Notice = &v1alpha1.Eviction{Reason: reasons.NeedsFencing, Message: "the command", Time: metav1.NewTime(fake.Now.Add(time.Minute))}
+		}, []string{"cannot restart until a lost node is known to be off", "the command", explain.AdviseEviction(reasons.NeedsFencing)[0], "!checkpoint-done"}},
+		"evicted from a lost node, where its pod cannot stop": {func(s *scene) {
+			lost := lastNight
+			lost.Reason = reasons.NeedsFencing
+			s.Gang("train", v1alpha1.GangIncomplete, "pods: {terminating: 1}", fake.EndedBy(lost))
+		}, []string{"cannot restart until a lost node is known to be off", "!being deleted"}},
+		"evicted, with a pod that does not stop": {func(s *scene) {
+			s.Gang("train", v1alpha1.GangIncomplete, "pods: {terminating: 1}", fake.EndedBy(lastNight))
+		}, []string{"was evicted 9h ago, and its pods are past their grace period"}},
 		"under notice": {func(s *scene) {
-			s.Pod("train", 1, fake.Bound("n1", alone), fake.Noticed("Reclaimed", "pod train"+reclaimed))
-		}, []string{"under notice, as Reclaimed: it is evicted within 4m, by 2030-01-01T12:04:00Z", "speech/asr", "checkpoint-done", "borrowed GPUs", "!Evicted"}},
-		"evicted, and gone": {func(s *scene) {
-			s.Evicted("a", 3*time.Minute, "Preempted", "gang train"+reclaimed)
-			s.Evicted("b", 3*time.Minute, "Preempted", "gang train"+reclaimed)
-		}, []string{"Gang train was evicted 3m ago", "2 pods, as Preempted: gang train" + reclaimed, "Submit bare pods again"}},
+			running(s, v1alpha1.GangEvicting).Notice = new(fake.Eviction("train", -4*time.Minute, explain.Preempted{}, "a"))
+		}, []string{"under notice, as Preempted: it is evicted within 4m, by 2030-01-01T12:04:00Z", "speech/asr", "checkpoint-done", preemptedAdvice, "!Evicted"}},
+		"evicted last night, and only its object is left": {func(s *scene) {
+			s.Blind = true
+			s.Gang("train", v1alpha1.GangFailed, fake.EndedBy(lastNight))
+		}, []string{"Gang train was evicted 9h ago, and has no pods now", "from n1: 2 pods, as Preempted: " + lastNight.Message, "submit it again", preemptedAdvice}},
+		"by the name of a pod that it lost last night": {func(s *scene) {
+			s.asked = handle{podKind, "train-b2c4d"}
+			s.Gang("train", v1alpha1.GangRunning, fake.Placed(2, 16), fake.Lost(lastNight))
+		}, []string{"Gang train has been running", "Evicted 9h ago", lastNight.Message}},
+		"by the name of a Job that has been deleted": {func(s *scene) {
+			s.asked = handle{jobKind, "monday"}
+			s.Gang("train", v1alpha1.GangFailed, fake.OfJob("monday", "monday"), fake.EndedBy(lastNight))
+		}, []string{"Gang train was evicted 9h ago"}},
+		"by the name of its CronJob": {func(s *scene) {
+			s.Workload("batch/v1", "CronJob", "train", "", `spec: {schedule: "0 2 * * *"}`)
+			s.Gang("train-31557720", v1alpha1.GangFailed, fake.OfJob("train-31557720", "x"), fake.EndedBy(lastNight))
+			s.Gang("train-2", v1alpha1.GangRunning, fake.OfJob("train-2", "y"))
+		}, []string{"Gang train-31557720 was evicted 9h ago", "!train-2"}},
 		"evicted, with no new pods yet": {func(s *scene) {
 			job(s, "spec: {}")
-			s.Evicted("train-x7k2p", time.Minute, "Reclaimed", "pod train-x7k2p"+reclaimed)
-			s.Evicted("train-large", time.Minute, "Reclaimed", "pod train-large"+reclaimed)
-		}, []string{"Job train was evicted 60s ago", "pod train-x7k2p makes room", "makes new pods by itself", "borrowed GPUs", "!train-large"}},
+			s.Gang("train", v1alpha1.GangIncomplete, fake.OfJob("train", "train"), fake.EndedBy(lastNight), fake.Waits("train", explain.AwaitingNewPods{}))
+		}, []string{"Gang train was evicted 9h ago", lastNight.Message, adviceFor(explain.AwaitingNewPods{}.Code()), preemptedAdvice, "!submit it again"}},
+		"evicted last night, and since finished": {func(s *scene) {
+			job(s, ended("Complete"))
+			s.Gang("train", v1alpha1.GangSucceeded, fake.OfJob("train", "train"), fake.Lost(lastNight))
+		}, []string{"Job train finished 3m ago", "Evicted 9h ago", lastNight.Message}},
+		"a recreated Job": {func(s *scene) {
+			recreated(s)
+			running(s, v1alpha1.GangRunning, ofJob)
+		}, []string{"Gang train has been running", "another gang of this name ended 9h ago", "!Evicted", "!Preempted"}},
+		"a recreated Job with no pods yet": {recreated, []string{"Job train has no pods", "another gang of this name ended 9h ago", "!Preempted"}},
+		"a recreated Job, in full": {func(s *scene) {
+			recreated(s)
+			s.wide = true
+		}, []string{"Job train has no pods", "Earlier: Gang train was evicted 9h ago", lastNight.Message}},
 		"suspended, with an old pod": {func(s *scene) {
 			job(s, "spec: {suspend: true}")
 			s.Pod("a", 1, ofJob, fake.Bound("n1", alone), "status: {phase: Failed}")
 		}, []string{"Job train is suspended", "Set suspend to false"}},
+		"suspended, for a user who cannot read the Job": {func(s *scene) {
+			s.Blind = true
+			s.Gang("train", v1alpha1.GangSuspended, fake.EndedBy(lastNight))
+		}, []string{"Gang train has had no pods", "suspended or scaled to 0", "Evicted 9h ago", "!submit it again"}},
 		"suspended for Kueue": {func(s *scene) {
 			s.Workload("kubeflow.org/v1", "PyTorchJob", "train", "labels: {kueue.x-k8s.io/queue-name: q}", "spec: {runPolicy: {suspend: true}}")
 		}, []string{"PyTorchJob train is suspended", "If Kueue runs here"}},
@@ -196,7 +309,7 @@ func TestWhy(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := &scene{Cluster: fake.New(t)}
 			test.build(s)
-			text := s.why(t, "train")
+			text := s.why(t)
 			rest := strings.Join(strings.Fields(text), " ")
 			for _, want := range test.want {
 				var found bool
@@ -218,7 +331,7 @@ func TestReadTarget(t *testing.T) {
 	mapper.Add(schema.GroupVersionKind{Version: "v1", Kind: "Node"}, meta.RESTScopeRoot)
 	mapper.Add(schema.GroupVersionKind{Group: "batch", Version: "v1", Kind: "Job"}, meta.RESTScopeNamespace)
 	for typed, want := range map[string]string{
-		"train": "home  train", "job/train": "home Job train", "Jobs.batch/train": "home Job train", "job.v1.batch train": "home Job train", "gang/train": "home gang train",
+		"train": "home  train", "job/train": "home Job train", "Jobs.batch/train": "home Job train", "job.v1.batch train": "home Job train", "gang/train": "home gang train", "gang.muster.dev/train": "home gang train",
 		"vision/train": "vision  train", "gang vision/train": "vision gang train", "gang job/train": "job gang train",
 		"node/n1": "a Node is no job", "my train": `the cluster has no kind "my"`, "job/": "a name has 1 to 253 characters, and this has 0", "jobs.ai/train": `"jobs.ai" is neither a kind`,
 	} {

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/muster-scheduler/muster/pkg/internal/overview"
+	"github.com/muster-scheduler/muster/pkg/internal/view/overview"
 )
 
 const (
@@ -78,8 +78,11 @@ type tally struct {
 
 func newTally(order ...string) *tally { return &tally{order, map[string]int{}} }
 
-func (t *tally) add(label string) {
-	if t.counts[label]++; !slices.Contains(t.order, label) {
+func (t *tally) add(label string) { t.addMany(label, 1) }
+
+func (t *tally) addMany(label string, count int) {
+	t.counts[label] += count
+	if !slices.Contains(t.order, label) {
 		t.order = append(t.order, label)
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 )
 
 type flavorQuotas struct {
@@ -31,7 +31,7 @@ type allowance struct {
 }
 
 func isProduct(name v1alpha1.Resource) bool {
-	_, is := share.Resource(name).Product()
+	_, is := quota.Resource(name).Product()
 	return is
 }
 
@@ -55,7 +55,7 @@ func (c *conversion) allowance(o *object, spec sharing, byProduct bool) allowanc
 				_, lending := c.exchange(o, r.Name, ptr.Deref(r.Lending, r.Nominal).Quantity)
 				names := []v1alpha1.Resource{name}
 				if name == gpu && product != "" && byProduct {
-					names = append(names, v1alpha1.Resource(share.OfProduct(product)))
+					names = append(names, v1alpha1.Resource(quota.OfProduct(product)))
 				} else if len(group.Flavors) > 1 {
 					merged.Insert(string(name))
 				}

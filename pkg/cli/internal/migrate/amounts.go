@@ -11,12 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
-	quantities "github.com/muster-scheduler/muster/pkg/internal/quantity"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
+	quantities "github.com/muster-scheduler/muster/pkg/internal/core/resource/quantity"
 )
 
-const gpu = v1alpha1.Resource(share.GPU)
+const gpu = v1alpha1.Resource(quota.GPU)
 
 // boundless is above any cluster's memory in bytes. Larger amounts stand for no bound, and the CRD lacks their suffix.
 var boundless = resource.MustParse("100Pi")
@@ -62,7 +62,7 @@ func (a amounts) written() map[v1alpha1.Resource]v1alpha1.Amount {
 // format uses no exponent, and no unit below a thousandth.
 func format(name v1alpha1.Resource, amount resource.Quantity) v1alpha1.Amount {
 	switch {
-	case name == v1alpha1.Resource(corev1.ResourceCPU) || share.Resource(name).IsGPU():
+	case name == v1alpha1.Resource(corev1.ResourceCPU) || quota.Resource(name).IsGPU():
 		amount.RoundUp(resource.Milli)
 		return v1alpha1.Amount(strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(amount.AsApproximateFloat64(), 'f', 3, 64), "0"), "."))
 	case amount.Format == resource.BinarySI:
@@ -77,8 +77,8 @@ func (c *conversion) exchange(o *object, name corev1.ResourceName, amount resour
 		c.fail(o, "%s is %s, and must not be negative", name, &amount)
 	}
 	class, isClass := strings.CutPrefix(string(name), "deviceclass/")
-	nameErr := share.CheckNames(&v1alpha1.QueueSpec{Quota: map[v1alpha1.Resource]v1alpha1.Amount{v1alpha1.Resource(name): "1"}})
-	switch rate := (currency.Rates{}).Tariff(nil, nil).Rate(name); {
+	nameErr := quota.CheckNames(&v1alpha1.QueueSpec{Quota: map[v1alpha1.Resource]v1alpha1.Amount{v1alpha1.Resource(name): "1"}})
+	switch rate := (currency.Rates{}).PriceList(nil, nil).Rate(name); {
 	case rate == currency.Whole || isClass && (currency.Rates{}).Counts(class):
 		return gpu, amount
 	case rate > 0:

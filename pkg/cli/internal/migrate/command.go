@@ -68,7 +68,8 @@ func (c *conversion) print(out, messages io.Writer) error {
 		documents = append(documents, string(text))
 	}
 	list := func(heading string, lines []string) {
-		if slices.Sort(lines); len(lines) > 0 {
+		slices.Sort(lines)
+		if len(lines) > 0 {
 			fmt.Fprintf(messages, "%s:\n  %s\n", heading, strings.Join(slices.Compact(lines), "\n  "))
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"sigs.k8s.io/yaml"
 
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 func run(stdin string, args ...string) (stdout, stderr string, err error) {

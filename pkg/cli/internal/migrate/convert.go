@@ -16,7 +16,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 )
 
 // kind is one that is converted.
@@ -91,7 +91,8 @@ func convert(objects []object, wanted []kind, namespace string) (*conversion, er
 		}
 	}
 	c.addImpliedCohorts()
-	if c.checkTree(); c.err != nil {
+	c.checkTree()
+	if c.err != nil {
 		return nil, c.err
 	}
 	c.users.keepAccess()
@@ -107,7 +108,8 @@ func convert(objects []object, wanted []kind, namespace string) (*conversion, er
 
 func (c *conversion) take(k kind, o *object, namespace string) {
 	o.title = fmt.Sprintf("%s %s %s", k.scheduler, k.Kind, o.Name)
-	if o.Namespace = cmp.Or(o.Namespace, namespace); k.namespaced {
+	o.Namespace = cmp.Or(o.Namespace, namespace)
+	if k.namespaced {
 		o.title = fmt.Sprintf("%s %s %s/%s", k.scheduler, k.Kind, o.Namespace, o.Name)
 	}
 	switch {
@@ -184,11 +186,11 @@ func (c *conversion) children(parent string) (children []*queue) {
 func (c *conversion) checkTree() {
 	for _, name := range slices.Sorted(maps.Keys(c.queues)) {
 		q, depth := c.queues[name], 0
-		for up := q; up != nil && depth <= share.MaxDepth; up = c.queues[up.parent] {
+		for up := q; up != nil && depth <= quota.MaxDepth; up = c.queues[up.parent] {
 			depth++
 		}
-		if depth > share.MaxDepth {
-			c.fail(q.from, "its parents form a cycle, or are more than %d deep", share.MaxDepth)
+		if depth > quota.MaxDepth {
+			c.fail(q.from, "its parents form a cycle, or are more than %d deep", quota.MaxDepth)
 		} else if q.parent != "" && q.parent != keys.DefaultQueue && c.queues[q.parent] == nil {
 			c.lose(q.from, "its parent, %s, is not in the input; it takes no work until that queue exists", q.parent)
 		}
@@ -208,10 +210,10 @@ func (c *conversion) scaleWeights() {
 		}
 		for _, q := range queues {
 			scaled := math.Round(q.weight * scale)
-			if scaled < 1 || scaled > share.MaxWeight {
-				c.lose(q.from, "a weight of %g; Muster's are from 1 to %d", q.weight, share.MaxWeight)
+			if scaled < 1 || scaled > quota.MaxWeight {
+				c.lose(q.from, "a weight of %g; Muster's are from 1 to %d", q.weight, quota.MaxWeight)
 			}
-			q.weight = min(max(scaled, 1), share.MaxWeight)
+			q.weight = min(max(scaled, 1), quota.MaxWeight)
 		}
 	}
 }
@@ -227,9 +229,9 @@ func (c *conversion) fit(q *queue) {
 			q.quota[name] = limit
 		}
 	}
-	if q.minRuntime != nil && q.minRuntime.Duration > share.DefaultReclaimWithin {
+	if q.minRuntime != nil && q.minRuntime.Duration > quota.DefaultReclaimWithin {
 		c.lose(q.from, "a minimum run time of %s holds against other queues only if their reclaimWithin, %.0fm by default, is as long",
-			q.minRuntime.Duration, share.DefaultReclaimWithin.Minutes())
+			q.minRuntime.Duration, quota.DefaultReclaimWithin.Minutes())
 	}
 }
 

@@ -40,7 +40,8 @@ func (c *conversion) kaiQueue(o *object) {
 	c.kaiBounds(q, gpu, spec.Resources.GPU, 0)
 	c.kaiBounds(q, v1alpha1.Resource(corev1.ResourceCPU), spec.Resources.CPU, resource.Milli)
 	c.kaiBounds(q, v1alpha1.Resource(corev1.ResourceMemory), spec.Resources.Memory, resource.Mega)
-	if q.minRuntime = cmp.Or(spec.Preempt, spec.Reclaim); spec.Preempt != nil && spec.Reclaim != nil {
+	q.minRuntime = cmp.Or(spec.Preempt, spec.Reclaim)
+	if spec.Preempt != nil && spec.Reclaim != nil {
 		q.minRuntime = &metav1.Duration{Duration: max(spec.Preempt.Duration, spec.Reclaim.Duration)}
 	}
 	if q.minRuntime != nil && (spec.Preempt == nil || spec.Reclaim == nil || *spec.Preempt != *spec.Reclaim) {
@@ -63,7 +64,8 @@ func (c *conversion) kaiBounds(q *queue, name v1alpha1.Resource, r kaiResource, 
 	if r.Quota != 0 || name == gpu {
 		set(q.quota, r.Quota)
 	}
-	if set(q.limit, r.Limit); r.Limit == 0 {
+	set(q.limit, r.Limit)
+	if r.Limit == 0 {
 		c.lose(q.from, "its limit of %s is 0 or left out, so as under KAI nothing that requests it will start; remove that limit to allow it", name)
 	}
 	if name != gpu && r.Weight != 0 && r.Weight != 1 && r.Weight != q.weight {

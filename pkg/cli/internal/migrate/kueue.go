@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
 // kueue is what Kueue's objects need to know of each other.
@@ -137,7 +137,8 @@ func (c *conversion) cohort(o *object) {
 // addImpliedCohorts adds those that exist only by being named.
 func (c *conversion) addImpliedCohorts() {
 	for _, q := range slices.AppendSeq(slices.Collect(maps.Values(c.clusterQueues)), maps.Keys(c.cohorts)) {
-		if q.parent = c.cohortQueue(q.parent); q.parent == "" {
+		q.parent = c.cohortQueue(q.parent)
+		if q.parent == "" {
 			continue
 		}
 		if _, exists := c.cohorts[c.queues[q.parent]]; !exists {

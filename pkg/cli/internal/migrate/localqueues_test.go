@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 )
 
 func TestANamespaceKeepsAllItsClusterQueues(t *testing.T) {
@@ -23,16 +23,16 @@ func TestANamespaceKeepsAllItsClusterQueues(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var specs []share.Spec
+	var specs []quota.Spec
 	for document := range strings.SplitSeq(stdout, "---\n") {
 		var queue v1alpha1.Queue
 		err := yaml.Unmarshal([]byte(document), &queue)
 		if err != nil {
 			t.Fatal(err)
 		}
-		specs = append(specs, share.Read(&queue))
+		specs = append(specs, quota.Read(&queue))
 	}
-	lab := share.NewAccess(specs).Tenant("lab", labels.Set{"kubernetes.io/metadata.name": "lab", "team": "lab"})
+	lab := quota.NewAccess(specs).Tenant("lab", labels.Set{"kubernetes.io/metadata.name": "lab", "team": "lab"})
 	if got := fmt.Sprint(lab.Queues); got != "[own shared staff]" {
 		t.Errorf("lab may use %s of:\n%s", got, stdout)
 	}

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	strictjson "sigs.k8s.io/json"
 
-	"github.com/muster-scheduler/muster/pkg/cli/internal/documents"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/documents"
 )
 
 const maxFileBytes = 64 << 20
@@ -42,7 +42,8 @@ func decode(found []documents.Object, err error) ([]object, error) {
 	objects := make([]object, len(found))
 	for i, document := range found {
 		o := &objects[i]
-		if o.strays, err = strictjson.UnmarshalStrict(document.JSON, o); err != nil {
+		o.strays, err = strictjson.UnmarshalStrict(document.JSON, o)
+		if err != nil {
 			return nil, fmt.Errorf("%s is not a Kubernetes object: %w", document.Source, err)
 		}
 		o.TypeMeta, o.source = document.TypeMeta, document.Source

@@ -9,7 +9,7 @@ import (
 	"github.com/fvbommel/sortorder"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/muster-scheduler/muster/pkg/internal/fabric"
+	"github.com/muster-scheduler/muster/pkg/internal/core/topology/fabric"
 )
 
 // Tier gives each host the switch that names its domain.
@@ -138,7 +138,8 @@ func (d domains) root(s *Switch) *Switch {
 }
 
 func (d domains) join(a, b *Switch) {
-	if a, b = d.root(a), d.root(b); a == b {
+	a, b = d.root(a), d.root(b)
+	if a == b {
 		return
 	}
 	if cmp.Or(cmp.Compare(b.Height, a.Height), sortorder.NaturalCompare(a.Name, b.Name)) > 0 {

@@ -25,7 +25,8 @@ func Choose(ctx context.Context, client kubernetes.Interface, names []string, se
 	for _, name := range names {
 		unknown.Insert(strings.TrimPrefix(strings.TrimSpace(name), "node/")) // As kubectl get -o name prints it.
 	}
-	if unknown.Delete(""); len(names) > 0 {
+	unknown.Delete("")
+	if len(names) > 0 {
 		nodes = slices.DeleteFunc(nodes, func(node corev1.Node) bool { return !unknown.Has(node.Name) })
 	}
 	for _, node := range nodes {

@@ -104,7 +104,8 @@ func (c *cluster) noteTaints(ch *change, with *outcome) {
 	taints := map[corev1.Taint]bool{}
 	for _, node := range all[*corev1.Node](c.objects) {
 		for _, taint := range node.Spec.Taints {
-			if taint.TimeAdded = nil; taint.Effect == corev1.TaintEffectNoSchedule {
+			taint.TimeAdded = nil
+			if taint.Effect == corev1.TaintEffectNoSchedule {
 				taints[taint] = true
 			}
 		}
@@ -112,7 +113,7 @@ func (c *cluster) noteTaints(ch *change, with *outcome) {
 	for _, wave := range ch.waves {
 		for _, pod := range wave.Pods {
 			for taint := range taints {
-				if f := with.fates[pod.UID]; f != nil && f.Requests[corev1.ResourceName(taint.Key)] > 0 && !corehelpers.TolerationsTolerateTaint(klog.Logger{}, pod.Spec.Tolerations, &taint, false) {
+				if f := with.results[pod.UID]; f != nil && f.Requests[corev1.ResourceName(taint.Key)] > 0 && !corehelpers.TolerationsTolerateTaint(klog.Logger{}, pod.Spec.Tolerations, &taint, false) {
 					c.notes.add("Pods that request %[1]s do not tolerate the taint %[1]s. If your cluster adds that toleration to them, add it to the file for a true plan.", taint.Key)
 				}
 			}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
 )
 
 // Idleness is believed for two heartbeats, and the rest of a report for a quarter of an hour.
@@ -19,12 +19,12 @@ const (
 // agents repeat their last reports, each as late as it was. Otherwise time alone would mend failed GPUs and wake idle pods.
 type agents struct {
 	// idle has the reports with an idle pod.
-	idle, others                 []engine.GPUNodeSet
-	read, idleHeard, othersHeard time.Time
+	idle, others               []event.GPUNodeSet
+	read, idleSent, othersSent time.Time
 }
 
-func newAgents(reports []engine.GPUNodeSet, read time.Time) *agents {
-	a := &agents{read: read, idleHeard: read, othersHeard: read}
+func newAgents(reports []event.GPUNodeSet, read time.Time) *agents {
+	a := &agents{read: read, idleSent: read, othersSent: read}
 	for _, report := range reports {
 		switch {
 		case report.Heartbeat.IsZero():
@@ -37,19 +37,27 @@ func newAgents(reports []engine.GPUNodeSet, read time.Time) *agents {
 	return a
 }
 
-// repeat returns the reports that are due, now that the clock has moved.
-func (a *agents) repeat(now time.Time) (events []engine.Event) {
-	hear := func(reports []engine.GPUNodeSet, heard *time.Time, after time.Duration) {
-		if now.Sub(*heard) < after {
+// nextIdleReport is zero if no pod is idle. The other reports are repeated only when the clock stops for something else.
+func (a *agents) nextIdleReport() time.Time {
+	if len(a.idle) == 0 {
+		return time.Time{}
+	}
+	return a.idleSent.Add(idleEvery)
+}
+
+// repeat returns the reports that are due.
+func (a *agents) repeat(now time.Time) (events []event.Event) {
+	send := func(reports []event.GPUNodeSet, sent *time.Time, after time.Duration) {
+		if now.Sub(*sent) < after {
 			return
 		}
-		*heard = now
+		*sent = now
 		for _, report := range reports {
 			report.Heartbeat = report.Heartbeat.Add(now.Sub(a.read))
 			events = append(events, report)
 		}
 	}
-	hear(a.idle, &a.idleHeard, idleAfter)
-	hear(a.others, &a.othersHeard, othersAfter)
+	send(a.idle, &a.idleSent, idleAfter)
+	send(a.others, &a.othersSent, othersAfter)
 	return events
 }

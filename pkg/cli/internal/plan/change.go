@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/plan/expand"
-	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/translation"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/translation"
 )
 
 // change is the files as the API server and the controllers would leave them.
@@ -27,6 +27,17 @@ type change struct {
 	waves   []*expand.Wave
 	// owners include groups and queues.
 	owners, queues []*unstructured.Unstructured
+}
+
+// countPods is zero for no change.
+func (ch *change) countPods() (pods int) {
+	if ch == nil {
+		return 0
+	}
+	for _, wave := range ch.waves {
+		pods += len(wave.Pods)
+	}
+	return pods
 }
 
 // admit fails where applying the files would.
@@ -50,12 +61,14 @@ func (c *cluster) admit(ctx context.Context, f *files) (*change, error) {
 			return nil, err
 		}
 		// A queue's age decides among too many, and its status has its past use.
-		if m.SetCreationTimestamp(metav1.NewTime(time.Now())); old != nil {
+		m.SetCreationTimestamp(metav1.NewTime(time.Now()))
+		if old != nil {
 			m.SetUID(old.GetUID())
 			m.SetCreationTimestamp(old.GetCreationTimestamp())
 			m.Object["status"] = old.Object["status"]
 		}
-		if ch.owners = append(ch.owners, m.Unstructured); m.GroupVersionKind() == queueKind {
+		ch.owners = append(ch.owners, m.Unstructured)
+		if m.GroupVersionKind() == queueKind {
 			ch.queues = append(ch.queues, m.Unstructured)
 		}
 	}
@@ -85,7 +98,8 @@ func (s objects) apply(o object) {
 			o.Labels, o.Annotations = labels.Merge(old.GetLabels(), o.Labels), labels.Merge(old.GetAnnotations(), o.Annotations)
 		}
 	case *corev1.PersistentVolume:
-		if o.Status.Phase = corev1.VolumeAvailable; old != nil {
+		o.Status.Phase = corev1.VolumeAvailable
+		if old != nil {
 			return
 		}
 	case *resourceapi.ResourceClaim:
@@ -107,7 +121,7 @@ func (c *cluster) existing(ctx context.Context, m manifest) (*unstructured.Unstr
 	if _, failed := errors.AsType[failure](err); failed {
 		return nil, err
 	} else if err != nil && !errors.Is(err, translation.ErrMissing) {
-		return nil, m.blame(fmt.Errorf("the cluster does not serve that kind in %s; is its CRD installed?", m.GetAPIVersion()))
+		return nil, m.wrapError(fmt.Errorf("the cluster does not serve that kind in %s; is its CRD installed?", m.GetAPIVersion()))
 	}
 	return found, nil
 }
@@ -116,12 +130,13 @@ func (c *cluster) checkNew(ctx context.Context, m manifest, objects objects) err
 	exists := find[*corev1.Pod](objects, m.GetNamespace(), m.GetName()) != nil
 	if m.GetKind() != "Pod" {
 		old, err := c.existing(ctx, m)
-		if exists = old != nil; err != nil {
+		exists = old != nil
+		if err != nil {
 			return err
 		}
 	}
 	if exists {
-		return m.blame(fmt.Errorf("it already exists in namespace %s. `muster why %s` says how it stands; to plan another like it, change its name", m.GetNamespace(), m.GetName()))
+		return m.wrapError(fmt.Errorf("it already exists in namespace %s. `muster why %s` says how it stands; to plan another like it, change its name", m.GetNamespace(), m.GetName()))
 	}
 	return nil
 }
@@ -141,11 +156,11 @@ func (c *cluster) create(ctx context.Context, workloads []manifest, objects obje
 	}}
 	for _, m := range workloads {
 		if find[*corev1.Namespace](objects, "", m.GetNamespace()) == nil {
-			return nil, m.blame(fmt.Errorf("there is no namespace %s", m.GetNamespace()))
+			return nil, m.wrapError(fmt.Errorf("there is no namespace %s", m.GetNamespace()))
 		}
 		waves, err := creation.Add(m.Unstructured)
 		if err != nil {
-			return nil, m.blame(err)
+			return nil, m.wrapError(err)
 		}
 		var kept, dropped int
 		why := map[string]bool{}
@@ -165,7 +180,7 @@ func (c *cluster) create(ctx context.Context, workloads []manifest, objects obje
 			})
 		}
 		if dropped > 0 {
-			c.notes.add("%s has %s that Muster would not place, and that the plan leaves out: %s.", m, show.Count(dropped, "pod"), strings.Join(slices.Sorted(maps.Keys(why)), ", and "))
+			c.notes.add("%s has %s that Muster would not place, and that the plan leaves out: %s.", m, explain.Count(dropped, "pod"), strings.Join(slices.Sorted(maps.Keys(why)), ", and "))
 		}
 		if kept > 0 {
 			if err := c.checkNew(ctx, m, objects); err != nil {

@@ -33,12 +33,12 @@ import (
 	"k8s.io/kubernetes/pkg/features"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/heldtaint"
-	"github.com/muster-scheduler/muster/pkg/internal/kinds"
-	"github.com/muster-scheduler/muster/pkg/internal/profiles"
-	"github.com/muster-scheduler/muster/pkg/internal/survey"
-	"github.com/muster-scheduler/muster/pkg/internal/translation"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/core/heldtaint"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/kinds"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/profiles"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/translation"
+	"github.com/muster-scheduler/muster/pkg/internal/view/survey"
 )
 
 // cluster is what was read of the cluster.
@@ -50,7 +50,8 @@ type cluster struct {
 	config  *configuration
 	objects objects
 	queues  named
-	reports []engine.GPUNodeSet
+	reports []event.GPUNodeSet
+	gangs   []*v1alpha1.Gang
 	// lists has the kinds of owner that have been asked for.
 	lists map[schema.GroupVersionResource]listing
 	notes notes
@@ -96,11 +97,13 @@ func connect(ctx context.Context, flags genericclioptions.RESTClientGetter) (*cl
 		return nil, err
 	}
 	c := &cluster{objects: objects{}, lists: map[schema.GroupVersionResource]listing{}}
-	if c.dynamic, err = dynamic.NewForConfig(connection); err != nil {
+	c.dynamic, err = dynamic.NewForConfig(connection)
+	if err != nil {
 		return nil, err
 	}
 	connection.ContentType = runtime.ContentTypeProtobuf
-	if c.client, err = kubernetes.NewForConfig(connection); err != nil {
+	c.client, err = kubernetes.NewForConfig(connection)
+	if err != nil {
 		return nil, err
 	}
 	c.mapper = restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(c.client.Discovery()))
@@ -140,6 +143,7 @@ func (c *cluster) read(ctx context.Context) error {
 	each(v1alpha1.GPUNodes, c.customPages(v1alpha1.GPUNodes), func(o object) {
 		c.reports = append(c.reports, translation.GPUNode(o.(*unstructured.Unstructured)))
 	})
+	group.Go(func() error { return c.readGangs(ctx) })
 	if err := group.Wait(); err != nil || len(refused) == 0 {
 		return err
 	}
@@ -186,7 +190,8 @@ func (c *cluster) lookUp(ctx context.Context, ref kinds.Reference) (*unstructure
 		if found.err != nil {
 			return nil, failure{found.err}
 		}
-		if objects = found.objects; mapping.Scope.Name() == meta.RESTScopeNameNamespace {
+		objects = found.objects
+		if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
 			name.Namespace = ref.Namespace
 		}
 	}

@@ -1,6 +1,6 @@
 // Package plan says what would become of a job, or of a change of queues.
 //
-// It reads the cluster once, and rehearses the scheduler on that copy twice: with the files and without them.
+// It reads the cluster once, and simulates the scheduler on that copy twice: with the files and without them.
 // What differs is the files' doing.
 package plan
 
@@ -16,7 +16,7 @@ import (
 	"k8s.io/utils/exec"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/survey"
+	"github.com/muster-scheduler/muster/pkg/internal/view/survey"
 )
 
 // The exit statuses, beside 0. The first is also that of an error.
@@ -99,7 +99,8 @@ func (o *options) plan(ctx context.Context, files *files) (*report, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.config, err = c.loadConfig(ctx, o.config); err != nil {
+	c.config, err = c.loadConfig(ctx, o.config)
+	if err != nil {
 		return nil, err
 	}
 	if err := c.read(ctx); err != nil {
@@ -115,11 +116,11 @@ func (c *cluster) plan(ctx context.Context, files *files, ahead time.Duration) (
 	}
 	// Objects have their times in whole seconds, and none may be younger than the files'.
 	now := time.Now().Truncate(time.Second).Add(time.Second)
-	with, err := c.rehearse(ctx, change, now, now.Add(max(ahead, settle)))
+	with, err := c.simulate(ctx, change, now, now.Add(max(ahead, settle)))
 	if err != nil {
 		return nil, err
 	}
-	without, err := c.rehearse(ctx, nil, now, with.end)
+	without, err := c.simulate(ctx, nil, now, with.end)
 	if err != nil {
 		return nil, err
 	}

@@ -8,12 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
-	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
-	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
 
-	"github.com/muster-scheduler/muster/pkg/internal/bounded"
-	"github.com/muster-scheduler/muster/pkg/internal/profiles"
-	"github.com/muster-scheduler/muster/pkg/internal/survey"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/profiles"
+	"github.com/muster-scheduler/muster/pkg/internal/textfile"
+	"github.com/muster-scheduler/muster/pkg/internal/view/survey"
 )
 
 const (
@@ -32,18 +30,30 @@ func (c *configuration) serves(pod *corev1.Pod) bool {
 }
 
 func (c *cluster) loadConfig(ctx context.Context, path string) (*configuration, error) {
-	var text []byte
+	var text string
 	var err error
 	config := &configuration{source: path}
 	if path == "" {
 		text, config.source, err = c.installedConfig(ctx)
 	} else {
-		text, err = bounded.ReadFile(path, maxConfigBytes)
+		text, err = textfile.ReadFile(path, maxConfigBytes)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if config.KubeSchedulerConfiguration, err = decodeConfig(text); err != nil {
+	config.KubeSchedulerConfiguration, err = profiles.Decode([]byte(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", config.source, err)
+	}
+	var missing []string
+	for _, profile := range config.Profiles {
+		for _, plugin := range profiles.OutOfTree(profile) {
+			missing = append(missing, plugin)
+			c.notes.add("Profile %s enables the plugin %s, which muster does not have. This plan is made without it, so the scheduler may choose other nodes or keep these pods waiting.", profile.SchedulerName, plugin)
+		}
+	}
+	// The installed scheduler has accepted its own file, and may have plugins that it does not enable.
+	if err := profiles.CheckNames(config.Profiles, missing); err != nil && path != "" {
 		return nil, fmt.Errorf("%s: %w", config.source, err)
 	}
 	for i, extender := range config.Extenders {
@@ -53,29 +63,15 @@ func (c *cluster) loadConfig(ctx context.Context, path string) (*configuration, 
 	return config, nil
 }
 
-func decodeConfig(text []byte) (*schedulerconfig.KubeSchedulerConfiguration, error) {
-	profiles.InstallDefaults("")
-	decoded, kind, err := scheme.Codecs.UniversalDecoder().Decode(text, nil, nil)
-	if err != nil {
-		return nil, fmt.Errorf("it is no valid KubeSchedulerConfiguration: %.500w", err)
-	}
-	config, is := decoded.(*schedulerconfig.KubeSchedulerConfiguration)
-	if !is {
-		return nil, fmt.Errorf("it is a %s, and must be a KubeSchedulerConfiguration", kind.Kind)
-	}
-	config.APIVersion = kind.GroupVersion().String()
-	return config, validation.ValidateKubeSchedulerConfiguration(config)
-}
-
-func (c *cluster) installedConfig(ctx context.Context) (text []byte, source string, err error) {
+func (c *cluster) installedConfig(ctx context.Context) (text, source string, err error) {
 	switch found, err := survey.Config(ctx, c.client); {
 	case apierrors.IsForbidden(err):
-		return []byte(emptyConfig), "Muster's defaults, since you may not list the ConfigMap " + survey.ConfigName, nil
+		return emptyConfig, "Muster's defaults, since you may not list the ConfigMap " + survey.ConfigName, nil
 	case err != nil:
-		return nil, "", fmt.Errorf("%w; save the scheduler's %s to a file, and give it with --config", err, survey.ConfigKey)
+		return "", "", fmt.Errorf("%w; save the scheduler's %s to a file, and give it with --config", err, survey.ConfigKey)
 	case found == nil:
-		return []byte(emptyConfig), "Muster's defaults, since there is no ConfigMap " + survey.ConfigName, nil
+		return emptyConfig, "Muster's defaults, since there is no ConfigMap " + survey.ConfigName, nil
 	default:
-		return []byte(found.Data[survey.ConfigKey]), "ConfigMap " + nameOf(found).String(), nil
+		return found.Data[survey.ConfigKey], "ConfigMap " + nameOf(found).String(), nil
 	}
 }

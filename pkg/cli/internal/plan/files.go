@@ -23,10 +23,10 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/cli/internal/documents"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/plan/expand"
-	"github.com/muster-scheduler/muster/pkg/internal/kinds"
-	"github.com/muster-scheduler/muster/pkg/internal/quantity"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/quantity"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/documents"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/kinds"
 )
 
 const maxFileBytes = 4 << 20
@@ -49,7 +49,7 @@ type manifest struct {
 
 func (m manifest) String() string { return m.GetKind() + " " + m.GetName() }
 
-func (m manifest) blame(err error) error { return fmt.Errorf("%s: %s: %w", m.source, m, err) }
+func (m manifest) wrapError(err error) error { return fmt.Errorf("%s: %s: %w", m.source, m, err) }
 
 var namesMuster = regexp.MustCompile(`"(schedulerName|batchScheduler)"\s*:\s*"` + keys.SchedulerName)
 
@@ -82,23 +82,24 @@ func readFiles(paths []string, stdin io.Reader, namespace string, insist bool) (
 			f.groups = append(f.groups, m)
 		case at >= 0:
 		case kind.Group == queueKind.Group:
-			return nil, m.blame(fmt.Errorf("of %s a plan takes only the kind %s of %s", kind.Group, queueKind.Kind, queueKind.GroupVersion()))
+			return nil, m.wrapError(fmt.Errorf("of %s a plan takes only the kind %s of %s", kind.Group, queueKind.Kind, queueKind.GroupVersion()))
 		case namesMuster.Match(document.JSON):
-			return nil, m.blame(fmt.Errorf("a plan cannot tell the pods of a %s of %s; give it those pods, or a %s", kind.Kind, kind.GroupVersion(), expand.Kinds))
+			return nil, m.wrapError(fmt.Errorf("a plan cannot tell the pods of a %s of %s; give it those pods, or a %s", kind.Kind, kind.GroupVersion(), expand.Kinds))
 		default:
 			f.notes.add("%s is skipped: a plan takes no %s of %s.", m, kind.Kind, kind.GroupVersion())
 			continue
 		}
 		if err := m.identify(namespaced, namespace, insist); err != nil {
-			return nil, m.blame(err)
+			return nil, m.wrapError(err)
 		}
 		if earlier := sources[string(m.GetUID())]; earlier != "" {
-			return nil, m.blame(fmt.Errorf("it is also in %s", earlier))
+			return nil, m.wrapError(fmt.Errorf("it is also in %s", earlier))
 		}
-		if sources[string(m.GetUID())] = m.source; at >= 0 {
+		sources[string(m.GetUID())] = m.source
+		if at >= 0 {
 			typed, err := m.decode(builtins[at])
 			if err != nil {
-				return nil, m.blame(err)
+				return nil, m.wrapError(err)
 			}
 			f.builtins = append(f.builtins, typed)
 		}

@@ -103,7 +103,7 @@ func find[T object](s objects, namespace, name string) T {
 	return found
 }
 
-// all is in the order of names, so that two rehearsals differ only by the files.
+// all is in the order of names, so that two simulations differ only by the files.
 func all[T object](s objects) (found []T) {
 	for _, name := range slices.SortedFunc(maps.Keys(s[reflect.TypeFor[T]()]), compareNames) {
 		found = append(found, find[T](s, name.Namespace, name.Name))

@@ -9,16 +9,16 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster-scheduler/muster/pkg/internal/kinds"
-	"github.com/muster-scheduler/muster/pkg/internal/plugins"
-	"github.com/muster-scheduler/muster/pkg/internal/translation"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/kinds"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/profiles"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/translation"
 )
 
 // owners finds what gangs are derived from, in the files and then in the cluster.
 type owners struct {
 	ctx     context.Context
 	cluster *cluster
-	shared  *plugins.Shared
+	policy  *profiles.Set
 
 	pods  map[types.UID]*corev1.Pod
 	added map[ownerKey]*unstructured.Unstructured
@@ -33,9 +33,9 @@ type ownerKey struct {
 	types.NamespacedName
 }
 
-func newOwners(ctx context.Context, c *cluster, shared *plugins.Shared) *owners {
+func newOwners(ctx context.Context, c *cluster, policy *profiles.Set) *owners {
 	return &owners{
-		ctx: ctx, cluster: c, shared: shared,
+		ctx: ctx, cluster: c, policy: policy,
 		pods: map[types.UID]*corev1.Pod{}, added: map[ownerKey]*unstructured.Unstructured{}, read: map[*unstructured.Unstructured]*kinds.Object{},
 	}
 }
@@ -63,23 +63,24 @@ func (o *owners) find(ref kinds.Reference) (*kinds.Object, error) {
 	found := o.added[ownerKey{ref.GroupKind, types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}}]
 	if found == nil || ref.UID != "" && ref.UID != found.GetUID() {
 		var err error
-		if found, err = o.cluster.lookUp(o.ctx, ref); err != nil {
-			return nil, o.weigh(ref, err)
+		found, err = o.cluster.lookUp(o.ctx, ref)
+		if err != nil {
+			return nil, o.tolerate(ref, err)
 		}
 	}
 	if o.read[found] == nil {
-		o.read[found] = kinds.Read(found, o.shared.Fields(ref.GroupKind))
+		o.read[found] = kinds.Read(found, o.policy.Fields(ref.GroupKind))
 	}
 	return o.read[found], nil
 }
 
-// weigh lets a plan go on without a kind that gives no gang, such as an operator's own. The scheduler may not read that either.
-func (o *owners) weigh(ref kinds.Reference, err error) error {
+// tolerate lets a plan go on without a kind that gives no gang, such as an operator's own. The scheduler may not read that either.
+func (o *owners) tolerate(ref kinds.Reference, err error) error {
 	failed, is := errors.AsType[failure](err)
 	if !is {
 		return err
 	}
-	if rights, is := errors.AsType[missingRights](failed.error); is && len(o.shared.Fields(ref.GroupKind)) == 0 {
+	if rights, is := errors.AsType[missingRights](failed.error); is && len(o.policy.Fields(ref.GroupKind)) == 0 {
 		o.cluster.notes.add("You may not list %s, so Muster's keys on those owners of pods are ignored.", rights[0])
 	} else {
 		o.failure = failed.error

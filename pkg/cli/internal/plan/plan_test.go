@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
 const onePod = "{apiVersion: v1, kind: Pod, metadata: {name: p}}\n"
@@ -157,34 +157,34 @@ func TestANewClaimIsBoundUnlessThatIsLeftToTheScheduler(t *testing.T) {
 
 func TestOnlyWhatDiffersIsReported(t *testing.T) {
 	start := time.Now()
-	with, without := &outcome{applied: start, fates: map[types.UID]*fate{}}, &outcome{applied: start, fates: map[types.UID]*fate{}}
+	with, without := &outcome{applied: start, results: map[types.UID]*podResult{}}, &outcome{applied: start, results: map[types.UID]*podResult{}}
 	after := func(minutes int) *placement {
 		return &placement{at: start.Add(time.Duration(minutes) * time.Minute), node: "n", queue: "q"}
 	}
-	evicted := func(minutes int) fate {
-		return fate{eviction: &eviction{verdict: verdict{"Preempted", "for \x1b[2J"}, placement: *after(minutes)}}
+	evicted := func(minutes int) podResult {
+		return podResult{eviction: &eviction{explanation: explanation{"Preempted", "for \x1b[2J"}, placement: *after(minutes)}}
 	}
-	waits := fate{refusal: verdict{"Unschedulable", "no room"}}
-	for name, fates := range map[string][2]fate{
-		"doomed": {evicted(5), evicted(5)}, "hastened": {evicted(1), evicted(5)}, "spared": {{}, evicted(5)},
-		"next": {{start: after(2)}, {start: after(2)}}, "lucky": {{start: after(0)}, waits}, "passed": {waits, {start: after(2)}}, "stuck": {waits, waits},
+	waits := podResult{refusal: explanation{"Unschedulable", "no room"}}
+	for name, results := range map[string][2]podResult{
+		"anyway": {evicted(5), evicted(5)}, "sooner": {evicted(1), evicted(5)}, "spared": {{}, evicted(5)},
+		"next": {{start: after(2)}, {start: after(2)}}, "started": {{start: after(0)}, waits}, "passed": {waits, {start: after(2)}}, "stuck": {waits, waits},
 	} {
 		pod := &workload.Pod{UID: types.UID(name), Name: name, Gang: workload.GangID{Namespace: "a", Name: name}}
-		fates[0].Pod, fates[1].Pod = pod, pod
-		with.fates[pod.UID], without.fates[pod.UID] = &fates[0], &fates[1]
+		results[0].Pod, results[1].Pod = pod, pod
+		with.results[pod.UID], without.results[pod.UID] = &results[0], &results[1]
 	}
 	r := compare(with, without, &change{})
 	var text strings.Builder
 	err := r.print(&text, show.NewFormat(&cobra.Command{}))
 	want := `Evicted:
-gang a/hastened would lose 1 pod on n, after 1m
+gang a/sooner would lose 1 pod on n, after 1m
   Preempted: for \x1b[2J
 
 No longer evicted:
 gang a/spared would keep 1 pod on n
 
 Started, of the work that waits:
-gang a/lucky would start now, in queue q: 1 pod on n
+gang a/started would start now, in queue q: 1 pod on n
 
 Held up, of the work that waits:
 gang a/passed would wait.

@@ -19,27 +19,29 @@ import (
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/plan/expand"
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/jobpolicy"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/jobpolicy"
 )
 
 // stuckAfter is how long after its grace period a pod is still expected to go.
 const stuckAfter = 30 * time.Second
 
-// fate is what became of one of Muster's pods. Its replacement shares it.
-type fate struct {
+// podResult is what became of one of Muster's pods. Its replacement shares it.
+type podResult struct {
 	*workload.Pod
 	fromFiles bool
 	// refusal is what the pod says at first, if it has to wait.
-	refusal        verdict
+	refusal        explanation
 	start, restart *placement
 	noticeAt       time.Time
 	eviction       *eviction
 }
 
-type verdict struct {
+// explanation says why a pod waits or is evicted.
+type explanation struct {
 	reason  reasons.Reason
 	message string
 }
@@ -47,217 +49,215 @@ type verdict struct {
 type placement struct {
 	at      time.Time
 	node    types.NodeName
-	queue   share.Name
+	queue   quota.Name
 	devices []string
 }
 
 type eviction struct {
-	verdict
+	explanation
 	placement
 	notice time.Duration
 }
 
-// departure is when a pod is gone, at the latest.
-type departure struct {
+// deletion is the end of a terminating pod.
+type deletion struct {
 	pod     types.UID
-	at      time.Time
 	evicted bool
 }
 
 // carryOut plays the API server, the kubelets and the controllers. The actions that it passes over change no decision.
-func (r *rehearsal) carryOut(action engine.Action) {
-	switch action := action.(type) {
-	case engine.Place:
-		r.bind(action.Bindings)
-		r.createDue()
-	case engine.Refuse:
-		for _, pod := range action.Pods {
-			if f := r.fates[pod.UID]; f.refusal.reason == "" || !r.now.After(r.applied.Add(settle)) {
-				f.refusal = verdict{action.ReasonOf(pod), action.Message}
+func (s *simulation) carryOut(a action.Action) {
+	switch a := a.(type) {
+	case action.Place:
+		s.bind(a.Bindings)
+		s.createDue()
+	case action.Refuse:
+		for _, pod := range a.Pods {
+			if result := s.results[pod.UID]; result.refusal.reason == "" || !s.Now().After(s.applied.Add(settle)) {
+				result.refusal = explanation{a.ReasonOf(pod), a.Message}
 			}
 		}
-	case engine.Notify:
-		for _, pod := range action.Pods {
-			if f := r.fates[pod.UID]; f.noticeAt.IsZero() {
-				f.noticeAt = r.now
+	case action.GiveNotice:
+		for _, pod := range a.Pods {
+			if result := s.results[pod.UID]; result.noticeAt.IsZero() {
+				result.noticeAt = s.Now()
 			}
 		}
-		if r.follows && !r.now.After(r.horizon) && action.By.After(r.lastNotice) {
-			r.lastNotice = action.By
-			r.follow(action.By)
+		if s.follows && !s.Now().After(s.horizon) && a.By.After(s.lastNotice) {
+			s.lastNotice = a.By
+			s.follow(a.By)
 		}
-	case engine.Withdraw:
-		for _, pod := range action.Pods {
-			r.fates[pod.UID].noticeAt = time.Time{}
+	case action.WithdrawNotice:
+		for _, pod := range a.Pods {
+			s.results[pod.UID].noticeAt = time.Time{}
 		}
-	case engine.Evict:
-		for _, e := range action.Evictions {
+	case action.Evict:
+		for _, e := range a.Evictions {
 			for _, pod := range e.Pods {
-				r.evict(pod, verdict{e.Reason, e.Message})
+				s.evict(pod, explanation{e.Reason, e.Message})
 			}
 		}
-	case engine.Release:
-		r.reserve(action.Claim, nil)
-	case engine.Report:
-		r.queues = action.Queues
-	case engine.CheckOwner: // A controller that is alive has made its replacements by now.
-		r.tell(engine.OwnerGone{Gang: action.Gang})
+	case action.Deallocate:
+		s.reserve(a.Claim, nil)
+	case action.ReportQueues:
+		s.queues = a.Queues
+	case action.CheckOwner: // A controller that is alive has made its replacements by now.
+		s.Send(event.OwnerGone{Gang: a.Gang})
 	}
 }
 
-func (r *rehearsal) follow(until time.Time) {
-	if until = until.Add(settle); until.After(r.end) {
-		r.end = until
+func (s *simulation) follow(until time.Time) {
+	until = until.Add(settle)
+	if until.After(s.end) {
+		s.end = until
 	}
 }
 
 // set tells kube-scheduler's cache and the engine how a pod stands.
-func (r *rehearsal) set(pod *corev1.Pod) {
-	if r.pods[pod.UID] = pod; pod.Spec.NodeName == "" {
-		r.waiting[pod.UID] = pod
+func (s *simulation) set(pod *corev1.Pod) {
+	s.pods[pod.UID] = pod
+	if pod.Spec.NodeName == "" {
+		s.waiting[pod.UID] = pod
 	} else {
-		delete(r.waiting, pod.UID)
-		_ = r.cache.AddPod(klog.Logger{}, pod) // It fails only for a pod that it has.
+		delete(s.waiting, pod.UID)
+		_ = s.cache.AddPod(klog.Logger{}, pod) // It fails only for a pod that it has.
 	}
-	if !r.cluster.config.serves(pod) {
-		r.tell(engine.PodSet{Pod: workload.Occupant(pod)})
+	if !s.cluster.config.serves(pod) {
+		s.Send(event.PodSet{Pod: workload.Occupant(pod)})
 		return
 	}
-	result, _ := r.shared.Derive(pod, r.owners.find) // No lookup here is ever pending.
-	member, f := workload.Derive(pod, result.Derivation), r.fates[pod.UID]
+	derived, _ := s.policy.Derive(pod, s.owners.find) // No lookup here is ever pending.
+	member, result := workload.Derive(pod, derived.Derivation), s.results[pod.UID]
 	member.Startup = workload.Startup{} // No kubelet reports here, so every pod is taken to start.
-	if f == nil {
-		f = &fate{}
-		r.fates[pod.UID] = f
+	if result == nil {
+		result = &podResult{}
+		s.results[pod.UID] = result
 	}
-	if f.Pod = member; f.fromFiles {
-		for _, warning := range result.Warnings {
-			r.cluster.notes.add("Of %s: %s.", member.Gang, warning)
+	result.Pod = member
+	if result.fromFiles {
+		for _, warning := range derived.Warnings {
+			s.cluster.notes.add("Of %s: %s.", member.Gang, warning)
 		}
 	}
-	r.tell(engine.PodSet{Pod: member})
+	s.Send(event.PodSet{Pod: member})
 }
 
-func (r *rehearsal) bind(bindings []engine.Binding) {
+func (s *simulation) bind(bindings []action.Binding) {
 	for _, b := range bindings {
 		// This keeps a volume that is promised to the pod from the next gang. The snapshot forgets the pod at its next update.
 		if b.Pod.Traits.Coupling != workload.Independent {
-			r.rules.Assume(b.Pod, b.Node)
+			s.rules.Assume(b.Pod, b.Node)
 		}
-		f, pod := r.fates[b.Pod.UID], r.waiting[b.Pod.UID].DeepCopy()
+		result, pod := s.results[b.Pod.UID], s.waiting[b.Pod.UID].DeepCopy()
 		pod.Spec.NodeName, pod.Annotations = string(b.Node), labels.Merge(pod.Annotations, b.Marks.Annotations())
-		if placed := (&placement{r.now, b.Node, b.Marks.Terms.Queue, b.Devices.Names()}); f.eviction == nil {
-			f.start = placed
-		} else if f.restart == nil {
-			f.restart = placed
+		if placed := (&placement{s.Now(), b.Node, b.Marks.Terms.Queue, b.Devices.Names()}); result.eviction == nil {
+			result.start = placed
+		} else if result.restart == nil {
+			result.restart = placed
 		}
-		r.set(pod)
+		s.set(pod)
 	}
 }
 
-func (r *rehearsal) evict(pod *workload.Pod, why verdict) {
-	f := r.fates[pod.UID]
+func (s *simulation) evict(pod *workload.Pod, why explanation) {
+	result := s.results[pod.UID]
 	// A pod that has said when it ends, and is not late yet, would have gone by itself.
-	if runtime := cmp.Or(f.Runtime.Duration, f.Lifetime); runtime > 0 {
-		started := f.Started
-		if placed := cmp.Or(f.restart, f.start); placed != nil {
+	if runtime := cmp.Or(result.Runtime.Duration, result.Lifetime); runtime > 0 {
+		started := result.Started
+		if placed := cmp.Or(result.restart, result.start); placed != nil {
 			started = placed.at
 		}
-		if end := started.Add(runtime); end.After(r.applied) && !end.After(r.now) {
-			r.leave(departure{pod: pod.UID, at: r.now})
+		if end := started.Add(runtime); end.After(s.applied) && !end.After(s.Now()) {
+			s.deletions.Add(s.Now(), deletion{pod: pod.UID})
 			return
 		}
 	}
-	if f.eviction == nil {
-		f.eviction = &eviction{verdict: why, placement: placement{at: r.now, node: f.Node, queue: f.Queue}}
-		if !f.noticeAt.IsZero() {
-			f.eviction.notice = r.now.Sub(f.noticeAt)
+	if result.eviction == nil {
+		result.eviction = &eviction{explanation: why, placement: placement{at: s.Now(), node: result.Node, queue: result.Queue}}
+		if !result.noticeAt.IsZero() {
+			result.eviction.notice = s.Now().Sub(result.noticeAt)
 		}
 	}
-	r.losses[pod.Owner.UID]++
-	gone := r.now.Add(pod.Grace)
-	if r.leave(departure{pod.UID, gone, true}); r.follows && !r.now.After(r.lastNotice) {
-		r.follow(gone)
+	s.victims[pod.Owner.UID]++
+	gone := s.Now().Add(pod.Grace)
+	s.deletions.Add(gone, deletion{pod: pod.UID, evicted: true})
+	if s.follows && !s.Now().After(s.lastNotice) {
+		s.follow(gone)
 	}
 }
 
-func (r *rehearsal) leave(d departure) {
-	at, _ := slices.BinarySearchFunc(r.departures, d.at.Add(1), func(d departure, t time.Time) int { return d.at.Compare(t) })
-	r.departures = slices.Insert(r.departures, at, d)
-}
-
-// departDue removes the pods whose time is up. Victims that have a controller are replaced a step later, so that the
+// deleteDue removes the pods whose time is up. Victims that have a controller are replaced a step later, so that the
 // engine does not give the new pod the age of the old.
-func (r *rehearsal) departDue() {
-	for _, pod := range r.replaced {
-		r.create(pod)
+func (s *simulation) deleteDue() {
+	for _, pod := range s.replaced {
+		s.create(pod)
 	}
-	r.replaced = nil
-	for ; len(r.departures) > 0 && !r.departures[0].at.After(r.now); r.departures = r.departures[1:] {
-		pod := r.pods[r.departures[0].pod]
+	s.replaced = nil
+	for d := range s.deletions.TakeDue(s.Now()) {
+		pod := s.pods[d.pod]
 		if pod == nil {
 			continue
 		}
-		delete(r.pods, pod.UID)
-		delete(r.waiting, pod.UID)
+		delete(s.pods, pod.UID)
+		delete(s.waiting, pod.UID)
 		if pod.Spec.NodeName != "" {
-			_ = r.cache.RemovePod(klog.Logger{}, pod) // It has every pod with a node.
+			_ = s.cache.RemovePod(klog.Logger{}, pod) // It has every pod with a node.
 		}
-		r.tell(engine.PodGone{UID: pod.UID})
-		r.releaseClaims(pod)
+		s.Send(event.PodGone{UID: pod.UID})
+		s.removeFromClaims(pod)
 		// A pod that another pod made, such as a Spark executor, is taken to go with its maker.
-		if owner := metav1.GetControllerOfNoCopy(pod); r.departures[0].evicted && owner != nil && owner.Kind != "Pod" && !r.fails(pod.Namespace, owner) {
-			r.replaced = append(r.replaced, pod)
+		if owner := metav1.GetControllerOfNoCopy(pod); d.evicted && owner != nil && owner.Kind != "Pod" && !s.fails(pod.Namespace, owner) {
+			s.replaced = append(s.replaced, pod)
 		}
 	}
 }
 
 // fails reports whether the owner is a Job that the evictions so far have used up.
-func (r *rehearsal) fails(namespace string, owner *metav1.OwnerReference) bool {
+func (s *simulation) fails(namespace string, owner *metav1.OwnerReference) bool {
 	kind := batchv1.SchemeGroupVersion.WithKind("Job")
 	if schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind) != kind {
 		return false
 	}
 	var job batchv1.Job
-	object, err := r.cluster.lookUp(r.ctx, referenceTo(kind, &metav1.ObjectMeta{Namespace: namespace, Name: owner.Name}))
-	if err != nil || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &job) != nil || !jobpolicy.Fails(&job, r.losses[owner.UID]) {
+	object, err := s.cluster.lookUp(s.ctx, referenceTo(kind, &metav1.ObjectMeta{Namespace: namespace, Name: owner.Name}))
+	if err != nil || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &job) != nil || !jobpolicy.Fails(&job, s.victims[owner.UID]) {
 		return false
 	}
-	if r.follows {
-		r.cluster.notes.add("Job %s/%s would fail of its eviction, as its podFailurePolicy asks.", namespace, owner.Name)
+	if s.follows {
+		s.cluster.notes.add("Job %s/%s would fail of its eviction, as its podFailurePolicy asks.", namespace, owner.Name)
 	}
 	return true
 }
 
 // create makes a pod of that model. A replacement keeps its victim's UID, which other pods and volumes may refer to.
-func (r *rehearsal) create(model *corev1.Pod) {
+func (s *simulation) create(model *corev1.Pod) {
 	pod := model.DeepCopy()
-	pod.CreationTimestamp, pod.DeletionTimestamp, pod.Spec.NodeName, pod.Status = metav1.NewTime(r.now), nil, "", corev1.PodStatus{}
+	pod.CreationTimestamp, pod.DeletionTimestamp, pod.Spec.NodeName, pod.Status = metav1.NewTime(s.Now()), nil, "", corev1.PodStatus{}
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool {
 		return key == string(keys.CheckpointBy) || strings.HasPrefix(key, "placement."+keys.Prefix)
 	})
-	r.makeClaims(pod)
-	r.set(pod)
+	s.makeClaims(pod)
+	s.set(pod)
 }
 
 // createDue creates the files' pods that wait for no others.
-func (r *rehearsal) createDue() {
+func (s *simulation) createDue() {
 	waits := func(wave *expand.Wave) bool {
-		return !r.born[wave] || slices.ContainsFunc(wave.Pods, func(pod *corev1.Pod) bool { return r.fates[pod.UID].start == nil })
+		return !s.created[wave] || slices.ContainsFunc(wave.Pods, func(pod *corev1.Pod) bool { return s.results[pod.UID].start == nil })
 	}
-	r.unborn = slices.DeleteFunc(r.unborn, func(wave *expand.Wave) bool {
+	s.uncreated = slices.DeleteFunc(s.uncreated, func(wave *expand.Wave) bool {
 		if slices.ContainsFunc(wave.After, waits) {
 			return false
 		}
 		for _, pod := range wave.Pods {
 			if wave.Beside != "" && len(wave.After[0].Pods) > 0 {
-				node := find[*corev1.Node](r.objects, "", string(r.fates[wave.After[0].Pods[0].UID].start.node))
+				node := find[*corev1.Node](s.objects, "", string(s.results[wave.After[0].Pods[0].UID].start.node))
 				pod.Spec.NodeSelector = labels.Merge(pod.Spec.NodeSelector, labels.Set{wave.Beside: node.Labels[wave.Beside]})
 			}
-			r.fates[pod.UID] = &fate{fromFiles: true}
-			r.create(pod)
+			s.results[pod.UID] = &podResult{fromFiles: true}
+			s.create(pod)
 		}
-		r.born[wave] = true
+		s.created[wave] = true
 		return true
 	})
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
 )
 
 // Without -o wide, a list is cut off here.
@@ -42,7 +43,8 @@ func (r *report) print(out io.Writer, format *show.Format) error {
 	p := &page{wide: format.Wide()}
 	p.section("", r.Gangs, p.start)
 	p.queues(r.Queues)
-	if p.section("Evicted:", r.Evicted, p.eviction); len(r.Evicted) == 0 {
+	p.section("Evicted:", r.Evicted, p.eviction)
+	if len(r.Evicted) == 0 {
 		p.WriteString("Nothing would be evicted.\n\n")
 	}
 	p.section("No longer evicted:", r.Spared, func(g *gangReport) {
@@ -79,7 +81,8 @@ func (p *page) section(heading string, gangs []*gangReport, describe func(*gangR
 			p.line("... and %d more; -o wide lists them all", len(gangs)-i)
 			break
 		}
-		if describe(g); p.wide {
+		describe(g)
+		if p.wide {
 			p.podTable(g)
 		}
 	}
@@ -100,7 +103,7 @@ func (p *page) start(g *gangReport) {
 	p.line("%s would start %s, in queue %s: %s", g.id.Qualified(), when, g.Queue, p.pods(g, podReport.node))
 	switch {
 	case waiting > 0:
-		p.line("  %s would wait, as %s: %s", show.Count(waiting, "pod"), g.Reason, g.Message)
+		p.line("  %s would wait, as %s: %s", explain.Count(waiting, "pod"), g.Reason, g.Message)
 	case g.Reason != "":
 		p.line("  Until then, %s: %s", g.Reason, g.Message)
 	}
@@ -132,7 +135,8 @@ func (p *page) pods(g *gangReport, nodeOf func(podReport) types.NodeName) string
 	counts := map[string]int{}
 	for _, pod := range g.Pods {
 		if node := string(nodeOf(pod)); node != "" {
-			if total, counts[node] = total+1, counts[node]+1; counts[node] == 1 {
+			total, counts[node] = total+1, counts[node]+1
+			if counts[node] == 1 {
 				nodes = append(nodes, node)
 			}
 		}
@@ -143,9 +147,9 @@ func (p *page) pods(g *gangReport, nodeOf func(podReport) types.NodeName) string
 		}
 	}
 	if len(nodes) > mostNodes {
-		nodes = append(nodes[:mostNodes], "and "+show.Count(len(nodes)-mostNodes, "more node"))
+		nodes = append(nodes[:mostNodes], "and "+explain.Count(len(nodes)-mostNodes, "more node"))
 	}
-	return show.Count(total, "pod") + " on " + strings.Join(nodes, ", ")
+	return explain.Count(total, "pod") + " on " + strings.Join(nodes, ", ")
 }
 
 func (p *page) podTable(g *gangReport) {

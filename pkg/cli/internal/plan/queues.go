@@ -36,10 +36,10 @@ func checkQueues(ctx context.Context, queues []manifest) error {
 			faults, _ = rules.Validate(ctx, nil, schema, queue.Object, nil, celconfig.RuntimeCELCostBudget)
 		}
 		if len(faults) > 0 {
-			return queue.blame(faults.ToAggregate())
+			return queue.wrapError(faults.ToAggregate())
 		}
 		if err := strictDecode(queue.Object, &v1alpha1.Queue{}); err != nil {
-			return queue.blame(err)
+			return queue.wrapError(err)
 		}
 	}
 	return nil
@@ -48,7 +48,8 @@ func checkQueues(ctx context.Context, queues []manifest) error {
 func queueSchema() (*structural.Structural, error) {
 	var definition apiextensionsv1.CustomResourceDefinition
 	text, err := deploy.CRDs.ReadFile("crds/queues.yaml")
-	if err = errors.Join(err, yaml.Unmarshal(text, &definition)); err != nil {
+	err = errors.Join(err, yaml.Unmarshal(text, &definition))
+	if err != nil {
 		return nil, err
 	}
 	var schema apiextensions.JSONSchemaProps

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 )
 
 func queuesWith(t *testing.T, spec string) []manifest {
@@ -63,11 +63,11 @@ func TestTheCRDAndTheSchedulerAgreeOnNames(t *testing.T) {
 		if err != nil {
 			r.Fatal(err)
 		}
-		err = share.CheckNames(&queue.Spec)
+		err = quota.CheckNames(&queue.Spec)
 		if (err == nil) != (len(refusals) == 0) {
 			r.Fatalf("the CRD says %v, and CheckNames %v", refusals, err)
 		}
-		spec := share.Read(&queue)
+		spec := quota.Read(&queue)
 		if len(refusals) == 0 && spec.Invalid() != nil {
 			r.Fatalf("the CRD accepts it, and the scheduler says %v", spec.Invalid())
 		}

@@ -15,13 +15,13 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
 type seconds int64
 
-// report is the answer. Its JSON is described in docs/plan.md.
+// report is the answer. Its JSON is described in docs/tasks/operate.md.
 type report struct {
 	// Gangs are those of the files. The other lists have only what would not happen without the files.
 	Gangs   []*gangReport `json:"gangs"`
@@ -41,7 +41,7 @@ type gangReport struct {
 	id        workload.GangID
 	Namespace string     `json:"namespace"`
 	Name      string     `json:"name"`
-	Queue     share.Name `json:"queue,omitempty"`
+	Queue     quota.Name `json:"queue,omitempty"`
 	// AfterSeconds is when the first pod starts or is evicted. It is nil for a gang that waits.
 	AfterSeconds  *seconds `json:"afterSeconds,omitempty"`
 	NoticeSeconds seconds  `json:"noticeSeconds,omitempty"`
@@ -60,7 +60,7 @@ type podReport struct {
 }
 
 type queueReport struct {
-	Name share.Name `json:"name"`
+	Name quota.Name `json:"name"`
 	// Without is nil for a new queue.
 	Without *v1alpha1.QueueStatus `json:"without,omitempty"`
 	With    *v1alpha1.QueueStatus `json:"with"`
@@ -95,16 +95,16 @@ type section struct {
 }
 
 // add takes a nil placement for a pod that waits.
-func (s *section) add(f *fate, p *placement, why verdict) *gangReport {
+func (s *section) add(result *podResult, p *placement, why explanation) *gangReport {
 	if s.gangs == nil {
 		s.gangs = map[workload.GangID]*gangReport{}
 	}
-	g := s.gangs[f.Gang]
+	g := s.gangs[result.Gang]
 	if g == nil {
-		g = &gangReport{id: f.Gang, Namespace: f.Gang.Namespace, Name: f.Gang.Name}
-		s.gangs[f.Gang] = g
+		g = &gangReport{id: result.Gang, Namespace: result.Gang.Namespace, Name: result.Gang.Name}
+		s.gangs[result.Gang] = g
 	}
-	pod := podReport{Name: f.Name}
+	pod := podReport{Name: result.Name}
 	if p != nil {
 		after := seconds(max(0, p.at.Sub(s.since)) / time.Second)
 		if g.AfterSeconds == nil || after < *g.AfterSeconds {
@@ -120,21 +120,22 @@ func (s *section) add(f *fate, p *placement, why verdict) *gangReport {
 }
 
 // addStart gives the reason only of a wait that a person would notice.
-func (s *section) addStart(f *fate) {
-	why := f.refusal
+func (s *section) addStart(result *podResult) {
+	why := result.refusal
 	switch {
-	case f.start != nil && f.start.at.Sub(s.since) < time.Second:
-		why = verdict{}
-	case f.start == nil && f.Gated && why.reason == "":
-		why = verdict{corev1.PodReasonSchedulingGated, f.Gang.String() + " has pods with scheduling gates"}
+	case result.start != nil && result.start.at.Sub(s.since) < time.Second:
+		why = explanation{}
+	case result.start == nil && result.Gated && why.reason == "":
+		why = explanation{corev1.PodReasonSchedulingGated, result.Gang.String() + " has pods with scheduling gates"}
 	}
-	s.add(f, f.start, why)
+	s.add(result, result.start, why)
 }
 
-func (s *section) addEviction(f *fate) {
-	g := s.add(f, &f.eviction.placement, f.eviction.verdict)
-	if g.NoticeSeconds = seconds(f.eviction.notice / time.Second); f.restart != nil {
-		g.Pods[len(g.Pods)-1].RestartsOn = f.restart.node
+func (s *section) addEviction(result *podResult) {
+	g := s.add(result, &result.eviction.placement, result.eviction.explanation)
+	g.NoticeSeconds = seconds(result.eviction.notice / time.Second)
+	if result.restart != nil {
+		g.Pods[len(g.Pods)-1].RestartsOn = result.restart.node
 	}
 }
 
@@ -147,30 +148,30 @@ func (s *section) list() []*gangReport {
 // sooner reports whether one thing happens, and the other later or never.
 func sooner(a, b *placement) bool { return a != nil && (b == nil || b.at.Sub(a.at) > settle) }
 
-func (f *fate) evicted() *placement {
-	if f.eviction == nil {
+func (result *podResult) evicted() *placement {
+	if result.eviction == nil {
 		return nil
 	}
-	return &f.eviction.placement
+	return &result.eviction.placement
 }
 
 func compare(with, without *outcome, ch *change) *report {
 	own := section{since: with.applied}
 	evicted, spared, started, delayed := own, own, own, own
-	for _, f := range slices.SortedFunc(maps.Values(with.fates), func(a, b *fate) int { return workload.CompareRanks(a.Pod, b.Pod) }) {
-		anyway := cmp.Or(without.fates[f.UID], &fate{})
+	for _, result := range slices.SortedFunc(maps.Values(with.results), func(a, b *podResult) int { return workload.CompareRanks(a.Pod, b.Pod) }) {
+		anyway := cmp.Or(without.results[result.UID], &podResult{})
 		switch {
-		case f.fromFiles:
-			own.addStart(f)
-		case sooner(f.start, anyway.start):
-			started.addStart(f)
-		case sooner(anyway.start, f.start), f.start == nil && f.eviction == nil && f.refusal.reason != anyway.refusal.reason:
-			delayed.addStart(f)
+		case result.fromFiles:
+			own.addStart(result)
+		case sooner(result.start, anyway.start):
+			started.addStart(result)
+		case sooner(anyway.start, result.start), result.start == nil && result.eviction == nil && result.refusal.reason != anyway.refusal.reason:
+			delayed.addStart(result)
 		}
 		switch {
-		case sooner(f.evicted(), anyway.evicted()):
-			evicted.addEviction(f)
-		case sooner(anyway.evicted(), f.evicted()) && f.eviction == nil:
+		case sooner(result.evicted(), anyway.evicted()):
+			evicted.addEviction(result)
+		case sooner(anyway.evicted(), result.evicted()) && result.eviction == nil:
 			spared.addEviction(anyway)
 		}
 	}
@@ -183,9 +184,10 @@ func compare(with, without *outcome, ch *change) *report {
 // compareQueues lists the queues of the files, and those others whose shares or state they change.
 func compareQueues(with, without *outcome, changed []*unstructured.Unstructured) []queueReport {
 	queues := []queueReport{}
-	figures := func(o *outcome, name share.Name) *v1alpha1.QueueStatus {
+	figures := func(o *outcome, name quota.Name) *v1alpha1.QueueStatus {
 		status, found := o.queues[name]
-		if status.RecentUse = nil; !found {
+		status.RecentUse = nil
+		if !found {
 			return nil
 		}
 		return &status

@@ -34,7 +34,8 @@ func addVolumeClaim(s objects, claim *corev1.PersistentVolumeClaim) (guessed boo
 		late := class != nil && ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
 		// Its only error is of a selector that does not parse, and such a claim stays unbound.
 		bound, _ = volume.FindMatchingVolume(claim, all[*corev1.PersistentVolume](s), nil, nil, late, true)
-		if guessed = bound == nil && !late && class != nil && class.Provisioner != volume.NotSupportedProvisioner; guessed {
+		guessed = bound == nil && !late && class != nil && class.Provisioner != volume.NotSupportedProvisioner
+		if guessed {
 			bound = &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "pvc-" + string(claim.UID), ResourceVersion: "1"}}
 		}
 	}

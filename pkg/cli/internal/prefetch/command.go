@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/nodes"
-	"github.com/muster-scheduler/muster/pkg/internal/images"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload/images"
 )
 
 type options struct {
@@ -75,7 +75,8 @@ func (o *options) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if pull.Namespace, _, err = o.connection.ToRawKubeConfigLoader().Namespace(); err != nil {
+	pull.Namespace, _, err = o.connection.ToRawKubeConfigLoader().Namespace()
+	if err != nil {
 		return err
 	}
 	chosen, err := nodes.Choose(cmd.Context(), client, o.nodes, o.selector)

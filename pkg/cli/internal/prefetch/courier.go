@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/muster-scheduler/muster/pkg/internal/images"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload/images"
 )
 
 const (
@@ -91,7 +91,8 @@ func (c courier) await(ctx context.Context, name string) (over bool, failure str
 			if over, failure := images.Outcome(pod); over {
 				return true, failure
 			}
-			if last = ""; len(pod.Status.ContainerStatuses) == 0 {
+			last = ""
+			if len(pod.Status.ContainerStatuses) == 0 {
 				last = ": the kubelet has not taken up the pod"
 			}
 		case apierrors.IsNotFound(err):

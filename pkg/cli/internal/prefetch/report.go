@@ -13,7 +13,7 @@ import (
 	"github.com/fvbommel/sortorder"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/internal/images"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload/images"
 )
 
 // talkEvery is how often a long pull gives a sign of life. A kubelet does not say how many bytes it has.
@@ -60,7 +60,8 @@ func (r *report) end(node, failure string) {
 	defer r.mu.Unlock()
 	took := time.Since(r.pulling[node]).Round(time.Second)
 	delete(r.pulling, node)
-	if r.done++; failure == "" {
+	r.done++
+	if failure == "" {
 		r.pulled++
 		r.say("%s: pulled in %s", node, took)
 	} else {

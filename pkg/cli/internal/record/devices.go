@@ -5,10 +5,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
-	"github.com/muster-scheduler/muster/pkg/internal/gpu"
-	"github.com/muster-scheduler/muster/pkg/internal/pricing"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/dra"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/view/pricing"
 )
 
 // devices is what has been seen of DRA. Claims and templates are kept when they are deleted, for the pods that used them.
@@ -26,7 +26,7 @@ type holding struct {
 
 // claimed is a claim or a template.
 type claimed struct {
-	spec *gpu.Spec
+	spec *dra.Spec
 	// given is the worth of the devices that a claim has had.
 	given currency.Milli
 }
@@ -58,7 +58,7 @@ func (d *devices) takeTemplate(template *resourceapi.ResourceClaimTemplate, _ ne
 
 func (d *devices) takeClaim(claim *resourceapi.ResourceClaim, _ news) {
 	name, c := types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}, &claimed{spec: d.catalog.ReadSpec(claim)}
-	if allocation := gpu.ReadAllocation(gpu.ClaimID{}, claim.Status.Allocation); allocation != nil {
+	if allocation := dra.ReadAllocation(dra.ClaimID{}, claim.Status.Allocation); allocation != nil {
 		d.settle()
 		c.given = d.catalog.Worth(allocation)
 	}
@@ -74,7 +74,8 @@ func (d *devices) settle() {
 		var now holding
 		products := d.catalog.Inventory(node).Products()
 		for _, product := range sets.List(sets.KeySet(products)) {
-			if now.gpus += products[product]; products[product] > products[now.product] {
+			now.gpus += products[product]
+			if products[product] > products[now.product] {
 				now.product = product
 			}
 		}
@@ -93,7 +94,7 @@ func (d *devices) price(namespace string, claim workload.Claim) pricing.Quote {
 	if c == nil {
 		return pricing.Quote{}
 	}
-	q := d.catalog.Quote(d.catalog.Ask([]gpu.Entry{{Spec: c.spec}}, gpu.ClaimID{}, nil))
+	q := d.catalog.Quote(d.catalog.Ask([]dra.Entry{{Spec: c.spec}}, dra.ClaimID{}, nil))
 	if c.given > 0 {
 		q.GPUs, q.Known = c.given, true
 	}

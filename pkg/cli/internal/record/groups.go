@@ -14,7 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
 // tie is what the pods of a group have to do with each other.
@@ -87,10 +87,10 @@ func madeFor(name string, uid types.UID) bool {
 // replaceWithin is how soon a pod must follow one that was lost, to be taken for its replacement and not for new work.
 const replaceWithin = 2 * time.Minute
 
-// seat is a place in a job, with the pods that have had it one after the other.
-type seat []*pod
+// succession is a pod of a job, with those that have replaced it one after the other.
+type succession []*pod
 
-func (s seat) last() *pod { return s[len(s)-1] }
+func (s succession) last() *pod { return s[len(s)-1] }
 
 // follows reports whether the other pod had left by the time that this one was made.
 func (p *pod) follows(other *pod) bool {
@@ -127,10 +127,10 @@ func (p *pod) replaces(other *pod) bool {
 	return !other.done && p.follows(other) && p.CreationTimestamp.Sub(other.left) <= replaceWithin
 }
 
-// job is the seats of pods that were submitted as one.
+// job is the successions of pods that were submitted as one.
 type job struct {
 	group
-	seats []seat
+	successions []succession
 }
 
 // gather sorts pods into jobs, in order of their first pods.
@@ -147,11 +147,11 @@ func gather(pods []*pod) (jobs []*job) {
 				continue
 			}
 			for _, s := range run {
-				jobs = append(jobs, &job{group{namespace: g.namespace, name: s[0].Name}, []seat{s}})
+				jobs = append(jobs, &job{group{namespace: g.namespace, name: s[0].Name}, []succession{s}})
 			}
 		}
 	}
-	slices.SortFunc(jobs, func(a, b *job) int { return comparePods(a.seats[0][0], b.seats[0][0]) })
+	slices.SortFunc(jobs, func(a, b *job) int { return comparePods(a.successions[0][0], b.successions[0][0]) })
 	return jobs
 }
 
@@ -160,10 +160,10 @@ func comparePods(a, b *pod) int {
 		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 }
 
-// runs seats a group's pods. A name that is used again, once all its pods have gone for good, starts another run.
-func (g group) runs(pods []*pod) (runs [][]seat) {
-	var seats []seat
-	// vacated has the seats whose pods have left by now, though maybe not before the pod in hand came.
+// runs puts a group's pods into successions. A name that is used again, once all its pods have gone for good, starts another run.
+func (g group) runs(pods []*pod) (runs [][]succession) {
+	var successions []succession
+	// vacated has the successions whose pods have left by now, though maybe not before the pod in hand came.
 	vacated, owners, staying := map[string][]int{}, map[types.UID]bool{}, false
 	var lastOut *pod
 	for _, p := range pods {
@@ -171,23 +171,23 @@ func (g group) runs(pods []*pod) (runs [][]seat) {
 		over := lastOut != nil && !staying && !owners[owner] && p.follows(lastOut)
 		at := slices.IndexFunc(vacated[kind], func(i int) bool {
 			if g.tie == apart || over {
-				return p.replaces(seats[i].last())
+				return p.replaces(successions[i].last())
 			}
-			return p.follows(seats[i].last())
+			return p.follows(successions[i].last())
 		})
 		if over && at < 0 {
-			runs, seats, lastOut = append(runs, seats), nil, nil
+			runs, successions, lastOut = append(runs, successions), nil, nil
 			clear(vacated)
 			clear(owners)
 		}
-		index := len(seats)
+		index := len(successions)
 		if at < 0 {
-			seats = append(seats, nil)
+			successions = append(successions, nil)
 		} else {
 			index = vacated[kind][at]
 			vacated[kind] = slices.Delete(vacated[kind], at, at+1)
 		}
-		seats[index], owners[owner] = append(seats[index], p), owner != ""
+		successions[index], owners[owner] = append(successions[index], p), owner != ""
 		if p.left.IsZero() {
 			staying = true
 			continue
@@ -197,7 +197,7 @@ func (g group) runs(pods []*pod) (runs [][]seat) {
 			lastOut = p
 		}
 	}
-	return append(runs, seats)
+	return append(runs, successions)
 }
 
 // span is a stretch of time. Its end is zero if it has not come.
@@ -207,7 +207,8 @@ type span struct{ start, end time.Time }
 func peak(spans []span) (most int) {
 	changes := map[int64]int{}
 	for _, s := range spans {
-		if changes[s.start.Unix()]++; !s.end.IsZero() {
+		changes[s.start.Unix()]++
+		if !s.end.IsZero() {
 			changes[max(s.end.Unix(), s.start.Unix()+1)]--
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/internal/moment"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 // history is all that has been seen of a cluster, whether or not it still exists. It does no I/O.
@@ -64,7 +64,8 @@ func (h *history) takePod(s *sighting, n news) {
 		if _, counted := h.pods[s.UID]; !counted {
 			h.passedOver++
 		}
-		if h.pods[s.UID] = nil; n.gone {
+		h.pods[s.UID] = nil
+		if n.gone {
 			delete(h.pods, s.UID)
 		}
 		return
@@ -89,7 +90,8 @@ func (h *history) takePod(s *sighting, n news) {
 		case s.terminal && n.listed:
 			p.ended = s.lastChange
 		case s.terminal || n.gone:
-			if p.ended = moment.Earliest(n.at.Truncate(time.Second), s.member.GoneBy); n.missed {
+			p.ended = moment.Earliest(n.at.Truncate(time.Second), s.member.GoneBy)
+			if n.missed {
 				p.missed = true
 				h.missed++
 			}

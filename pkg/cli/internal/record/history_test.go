@@ -16,9 +16,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"pgregory.net/rapid"
 
-	"github.com/muster-scheduler/muster/pkg/internal/hardware"
-	"github.com/muster-scheduler/muster/pkg/internal/objects"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/hardware"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/objects"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 const (
@@ -74,7 +74,8 @@ func (l life) pod() *corev1.Pod {
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: second(l.started)}}
 	}
 	if l.ended != never {
-		if pod.Status.Phase = corev1.PodSucceeded; l.failed {
+		pod.Status.Phase = corev1.PodSucceeded
+		if l.failed {
 			pod.Status.Phase = corev1.PodFailed
 		}
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{FinishedAt: second(l.ended)}}}}

@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/internal/fabric"
-	"github.com/muster-scheduler/muster/pkg/internal/moment"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
+	"github.com/muster-scheduler/muster/pkg/internal/core/topology/fabric"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 // tally counts what a user should know of the jobs table. The first two are of pods.
@@ -25,9 +25,9 @@ type tally struct{ gpuless, unpriced, withdrawn, running, waiting, unconfined in
 func (h *history) addJobs(t *tables, s *site, pods []*pod) (count tally) {
 	a, uses := newAppraiser(s, pods), map[string]int{}
 	for _, j := range gather(pods) {
-		members := slices.Concat(j.seats...)
+		members := slices.Concat(j.successions...)
 		parts := j.parts(a, &count)
-		ended := !slices.ContainsFunc(j.seats, func(s seat) bool { return s.last().ended.IsZero() })
+		ended := !slices.ContainsFunc(j.successions, func(s succession) bool { return s.last().ended.IsZero() })
 		started := slices.ContainsFunc(members, func(p *pod) bool { return !p.started.IsZero() })
 		switch {
 		case !slices.ContainsFunc(parts, func(p *part) bool { return p.GPUs > 0 }) && !forMuster(members[0].member):
@@ -42,7 +42,8 @@ func (h *history) addJobs(t *tables, s *site, pods []*pod) (count tally) {
 			count.running++
 		}
 		name := j.namespace + "/" + j.name
-		if uses[name]++; uses[name] > 1 {
+		uses[name]++
+		if uses[name] > 1 {
 			name += "#" + strconv.Itoa(uses[name])
 		}
 		spec := agree(members)
@@ -50,7 +51,7 @@ func (h *history) addJobs(t *tables, s *site, pods []*pod) (count tally) {
 		if !confined {
 			count.unconfined++
 		}
-		if size := j.size(spec.Size, started, ended); size != len(j.seats) {
+		if size := j.size(spec.Size, started, ended); size != len(j.successions) {
 			settings[keys.GangSize] = strconv.Itoa(size)
 		}
 		if len(parts) > 1 {
@@ -62,7 +63,8 @@ func (h *history) addJobs(t *tables, s *site, pods []*pod) (count tally) {
 		}
 		t.origin = moment.Earliest(t.origin, submit)
 		for i, p := range parts {
-			if p.Name = trace.JobName(name); len(parts) > 1 {
+			p.Name = trace.JobName(name)
+			if len(parts) > 1 {
 				p.Name += trace.JobName(fmt.Sprint("/", i))
 			}
 			p.Submit, p.Duration, p.Settings, p.Times = trace.Seconds(submit.Unix()), p.duration(), maps.Clone(settings), times(&spec)
@@ -77,16 +79,16 @@ func (h *history) addJobs(t *tables, s *site, pods []*pod) (count tally) {
 	return count
 }
 
-// part is the seats of a job that are alike, and so make one row.
+// part is the successions of a job that are alike, and so make one row.
 type part struct {
 	trace.Job
-	role  workload.Role
-	seats []seat
+	role        workload.Role
+	successions []succession
 }
 
 func (j *job) parts(a *appraiser, count *tally) (parts []*part) {
 	alike := map[string]*part{}
-	for _, s := range j.seats {
+	for _, s := range j.successions {
 		var most need
 		for _, p := range s {
 			n := a.need(p)
@@ -107,17 +109,17 @@ func (j *job) parts(a *appraiser, count *tally) (parts []*part) {
 			}}
 			parts = append(parts, alike[key])
 		}
-		alike[key].seats = append(alike[key].seats, s)
+		alike[key].successions = append(alike[key].successions, s)
 		alike[key].Pods++
 	}
 	return parts
 }
 
-// duration is the mean time for which the seats had a node, so the row has the GPU time that its pods had.
+// duration is the mean time for which the successions had a node, so the row has the GPU time that its pods had.
 func (p *part) duration() trace.Seconds {
 	var total time.Duration
 	var used int
-	for _, s := range p.seats {
+	for _, s := range p.successions {
 		if s.last().ended.IsZero() {
 			return trace.Forever
 		}
@@ -130,8 +132,8 @@ func (p *part) duration() trace.Seconds {
 	return trace.Seconds(math.Round(total.Seconds() / float64(max(used, 1))))
 }
 
-// runs are the times for which the seat's pods had a node. One that lingers does not count beside its replacement.
-func (s seat) runs() (runs []span) {
+// runs are the times for which the succession's pods had a node. One that lingers does not count beside its replacement.
+func (s succession) runs() (runs []span) {
 	for i, p := range s {
 		if p.started.IsZero() {
 			continue
@@ -151,15 +153,15 @@ func (j *job) size(declared int, started, ended bool) int {
 	case declared > 0 && !started:
 		return declared
 	case declared > 0:
-		return min(declared, len(j.seats))
+		return min(declared, len(j.successions))
 	case !started || !ended && j.tie != batch:
-		return len(j.seats)
+		return len(j.successions)
 	}
 	var runs []span
-	for _, s := range j.seats {
+	for _, s := range j.successions {
 		runs = append(runs, s.runs()...)
 	}
-	return min(peak(runs), len(j.seats))
+	return min(peak(runs), len(j.successions))
 }
 
 // addRole asks for no more of a role than a job that has run was seen to have.

@@ -6,10 +6,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster-scheduler/muster/pkg/internal/capacity"
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
-	"github.com/muster-scheduler/muster/pkg/internal/gpu"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/core/dra"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 // need is a pod's GPUs, by every route.
@@ -47,7 +47,7 @@ func (a *appraiser) need(p *pod) (n need) {
 	gpus := a.counted(p) + p.fraction
 	if gpus == 0 {
 		// A device class may stand behind an extended resource of any name.
-		gpus = a.devices.catalog.Quote(a.devices.catalog.Ask(nil, gpu.ClaimID{}, p.member.Requests)).GPUs
+		gpus = a.devices.catalog.Quote(a.devices.catalog.Ask(nil, dra.ClaimID{}, p.member.Requests)).GPUs
 	}
 	n.products = a.products(p)
 	for _, claim := range p.claims {
@@ -55,11 +55,13 @@ func (a *appraiser) need(p *pod) (n need) {
 		if sharers := a.sharers[types.NamespacedName{Namespace: p.Namespace, Name: claim.Name}]; sharers > 1 && q.GPUs > 0 {
 			q.GPUs = max(1, q.GPUs/currency.Milli(sharers))
 		}
-		if gpus, n.unpriced = gpus+q.GPUs, n.unpriced || !q.Known; q.Product != "" {
+		gpus, n.unpriced = gpus+q.GPUs, n.unpriced || !q.Known
+		if q.Product != "" {
 			n.products = []trace.Product{trace.Product(q.Product)}
 		}
 	}
-	if n.gpus = trace.MilliGPUs(min(gpus, maxPodGPUs)).Askable(); gpus == 0 {
+	n.gpus = trace.MilliGPUs(min(gpus, maxPodGPUs)).Askable()
+	if gpus == 0 {
 		n.products = nil
 	}
 	return n
@@ -73,7 +75,7 @@ const maxPodGPUs = (trace.MaxNodeGPUs + 1) * currency.Whole
 func (a *appraiser) counted(p *pod) currency.Milli {
 	requests := p.member.Requests
 	if m := a.history.machines[p.member.Node]; m != nil {
-		return m.tariff.Worth(requests)
+		return m.priceList.Worth(requests)
 	}
 	worth, known := a.unbound[p.member.Shape]
 	if known {
@@ -81,12 +83,12 @@ func (a *appraiser) counted(p *pod) currency.Milli {
 	}
 	names := requests.Names()
 	for _, m := range a.machines {
-		if !slices.ContainsFunc(names, func(name corev1.ResourceName) bool { return m.tariff.Rate(name) > 0 && m.offered[name] == 0 }) {
-			worth = max(worth, m.tariff.Worth(requests))
+		if !slices.ContainsFunc(names, func(name corev1.ResourceName) bool { return m.priceList.Rate(name) > 0 && m.offered[name] == 0 }) {
+			worth = max(worth, m.priceList.Worth(requests))
 		}
 	}
 	if worth == 0 {
-		worth = currency.Rates{}.Tariff(nil, nil).Worth(requests)
+		worth = currency.Rates{}.PriceList(nil, nil).Worth(requests)
 	}
 	a.unbound[p.member.Shape] = worth
 	return worth

@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/muster-scheduler/muster/pkg/internal/capacity"
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
-	"github.com/muster-scheduler/muster/pkg/internal/fabric"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/core/topology/fabric"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 // machine is what is kept of a node.
@@ -25,24 +25,25 @@ type machine struct {
 	metav1.ObjectMeta
 	allocatable corev1.ResourceList
 	offered     capacity.Resources
-	tariff      *currency.Tariff
+	priceList   *currency.PriceList
 	// gone is zero while it is there.
 	gone time.Time
 }
 
 func readMachine(node *corev1.Node) *machine {
 	m := &machine{ObjectMeta: identity(&node.ObjectMeta), allocatable: node.Status.Allocatable, offered: capacity.FromList(node.Status.Allocatable)}
-	m.Labels, m.tariff = node.Labels, currency.Rates{}.Tariff(node.Labels, m.offered)
+	m.Labels, m.priceList = node.Labels, currency.Rates{}.PriceList(node.Labels, m.offered)
 	return m
 }
 
 // takeMachine keeps a node as it was at its best, since a device plugin offers nothing while it restarts.
 func (h *history) takeMachine(seen *machine, n news) {
 	m := *seen
-	if before := h.machines[types.NodeName(m.Name)]; before != nil && before.tariff.Worth(before.offered) > m.tariff.Worth(m.offered) {
+	if before := h.machines[types.NodeName(m.Name)]; before != nil && before.priceList.Worth(before.offered) > m.priceList.Worth(m.offered) {
 		m = *before
 	}
-	if m.gone = (time.Time{}); n.gone {
+	m.gone = (time.Time{})
+	if n.gone {
 		m.gone = n.at
 	}
 	h.machines[types.NodeName(m.Name)] = &m
@@ -51,7 +52,7 @@ func (h *history) takeMachine(seen *machine, n news) {
 // holding counts a node's GPUs by both routes.
 func (h *history) holding(m *machine) holding {
 	published := h.devices.published[types.NodeName(m.Name)]
-	return holding{m.tariff.Worth(m.offered) + published.gpus, cmp.Or(m.tariff.Product, published.product)}
+	return holding{m.priceList.Worth(m.offered) + published.gpus, cmp.Or(m.priceList.Product, published.product)}
 }
 
 // largest returns the nodes of the latest moment at which there were the most GPUs. All that an autoscaler has ever
@@ -63,7 +64,8 @@ func (h *history) largest() []*machine {
 	}
 	var changes []change
 	for _, m := range h.machines {
-		if changes = append(changes, change{m.CreationTimestamp.Time, h.holding(m).gpus}); !m.gone.IsZero() {
+		changes = append(changes, change{m.CreationTimestamp.Time, h.holding(m).gpus})
+		if !m.gone.IsZero() {
 			changes = append(changes, change{m.gone, -h.holding(m).gpus})
 		}
 	}
@@ -71,7 +73,8 @@ func (h *history) largest() []*machine {
 	var gpus, most currency.Milli
 	var best time.Time
 	for _, c := range changes {
-		if gpus += c.gpus; gpus >= most {
+		gpus += c.gpus
+		if gpus >= most {
 			most, best = gpus, c.at
 		}
 	}
@@ -111,7 +114,8 @@ func (h *history) newSite(pods []*pod) *site {
 	// A usual label has its own height among the levels. With any other among them, only tiers keep the order of the columns.
 	mixed, tier := slices.ContainsFunc(s.levels, func(key fabric.Key) bool { return !slices.Contains(usual, key) }), 0
 	for _, key := range slices.Backward(s.levels) {
-		if s.columns[key] = trace.Level(key); mixed && key != fabric.Clique {
+		s.columns[key] = trace.Level(key)
+		if mixed && key != fabric.Clique {
 			s.columns[key] = trace.Level(fmt.Sprint("tier-", tier))
 			tier++
 		}

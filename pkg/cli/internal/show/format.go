@@ -5,14 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	"k8s.io/client-go/util/jsonpath"
+	"k8s.io/kubectl/pkg/cmd/get"
 )
 
 // Format is the flags --output and --no-headers.
@@ -21,7 +18,9 @@ type Format struct {
 	noHeaders bool
 }
 
-var formats = []string{"wide", "json", "yaml", "name", "jsonpath=", "jsonpath-file=", "jsonpath-as-json=", "go-template=", "go-template-file=", "custom-columns="}
+const customColumns = "custom-columns"
+
+var formats = []string{"wide", "json", "yaml", "name", "jsonpath=", "jsonpath-file=", "jsonpath-as-json=", "go-template=", "go-template-file=", "custom-columns=", "custom-columns-file="}
 
 // NewFormat adds the flags to a command.
 func NewFormat(cmd *cobra.Command) *Format {
@@ -40,8 +39,12 @@ func (f *Format) Wide() bool { return f.output == "wide" }
 
 // Check finds a bad format before any work is done.
 func (f *Format) Check() error {
-	_, err := f.printer()
-	return err
+	encode, err := f.printer()
+	if err != nil || !strings.HasPrefix(f.output, customColumns) {
+		return err
+	}
+	// That printer parses its paths only as it prints.
+	return encode([]byte(`{"items": []}`), io.Discard)
 }
 
 // Result is one answer in each of its forms.
@@ -63,7 +66,10 @@ type List[T any] struct {
 func (f *Format) Print(out io.Writer, result Result) error {
 	switch {
 	case f.Plain():
-		return f.writeTable(out, result.Table)
+		if f.noHeaders {
+			result.Table.Header = nil
+		}
+		return result.Table.Write(out)
 	case f.output == "name":
 		names := Table{}
 		for _, name := range result.Names {
@@ -87,91 +93,24 @@ func (f *Format) Print(out io.Writer, result Result) error {
 	return err
 }
 
-func (f *Format) writeTable(out io.Writer, table Table) error {
-	if f.noHeaders {
-		table.Header = nil
-	}
-	return table.Write(out)
-}
-
-// printer takes JSON.
-type printer func(text []byte, out *bytes.Buffer) error
-
 func (f *Format) printer() (printer, error) {
-	switch name, argument, _ := strings.Cut(f.output, "="); {
+	switch {
 	case f.Plain() || f.output == "name" || f.output == "json":
 		return printJSON, nil
 	case f.output == "yaml":
 		return printYAML, nil
-	case name == "custom-columns":
-		return f.columns(argument)
+	case strings.HasPrefix(f.output, customColumns):
+		columns, err := (&get.CustomColumnsPrintFlags{NoHeaders: f.noHeaders}).ToPrinter(f.output)
+		return columnsPrinter(columns), f.explain(err)
 	}
 	template, err := genericclioptions.NewKubeTemplatePrintFlags().ToPrinter(f.output)
+	return templatePrinter(template), f.explain(err)
+}
+
+// explain lists all the formats, where one of kubectl's printers would list only its own.
+func (f *Format) explain(err error) error {
 	if genericclioptions.IsNoCompatiblePrinterError(err) {
-		err = fmt.Errorf("--output is %q; it must be one of %s", f.output, strings.Join(formats, ", "))
+		return fmt.Errorf("--output is %q; it must be one of %s", f.output, strings.Join(formats, ", "))
 	}
-	return func(text []byte, out *bytes.Buffer) error {
-		var object unstructured.Unstructured
-		if err := utiljson.Unmarshal(text, &object.Object); err != nil {
-			return err
-		}
-		return template.PrintObj(&object, out)
-	}, err
-}
-
-// column takes a path with or without its braces and first dot, as kubectl does.
-var column = regexp.MustCompile(`^([^:]+):\{?\.?([^{}]+)\}?$`)
-
-func (f *Format) columns(spec string) (printer, error) {
-	var header []string
-	var paths []*jsonpath.JSONPath
-	for entry := range strings.SplitSeq(spec, ",") {
-		parts := column.FindStringSubmatch(entry)
-		if parts == nil {
-			return nil, fmt.Errorf("the custom column %q must be like NAME:.name", entry)
-		}
-		path := jsonpath.New(parts[1]).AllowMissingKeys(true)
-		if err := path.Parse("{." + parts[2] + "}"); err != nil {
-			return nil, fmt.Errorf("the custom column %q: %w", entry, err)
-		}
-		header, paths = append(header, parts[1]), append(paths, path)
-	}
-	return func(text []byte, out *bytes.Buffer) error {
-		var object map[string]any
-		if err := utiljson.Unmarshal(text, &object); err != nil {
-			return err
-		}
-		items, isList := object["items"].([]any)
-		if !isList {
-			items = []any{object}
-		}
-		table := Table{Header: header}
-		for _, item := range items {
-			row := make([]string, len(paths))
-			for i, path := range paths {
-				var err error
-				if row[i], err = cell(path, item); err != nil {
-					return err
-				}
-			}
-			table.Rows = append(table.Rows, row)
-		}
-		return f.writeTable(out, table)
-	}, nil
-}
-
-func cell(path *jsonpath.JSONPath, item any) (string, error) {
-	results, err := path.FindResults(item)
-	var values []string
-	for _, result := range results {
-		for _, value := range result {
-			if value.Interface() != nil {
-				values = append(values, fmt.Sprint(value.Interface()))
-			}
-		}
-	}
-	if values == nil {
-		return "<none>", err
-	}
-	return strings.Join(values, ","), err
+	return err
 }

@@ -39,15 +39,18 @@ func TestFormats(t *testing.T) {
 		{output: `go-template={{range .items}}{{.name}}{{"\n"}}{{end}}`}:     "train\né\\x1b[2J\t\n",
 		{output: "custom-columns=G:gpus,ON:{.nodes[*]}"}:                     "G         ON\n1000000   a,b\n<none>    <none>\n",
 		{output: "custom-columns=G:.gpus,X:.absent.deeper", noHeaders: true}: "1000000   <none>\n<none>    <none>\n",
+		{output: "custom-columns=N:.name,G:.gpus"}:                           "N            G\ntrain        1000000\né\\x1b[2J\\t   <none>\n",
+		{output: "yaml"}: "items:\n- gpus: 1000000\n  name: train\n  nodes:\n  - a\n  - b\n- gpus: null\n  name: \"é\\e[2J\\t\"\n",
 	} {
 		if got, err := render(format, items...); err != nil || got != want {
 			t.Errorf("%+v: %q, %v; want %q", format, got, err, want)
 		}
 	}
 	for output, want := range map[string]string{
-		"xml": "must be one of wide, json", "jsonpath={.a": "unclosed action", "custom-columns=NAME": "must be like NAME:.name", "go-template": "no template given",
+		"xml": "must be one of wide, json", "jsonpath={.a": "unclosed action", "go-template": "no template given",
+		"custom-columns=NAME": "expected <header>:<json-path-expr>", "custom-columns=N:.a[": "unterminated array", "custom-columnsX": "must be one of",
 	} {
-		if _, err := render(Format{output: output}); err == nil || !strings.Contains(err.Error(), want) {
+		if err := (&Format{output: output}).Check(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("-o %s: %v; want %q", output, err, want)
 		}
 	}
@@ -56,7 +59,7 @@ func TestFormats(t *testing.T) {
 // No name reaches the terminal with a character that it would act on, and JSON and YAML still give the name back.
 func TestAnyNameIsSafe(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
-		name := rapid.StringOf(rapid.OneOf(rapid.Rune(), rapid.SampledFrom([]rune("\x1b\r\x7f\u0085\u009b\u202e\u2028\U000e0041")))).Draw(r, "name")
+		name := rapid.StringOf(rapid.OneOf(rapid.Rune(), rapid.SampledFrom([]rune("\x1b\r\n\t\x7f\u0085\u009b\u202e\u2028\U000e0041")))).Draw(r, "name")
 		for _, output := range []string{"", "name", "json", "yaml", "jsonpath={.items[0].name}", "custom-columns=N:.name"} {
 			text, err := render(Format{output: output}, item{Name: name})
 			if err != nil || strings.ContainsFunc(text, func(c rune) bool { return c != '\n' && c != '\t' && !unicode.IsGraphic(c) }) {
@@ -68,6 +71,11 @@ func TestAnyNameIsSafe(t *testing.T) {
 				err = json.Unmarshal([]byte(text), &back)
 			case "yaml":
 				err = yaml.Unmarshal([]byte(text), &back)
+			case "custom-columns=N:.name":
+				if strings.Count(text, "\n") != 2 {
+					r.Fatalf("one item gives the rows %q", text)
+				}
+				continue
 			default:
 				continue
 			}

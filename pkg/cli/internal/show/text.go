@@ -36,14 +36,6 @@ func Lines(s string) string {
 	}
 }
 
-// Count writes a number with a noun whose plural ends in s.
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 // Table is aligned as kubectl's are. Header may be nil.
 type Table struct {
 	Header []string

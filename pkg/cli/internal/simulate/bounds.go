@@ -1,7 +1,6 @@
 package simulate
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,7 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/muster-scheduler/muster/pkg/internal/bounded"
+	"github.com/muster-scheduler/muster/pkg/internal/textfile"
 )
 
 const maxBoundsBytes = 1 << 20
@@ -42,12 +41,12 @@ func loadBounds(file string) (bounds, error) {
 	if file == "" {
 		return nil, nil
 	}
-	text, err := bounded.ReadFile(file, maxBoundsBytes)
+	text, err := textfile.ReadFile(file, maxBoundsBytes)
 	if err != nil {
 		return nil, err
 	}
 	var all bounds
-	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for documents := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
 		switch err := documents.Decode(&document); {
 		case errors.Is(err, io.EOF) && len(all) == 0:
@@ -81,7 +80,8 @@ func (all *bounds) read(file string, path []string, node *yaml.Node) error {
 			continue
 		}
 		var err error
-		switch b.limit, err = strconv.ParseFloat(value.Value, 64); {
+		b.limit, err = strconv.ParseFloat(value.Value, 64)
+		switch {
 		case b.side != floor && b.side != ceiling:
 			return fmt.Errorf("%s: %s has %q, where `min: NUMBER` or `max: NUMBER` belongs", b.source, b.name(), key.Value)
 		case err != nil || math.IsNaN(b.limit):

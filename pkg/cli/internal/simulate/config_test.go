@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/muster-scheduler/muster/pkg/internal/arguments"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/arguments"
 )
 
 const configHead = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
@@ -22,14 +22,24 @@ func TestTheShippedConfigurationChangesNothing(t *testing.T) {
 }
 
 func TestFairShareComesFromAnyProfileAndTheRestFromMusters(t *testing.T) {
-	got, ignored, err := readConfig(strings.NewReader(configHead + `profiles:
+	got, notes, err := readConfig(strings.NewReader(configHead + `profiles:
 - {schedulerName: muster, pluginConfig: [{name: Devices, args: {packing: BestFit}}, {name: NodeAffinity}]}
 - {schedulerName: other, pluginConfig: [{name: FairShare, args: {dryRun: true}}, {name: Topology, args: {strategy: Spread}}]}`))
-	if err != nil || !got.BestFit || !got.DryRun || got.Spread || fmt.Sprint(ignored) != "[NodeAffinity]" {
-		t.Error(got, ignored, err)
+	if err != nil || !got.BestFit || !got.DryRun || got.Spread || fmt.Sprint(notes) != `[the arguments of ["NodeAffinity"] have no effect in a simulation.]` {
+		t.Error(got, notes, err)
 	}
 	if got, _, err := readConfig(strings.NewReader(configHead + "profiles: [{schedulerName: muster-spread}]")); err != nil || !got.Spread {
 		t.Error(got, err)
+	}
+}
+
+func TestDisabledAndMissingPlugins(t *testing.T) {
+	got, notes, err := readConfig(strings.NewReader(configHead + `profiles:
+- plugins: {multiPoint: {enabled: [{name: Mine}], disabled: [{name: Topology}, {name: FairShare}]}}
+  pluginConfig: [{name: Mine, args: {level: 1}}]`))
+	if err != nil || !got.Flat || got.HoldOut != 0 || !got.Quotaless ||
+		fmt.Sprint(notes) != `[muster does not have the plugin "Mine", so the simulation runs as if it were disabled.]` {
+		t.Error(got, notes, err)
 	}
 }
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-scheduler/muster/pkg/internal/simulation"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/simulation"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 // policies is the value of --policy, in the order given.

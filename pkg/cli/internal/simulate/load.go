@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-scheduler/muster/pkg/internal/hardware"
-	"github.com/muster-scheduler/muster/pkg/internal/simulation"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/hardware"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/simulation"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 // input is what the files hold.
@@ -31,14 +31,16 @@ func (in *input) note(format string, args ...any) string {
 func (o *options) load(stderr io.Writer) (*input, error) {
 	in := &input{Scenario: simulation.Scenario{RestartCost: trace.Seconds(o.restartCost.Seconds()), Drop: o.drop}}
 	var err error
-	if in.Fleet, err = trace.LoadNodes(o.nodes); err != nil {
+	in.Fleet, err = trace.LoadNodes(o.nodes)
+	if err != nil {
 		return nil, err
 	}
 	workload, err := trace.LoadJobs(o.jobs, in.Fleet)
 	if err != nil {
 		return nil, err
 	}
-	if in.Jobs = workload.Jobs; len(workload.Ignored) > 0 {
+	in.Jobs = workload.Jobs
+	if len(workload.Ignored) > 0 {
 		in.note("Ignoring these columns of %s: %s.", o.jobs, strings.Join(workload.Ignored, ", "))
 	}
 	err = o.complete(in)
@@ -69,12 +71,13 @@ func (o *options) complete(in *input) (err error) {
 		}
 	}
 	if o.config != "" {
-		var ignored []string
-		if in.Settings, ignored, err = loadConfig(o.config); err != nil {
+		var notes []string
+		in.Settings, notes, err = loadConfig(o.config)
+		if err != nil {
 			return err
 		}
-		if len(ignored) > 0 {
-			in.note("%s: the arguments of %q have no effect in a simulation.", o.config, ignored)
+		for _, note := range notes {
+			in.note("%s: %s", o.config, note)
 		}
 	}
 	if o.faults != "" {
@@ -82,9 +85,10 @@ func (o *options) complete(in *input) (err error) {
 		if err != nil {
 			return err
 		}
-		if in.Faults = simulation.MapFaults(faults, in.Fleet); in.Faults.Strangers > 0 {
+		in.Faults = simulation.MapFaults(faults, in.Fleet)
+		if in.Faults.UnknownServers > 0 {
 			in.note("%s: %d of its servers are not in %s. They are taken to be those that failed out of %d, and each other node with GPUs stands for one of those.",
-				o.faults, in.Faults.Strangers, o.nodes, in.Faults.Among)
+				o.faults, in.Faults.UnknownServers, o.nodes, in.Faults.Population)
 		}
 	}
 	if o.queues != "" {

@@ -9,13 +9,14 @@ import (
 	"strings"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/internal/simulation"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/simulation"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 // loadQueues adds the queues to a scenario that has its fleet and jobs, and says where they will not work as written.
 func (o *options) loadQueues(in *input) (err error) {
-	if in.Queues, err = trace.LoadQueues(o.queues); err != nil {
+	in.Queues, err = trace.LoadQueues(o.queues)
+	if err != nil {
 		return err
 	}
 	for _, queue := range in.Queues {

@@ -13,8 +13,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster-scheduler/muster/pkg/internal/simulation"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/simulation"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 //go:embed report.html
@@ -83,7 +83,7 @@ func (o *options) writeReport(out io.Writer, in *input, all results) error {
 	var timelines []simulation.Timeline
 	var mostWaiting float64
 	for i := range all {
-		timelines = append(timelines, simulation.Chronicle(s, all[i].outcome, length, steps))
+		timelines = append(timelines, simulation.NewTimeline(s, all[i].outcome, length, steps))
 		mostWaiting = max(mostWaiting, slices.Max(timelines[i].Waiting))
 	}
 	for i, t := range timelines {

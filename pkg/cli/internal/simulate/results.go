@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/muster-scheduler/muster/pkg/internal/simulation"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/simulation"
 )
 
 // result is one policy's run.
@@ -54,19 +54,22 @@ func (o *options) simulate(cmd *cobra.Command, scenario simulation.Scenario) (al
 		scenario.Policy = policy
 		// A bar that cannot be drawn is no loss.
 		bar := newBar(cmd, len(scenario.Jobs), "Simulating "+string(policy))
-		if r.outcome, err = simulation.Run(cmd.Context(), scenario, func(jobs int) {
+		r.outcome, err = simulation.Run(cmd.Context(), scenario, func(jobs int) {
 			if jobs%64 == 0 {
 				_ = bar.Set(jobs)
 			}
-		}); err != nil {
+		})
+		if err != nil {
 			return nil, err
 		}
 		_ = bar.Finish()
-		if r.figures = simulation.Measure(scenario, r.outcome); o.goal.given() {
+		r.figures = simulation.Measure(scenario, r.outcome)
+		if o.goal.given() {
 			bar = newBar(cmd, -1, "")
-			if r.figures.Plan, err = simulation.PlanFor(cmd.Context(), scenario, r.outcome, o.goal.Goal, func(nodes []int) {
+			r.figures.Plan, err = simulation.PlanFor(cmd.Context(), scenario, r.outcome, o.goal.Goal, func(nodes []int) {
 				bar.Describe(fmt.Sprintf("Trying %s on %v nodes", policy, nodes))
-			}); err != nil {
+			})
+			if err != nil {
 				return nil, err
 			}
 			_ = bar.Finish()

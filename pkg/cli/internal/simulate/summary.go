@@ -34,7 +34,8 @@ func (o *options) print(out io.Writer, in *input, all results) error {
 		if len(t.Rows) == 0 {
 			continue
 		}
-		if fmt.Fprintln(columns); len(all) > 1 {
+		fmt.Fprintln(columns)
+		if len(all) > 1 {
 			fmt.Fprintf(columns, "%s\t%s\n", t.Title, strings.Join(t.Columns, "\t"))
 		} else if t.Title != "" {
 			fmt.Fprintln(columns, t.Title)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/muster-scheduler/muster/pkg/internal/simulation"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/simulation"
 )
 
 // table has a column for each policy. The summary and the report show the same ones.
@@ -29,7 +29,8 @@ func (t *table) add(all results, label, blank string, of cell) {
 	r, filled := row{Label: label}, false
 	for i := range all {
 		text := of(&all[i].figures)
-		if filled = filled || text != ""; text == "" {
+		filled = filled || text != ""
+		if text == "" {
 			text = blank
 		}
 		r.Cells = append(r.Cells, text)

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/network"
-	"github.com/muster-scheduler/muster/pkg/internal/capture"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/capture"
 )
 
 // readBlocks makes a leaf of each block, and a tier of each larger size. Slurm joins blocks in the order of the file.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-scheduler/muster/pkg/internal/capture"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/capture"
 )
 
 // key is spelt as in Slurm's manual.
@@ -48,14 +48,16 @@ func readEntries(lines []capture.Line) ([]entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		if lines = rest; text == "" {
+		lines = rest
+		if text == "" {
 			continue
 		}
 		e, err := parseEntry(number, text)
 		if err != nil {
 			return nil, err
 		}
-		if names += e.lists[nodes].count() + e.lists[switches].count(); names > MaxNames {
+		names += e.lists[nodes].count() + e.lists[switches].count()
+		if names > MaxNames {
 			return nil, capture.Faultf(number, "this list %v", errTooMany)
 		}
 		entries = append(entries, e)
@@ -70,7 +72,8 @@ func joinContinued(lines []capture.Line) (text string, rest []capture.Line, err 
 		if strings.HasSuffix(joined.String(), ",") {
 			part = strings.TrimLeft(part, " \t")
 		}
-		if joined.WriteString(part); !continues {
+		joined.WriteString(part)
+		if !continues {
 			return strings.TrimSpace(joined.String()), lines[i+1:], nil
 		}
 	}

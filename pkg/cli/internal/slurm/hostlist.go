@@ -58,7 +58,8 @@ func parsePattern(text string) (p pattern, rest string, err error) {
 		if end < 0 {
 			end = len(text)
 		}
-		if length += end; length > maxNameBytes {
+		length += end
+		if length > maxNameBytes {
 			return nil, "", fmt.Errorf("has a name longer than %d bytes", maxNameBytes)
 		}
 		next := piece{text: text[:end]}

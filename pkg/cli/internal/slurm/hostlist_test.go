@@ -1,7 +1,6 @@
 package slurm
 
 import (
-	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,14 +8,6 @@ import (
 
 	"pgregory.net/rapid"
 )
-
-// TestMain seeds the property. -rapid.seed=0 gives a fresh seed.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
 
 // drawPattern builds an expression and its names side by side.
 func drawPattern(t *rapid.T) (text string, names []string) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/network"
-	"github.com/muster-scheduler/muster/pkg/internal/capture"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/capture"
 )
 
 var (

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/network"
-	"github.com/muster-scheduler/muster/pkg/internal/capture"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/capture"
 )
 
 func readTree(n *network.Network, entries []entry) error {
@@ -40,19 +40,22 @@ func setHeights(all []*network.Switch, children [][]int) (looped int, found bool
 		for _, child := range children[i] {
 			parents[child] = append(parents[child], i)
 		}
-		if waiting[i] = len(children[i]); waiting[i] == 0 {
+		waiting[i] = len(children[i])
+		if waiting[i] == 0 {
 			ready = append(ready, i)
 		}
 	}
 	for ; len(ready) > 0; ready = ready[1:] {
 		for _, parent := range parents[ready[0]] {
 			all[parent].Height = max(all[parent].Height, all[ready[0]].Height+1)
-			if waiting[parent]--; waiting[parent] == 0 {
+			waiting[parent]--
+			if waiting[parent] == 0 {
 				ready = append(ready, parent)
 			}
 		}
 	}
-	if looped = slices.IndexFunc(waiting, func(count int) bool { return count > 0 }); looped < 0 {
+	looped = slices.IndexFunc(waiting, func(count int) bool { return count > 0 })
+	if looped < 0 {
 		return 0, false
 	}
 	// That switch may only be above the cycle. Every one that waits has a child that waits, so a walk down ends on it.

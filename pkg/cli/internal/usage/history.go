@@ -82,7 +82,8 @@ func (q *inquiry) ask(ctx context.Context, format string, parts ...any) model.Ve
 }
 
 func (q *inquiry) note(warnings prometheus.Warnings, err error) {
-	if q.warnings = append(q.warnings, warnings...); err != nil {
+	q.warnings = append(q.warnings, warnings...)
+	if err != nil {
 		q.err = q.explain(err)
 	}
 }
@@ -97,7 +98,8 @@ func (q *inquiry) gaps(ctx context.Context) (notes []string) {
 	start := q.until.Add(step - q.length().Truncate(step))
 	query := fmt.Sprintf("max(max_over_time(muster_leader%s[%s])) == 1", q.selector, promDuration(step))
 	value, warnings, err := q.QueryRange(ctx, query, prometheus.Range{Start: start, End: q.until, Step: step})
-	if q.note(warnings, err); err != nil {
+	q.note(warnings, err)
+	if err != nil {
 		return nil
 	}
 	matrix, _ := value.(model.Matrix)

@@ -9,8 +9,8 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
-	"github.com/muster-scheduler/muster/pkg/internal/moment"
+	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
 // A period shorter than minPeriod may not hold two scrapes. maxPeriod keeps it within what PromQL can count.
@@ -23,10 +23,12 @@ func (p period) length() time.Duration { return p.until.Sub(p.since) }
 // readPeriod ends a period now at the latest, so that this month can be asked for by its dates.
 func readPeriod(since, until string, now time.Time) (p period, err error) {
 	now = now.Truncate(time.Second)
-	if p.since, err = readTime("--since", since, now); err != nil {
+	p.since, err = readTime("--since", since, now)
+	if err != nil {
 		return p, err
 	}
-	if p.until, err = readTime("--until", until, now); err != nil {
+	p.until, err = readTime("--until", until, now)
+	if err != nil {
 		return p, err
 	}
 	if p.until.After(now) {
@@ -39,7 +41,8 @@ func readPeriod(since, until string, now time.Time) (p period, err error) {
 }
 
 func readTime(flag, text string, now time.Time) (time.Time, error) {
-	if text = strings.TrimSpace(text); strings.EqualFold(text, "now") {
+	text = strings.TrimSpace(text)
+	if strings.EqualFold(text, "now") {
 		return now, nil
 	}
 	if ago, ok := moment.ReadDuration(text); ok {

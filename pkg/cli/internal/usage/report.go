@@ -111,7 +111,8 @@ func newRow(h *history, rates rates, queue string) row {
 	if idle := ratio(h.idle, h.measured, queue); idle != nil {
 		r.Idle, r.IdleCost = times(idle, r.Allocated), times(r.Cost, *idle)
 	}
-	if r.Energy = times(ratio(h.watts, h.metered, queue), r.Allocated/1000); rates.carbon != nil {
+	r.Energy = times(ratio(h.watts, h.metered, queue), r.Allocated/1000)
+	if rates.carbon != nil {
 		r.Carbon = times(r.Energy, *rates.carbon/1000)
 	}
 	return r

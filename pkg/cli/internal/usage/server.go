@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/transport"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
-	"github.com/muster-scheduler/muster/pkg/internal/bounded"
+	"github.com/muster-scheduler/muster/pkg/internal/textfile"
 )
 
 const maxTokenBytes = 1 << 20
@@ -42,7 +42,8 @@ func (o *options) connect() (server, error) {
 		if err != nil {
 			return server{}, err
 		}
-		if via, err = rest.TransportFor(config); err != nil {
+		via, err = rest.TransportFor(config)
+		if err != nil {
 			return server{}, err
 		}
 		host, _, err := rest.DefaultServerUrlFor(config)
@@ -55,12 +56,13 @@ func (o *options) connect() (server, error) {
 		if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
 			return server{}, errors.New("--prometheus must give a URL, such as http://localhost:9090, or a Service as NAMESPACE/NAME:PORT, such as monitoring/prometheus-operated:9090")
 		}
-		if name = u.Redacted(); o.tokenFile != "" {
-			token, err := bounded.ReadFile(o.tokenFile, maxTokenBytes)
+		name = u.Redacted()
+		if o.tokenFile != "" {
+			token, err := textfile.ReadFile(o.tokenFile, maxTokenBytes)
 			if err != nil {
 				return server{}, fmt.Errorf("--prometheus-token-file: %w", err)
 			}
-			via = transport.NewBearerAuthRoundTripper(strings.Trim(string(token), "\ufeff \t\r\n"), via)
+			via = transport.NewBearerAuthRoundTripper(strings.TrimSpace(token), via)
 		}
 	}
 	// The transport would send its token wherever a redirect led.

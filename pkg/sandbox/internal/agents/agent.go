@@ -8,9 +8,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/muster-scheduler/muster/pkg/internal/hardware"
-	"github.com/muster-scheduler/muster/pkg/internal/monitor"
-	"github.com/muster-scheduler/muster/pkg/internal/nodemetrics"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/hardware"
+	"github.com/muster-scheduler/muster/pkg/internal/node/monitor"
+	"github.com/muster-scheduler/muster/pkg/internal/node/nodemetrics"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
 )
 

@@ -11,9 +11,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	listers "k8s.io/client-go/listers/core/v1"
 
-	"github.com/muster-scheduler/muster/pkg/internal/hardware"
-	"github.com/muster-scheduler/muster/pkg/internal/monitor"
-	"github.com/muster-scheduler/muster/pkg/internal/nodemetrics"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/hardware"
+	"github.com/muster-scheduler/muster/pkg/internal/node/monitor"
+	"github.com/muster-scheduler/muster/pkg/internal/node/nodemetrics"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/exporter"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
 )

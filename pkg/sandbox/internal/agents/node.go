@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/hardware"
-	"github.com/muster-scheduler/muster/pkg/internal/telemetry"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/hardware"
+	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
 )
 
@@ -89,7 +89,8 @@ func (n *node) Read(context.Context) telemetry.Reading {
 			n.energy[i] = 0
 		}
 		// They come again at each reading, so that the GPU is not forgiven before it is reset.
-		if gpu.Xids = xids[i]; slices.Contains(gpu.Xids, offTheBus) {
+		gpu.Xids = xids[i]
+		if slices.Contains(gpu.Xids, offTheBus) {
 			gpu.Fault = telemetry.Lost
 			continue
 		}

@@ -13,8 +13,8 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/hardware"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/hardware"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
 )
 

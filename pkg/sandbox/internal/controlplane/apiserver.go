@@ -71,7 +71,8 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 	}
 	cmd := process.Command(c.options.APIServer, args...)
 	if c.options.APIServer == "" {
-		if cmd, err = process.Self(append([]string{embedded.APIServer}, args...)...); err != nil {
+		cmd, err = process.Self(append([]string{embedded.APIServer}, args...)...)
+		if err != nil {
 			return err
 		}
 	}
@@ -92,13 +93,15 @@ func (c *Cluster) RestartAPIServer() error {
 
 func (c *Cluster) connect(ctx context.Context) (err error) {
 	c.Kubeconfig = c.path(adminAccount.kubeconfig)
-	if c.config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig); err != nil {
+	c.config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig)
+	if err != nil {
 		return err
 	}
 	c.config.QPS = -1
 	c.config.ContentType = runtime.ContentTypeProtobuf
 	c.config.WarningHandler = rest.NoWarnings{}
-	if c.Client, err = kubernetes.NewForConfig(c.config); err != nil {
+	c.Client, err = kubernetes.NewForConfig(c.config)
+	if err != nil {
 		return err
 	}
 	if err := await(ctx, apiServerName, func(ctx context.Context) error {

@@ -22,7 +22,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
 
-	"github.com/muster-scheduler/muster/pkg/internal/hardware"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/hardware"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/agents"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controllers"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/exporter"
@@ -122,7 +122,8 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	}
 	c.Informers = informers.NewSharedInformerFactoryWithOptions(c.Client, 0, informers.WithTransform(dropManagedFields))
 	var err error
-	if c.kubelets, err = kubelet.Start(ctx, c.Client, c.Informers); err != nil {
+	c.kubelets, err = kubelet.Start(ctx, c.Client, c.Informers)
+	if err != nil {
 		return err
 	}
 	if err := controllers.Start(ctx, c.config, c.Informers); err != nil {

@@ -20,7 +20,8 @@ import (
 var definitions = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 
 func (c *Cluster) installCRDs(ctx context.Context) (err error) {
-	if c.Dynamic, err = dynamic.NewForConfig(c.config); err != nil {
+	c.Dynamic, err = dynamic.NewForConfig(c.config)
+	if err != nil {
 		return err
 	}
 	paths, err := fs.Glob(deploy.CRDs, "crds/*")

@@ -10,7 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster-scheduler/muster/pkg/internal/hardware"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/hardware"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/agents"
 )
 

@@ -30,12 +30,16 @@ rules:
 
 func (c *Cluster) startSchedulers(ctx context.Context) error {
 	if c.options.Scheduler != "" {
+		if err := c.letViewersReadGangs(ctx); err != nil {
+			return err
+		}
 		// It has no rival, and takes the lease only to be seen. A long one outlasts a busy machine.
 		args := []string{"--kubeconfig", c.path(musterAccount.kubeconfig), "--leader-elect-lease-duration=24h", "--leader-elect-renew-deadline=12h", "--leader-elect-retry-period=1m"}
 		port := "0"
 		if c.options.Exporter != nil {
 			var err error
-			if port, err = freePort(ctx); err != nil {
+			port, err = freePort(ctx)
+			if err != nil {
 				return err
 			}
 			c.options.Exporter.AddScheduler(net.JoinHostPort(loopback, port))

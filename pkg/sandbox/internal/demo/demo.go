@@ -10,7 +10,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -23,8 +22,8 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/objects"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/objects"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/agents"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controlplane"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
@@ -47,8 +46,8 @@ type Story struct {
 	out     io.Writer
 	// watched is set if every machine has an agent, without which nothing is ever idle.
 	watched bool
-	// yielder is the borrower's job that the scheduler chose to evict.
-	yielder string
+	// victim is the borrower's job that the scheduler chose to evict.
+	victim string
 
 	mu sync.Mutex
 	// gone is kept from a watch, since a pod goes too soon after its answer for a poll to see it.
@@ -117,14 +116,14 @@ func (s *Story) submit(ctx context.Context, job *batchv1.Job) error {
 }
 
 // submitToWait submits a job for which there is no room, and returns once its pods say so.
-func (s *Story) submitToWait(ctx context.Context, job *batchv1.Job) (*scene, error) {
+func (s *Story) submitToWait(ctx context.Context, job *batchv1.Job) (*snapshot, error) {
 	if err := s.submit(ctx, job); err != nil {
 		return nil, err
 	}
 	name, pods := job.Name, int(*job.Spec.Parallelism)
-	now, err := s.await(ctx, "the scheduler to say why "+name+" waits", func(now *scene) bool {
+	now, err := s.await(ctx, "the scheduler to say why "+name+" waits", func(now *snapshot) bool {
 		// While its pods are still being created, the gang waits for them and not yet for room.
-		return now.bound(name) > 0 || len(now.jobs[name]) == pods && strings.Contains(now.whyWaiting(name), "GPU")
+		return now.bound(name) > 0 || len(now.jobs[name]) == pods && now.waitsForRoom(name)
 	})
 	if err == nil && now.bound(name) > 0 {
 		err = fmt.Errorf("%s should have waited, but %d of its pods were bound", name, now.bound(name))
@@ -153,7 +152,7 @@ func (s *Story) annotate(ctx context.Context, key, value string, jobs ...string)
 	return nil
 }
 
-func (s *Story) look(ctx context.Context) (*scene, error) {
+func (s *Story) look(ctx context.Context) (*snapshot, error) {
 	core, all := s.cluster.Client.CoreV1(), metav1.ListOptions{}
 	pods, err := core.Pods(metav1.NamespaceDefault).List(ctx, all)
 	if err != nil {
@@ -167,7 +166,7 @@ func (s *Story) look(ctx context.Context) (*scene, error) {
 	if err != nil {
 		return nil, err
 	}
-	now := &scene{levels: s.levels, nodes: s.nodes, jobs: map[string][]*v1.Pod{}, queues: map[string]v1alpha1.QueueStatus{}, events: events.Items}
+	now := &snapshot{levels: s.levels, nodes: s.nodes, jobs: map[string][]*v1.Pod{}, queues: map[string]v1alpha1.QueueStatus{}, events: events.Items}
 	for i := range pods.Items {
 		job := jobOf(&pods.Items[i])
 		now.jobs[job] = append(now.jobs[job], &pods.Items[i])
@@ -185,8 +184,8 @@ func (s *Story) look(ctx context.Context) (*scene, error) {
 	return now, nil
 }
 
-func (s *Story) await(ctx context.Context, what string, reached func(*scene) bool) (*scene, error) {
-	last := &scene{}
+func (s *Story) await(ctx context.Context, what string, reached func(*snapshot) bool) (*snapshot, error) {
+	last := &snapshot{}
 	err := wait.PollUntilContextTimeout(ctx, pollPeriod, stepTimeout, true, func(ctx context.Context) (bool, error) {
 		now, err := s.look(ctx)
 		if err != nil {

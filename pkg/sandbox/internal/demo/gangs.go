@@ -25,7 +25,7 @@ func (s *Story) fillLeaves(ctx context.Context) error {
 			return err
 		}
 	}
-	now, err := s.await(ctx, "the first jobs to start", func(now *scene) bool {
+	now, err := s.await(ctx, "the first jobs to start", func(now *snapshot) bool {
 		return now.all(v1.PodRunning, earlyPods, early...)
 	})
 	if err != nil {
@@ -48,7 +48,7 @@ func (s *Story) startWhole(ctx context.Context) error {
 	if err := s.letFinish(ctx, early[:leavers]...); err != nil {
 		return err
 	}
-	now, err := s.await(ctx, late+" to start", func(now *scene) bool {
+	now, err := s.await(ctx, late+" to start", func(now *snapshot) bool {
 		return now.all(v1.PodRunning, latePods, late) && now.all(v1.PodSucceeded, earlyPods, early[:leavers]...)
 	})
 	if err != nil {

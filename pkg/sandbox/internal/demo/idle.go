@@ -26,19 +26,19 @@ const (
 
 func (s *Story) openNotebook(ctx context.Context) error {
 	patch := fmt.Appendf(nil, `{"spec":{"idleAfter":%q}}`, idleAfter)
-	if _, err := s.cluster.Dynamic.Resource(v1alpha1.Queues).Patch(ctx, bystander.name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+	if _, err := s.cluster.Dynamic.Resource(v1alpha1.Queues).Patch(ctx, otherTeam.name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 		return err
 	}
 	// It is a bare pod, so that nothing brings it back.
 	template := s.job(notebook, 1).Spec.Template
 	pod := &v1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: notebook, Annotations: map[string]string{string(keys.Queue): bystander.name}},
+		ObjectMeta: metav1.ObjectMeta{Name: notebook, Annotations: map[string]string{string(keys.Queue): otherTeam.name}},
 		Spec:       template.Spec,
 	}
 	if _, err := s.cluster.Client.CoreV1().Pods(metav1.NamespaceDefault).Create(ctx, pod, metav1.CreateOptions{}); err != nil {
 		return err
 	}
-	if _, err := s.await(ctx, "the notebook to start", func(now *scene) bool { return now.all(v1.PodRunning, 1, notebook) }); err != nil {
+	if _, err := s.await(ctx, "the notebook to start", func(now *snapshot) bool { return now.all(v1.PodRunning, 1, notebook) }); err != nil {
 		return err
 	}
 	job := s.job(trainer, teamPods)
@@ -48,7 +48,7 @@ func (s *Story) openNotebook(ctx context.Context) error {
 		return err
 	}
 	fmt.Fprintf(s.out, "\n8. %s opens a notebook within its quota, and its queue has idleAfter: %s. While it works, %s's %s waits:\n\n     %s\n\n",
-		bystander.name, idleAfter, borrower.name, trainer, now.whyWaiting(trainer))
+		otherTeam.name, idleAfter, borrower.name, trainer, now.whyWaiting(trainer))
 	return now.draw(s.out)
 }
 
@@ -56,7 +56,7 @@ func (s *Story) leaveNotebook(ctx context.Context) error {
 	if err := s.annotate(ctx, kubelet.AnnotationGPUUse, "0", notebook); err != nil {
 		return err
 	}
-	now, err := s.await(ctx, "the notebook to give way to "+trainer, func(now *scene) bool {
+	now, err := s.await(ctx, "the notebook to give way to "+trainer, func(now *snapshot) bool {
 		warned, _ := now.event(string(reasons.Idle))
 		evicted, _ := now.event(string(reasons.IdleReclaimed))
 		return warned == notebook && evicted == notebook && len(now.gone[notebook]) > 0 && now.all(v1.PodRunning, teamPods, trainer)

@@ -24,7 +24,7 @@ func gpusOf(amounts map[v1alpha1.Resource]v1alpha1.Amount) float64 {
 }
 
 // queuesAreCurrent reports whether each team's status has caught up with its pods.
-func (s *scene) queuesAreCurrent() bool {
+func (s *snapshot) queuesAreCurrent() bool {
 	for _, t := range teams {
 		var used, waiting float64
 		for _, job := range t.jobs {
@@ -39,7 +39,7 @@ func (s *scene) queuesAreCurrent() bool {
 }
 
 // drawWithQueues follows the nodes with the GPU figures of each team's status.
-func (s *scene) drawWithQueues(out io.Writer) error {
+func (s *snapshot) drawWithQueues(out io.Writer) error {
 	if err := s.draw(out); err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/objects"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/objects"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
 )
 
@@ -35,8 +35,8 @@ type team struct {
 var (
 	borrower  = team{"vision", "40%", []string{"sam", "vit", "yolo"}}
 	lender    = team{"speech", "30%", []string{"tts"}}
-	bystander = team{"language", "30%", []string{"llama"}}
-	teams     = []team{borrower, lender, bystander}
+	otherTeam = team{"language", "30%", []string{"llama"}}
+	teams     = []team{borrower, lender, otherTeam}
 )
 
 func (s *Story) formTeams(ctx context.Context) error {
@@ -57,7 +57,7 @@ func (s *Story) formTeams(ctx context.Context) error {
 			return err
 		}
 	}
-	if _, err := s.await(ctx, "the first jobs to go", func(now *scene) bool { return len(now.jobs) == 0 }); err != nil {
+	if _, err := s.await(ctx, "the first jobs to go", func(now *snapshot) bool { return len(now.jobs) == 0 }); err != nil {
 		return err
 	}
 	fmt.Fprintf(s.out, "\n4. Those jobs are deleted, and three teams share the cluster: %s.\n", strings.Join(shares, ", "))
@@ -79,20 +79,20 @@ func (s *Story) submitFor(ctx context.Context, t team) error {
 }
 
 func (s *Story) borrow(ctx context.Context) error {
-	for _, t := range []team{bystander, borrower} {
+	for _, t := range []team{otherTeam, borrower} {
 		if err := s.submitFor(ctx, t); err != nil {
 			return err
 		}
 	}
-	now, err := s.await(ctx, borrower.name+" to borrow, and the queues to say so", func(now *scene) bool {
-		return now.all(v1.PodRunning, teamPods, slices.Concat(borrower.jobs, bystander.jobs)...) &&
+	now, err := s.await(ctx, borrower.name+" to borrow, and the queues to say so", func(now *snapshot) bool {
+		return now.all(v1.PodRunning, teamPods, slices.Concat(borrower.jobs, otherTeam.jobs)...) &&
 			now.queuesAreCurrent() && gpusOf(now.queues[borrower.name].Borrowed) > 0
 	})
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(s.out, "   %s runs %s. %s has no work, so %s borrows, and runs %s.\n\n",
-		bystander.name, bystander.jobs[0], lender.name, borrower.name, strings.Join(borrower.jobs, ", "))
+		otherTeam.name, otherTeam.jobs[0], lender.name, borrower.name, strings.Join(borrower.jobs, ", "))
 	return now.drawWithQueues(s.out)
 }
 
@@ -102,57 +102,57 @@ func (s *Story) giveNotice(ctx context.Context) error {
 		return err
 	}
 	var notice string
-	if _, err := s.await(ctx, "a checkpoint notice", func(now *scene) bool {
-		s.yielder, notice = now.event(noticeReason)
-		return s.yielder != ""
+	if _, err := s.await(ctx, "a checkpoint notice", func(now *snapshot) bool {
+		s.victim, notice = now.event(noticeReason)
+		return s.victim != ""
 	}); err != nil {
 		return err
 	}
-	if !slices.Contains(borrower.jobs, s.yielder) {
-		return fmt.Errorf("%s was given notice, and it does not borrow", s.yielder)
+	if !slices.Contains(borrower.jobs, s.victim) {
+		return fmt.Errorf("%s was given notice, and it does not borrow", s.victim)
 	}
-	fmt.Fprintf(s.out, "   %s, of %s, is given notice:\n\n     %s\n", s.yielder, borrower.name, notice)
+	fmt.Fprintf(s.out, "   %s, of %s, is given notice:\n\n     %s\n", s.victim, borrower.name, notice)
 	return nil
 }
 
 func (s *Story) yield(ctx context.Context) error {
-	claimant := lender.jobs[0]
-	now, err := s.await(ctx, s.yielder+" to yield to "+claimant+", and the queues to say so", func(now *scene) bool {
+	preemptor := lender.jobs[0]
+	now, err := s.await(ctx, s.victim+" to yield to "+preemptor+", and the queues to say so", func(now *snapshot) bool {
 		evicted, _ := now.event(string(reasons.Reclaimed))
-		return evicted == s.yielder && len(now.gone[s.yielder]) >= teamPods && now.all(v1.PodPending, teamPods, s.yielder) &&
-			now.all(v1.PodRunning, teamPods, claimant) && now.queuesAreCurrent()
+		return evicted == s.victim && len(now.gone[s.victim]) >= teamPods && now.all(v1.PodPending, teamPods, s.victim) &&
+			now.all(v1.PodRunning, teamPods, preemptor) && now.queuesAreCurrent()
 	})
 	if err != nil {
 		return err
 	}
-	for _, pod := range now.gone[s.yielder] {
+	for _, pod := range now.gone[s.victim] {
 		if _, answered := keys.CheckpointDone.Lookup(pod); !answered {
 			return fmt.Errorf("%s was evicted before its checkpoint was done", pod.Name)
 		}
 	}
-	for _, job := range slices.Concat(borrower.jobs, bystander.jobs) {
-		if job != s.yielder && len(now.gone[job]) > 0 {
-			return fmt.Errorf("%s was evicted too, and %s made enough room", job, s.yielder)
+	for _, job := range slices.Concat(borrower.jobs, otherTeam.jobs) {
+		if job != s.victim && len(now.gone[job]) > 0 {
+			return fmt.Errorf("%s was evicted too, and %s made enough room", job, s.victim)
 		}
 	}
 	_, why := now.event(string(reasons.Reclaimed))
 	fmt.Fprintf(s.out, "\n6. Each pod of %s answers that it has saved (a simulated %s). Only then is it evicted, and %s starts:\n\n     %s\n\n",
-		s.yielder, checkpointTakes, claimant, why)
+		s.victim, checkpointTakes, preemptor, why)
 	return now.drawWithQueues(s.out)
 }
 
 // resume ends two jobs, so that one leaf is still free for the user after the evicted job has taken the other.
 func (s *Story) resume(ctx context.Context) error {
-	ending := slices.Concat(lender.jobs, bystander.jobs)
+	ending := slices.Concat(lender.jobs, otherTeam.jobs)
 	if err := s.letFinish(ctx, ending...); err != nil {
 		return err
 	}
-	now, err := s.await(ctx, s.yielder+" to start again", func(now *scene) bool {
+	now, err := s.await(ctx, s.victim+" to start again", func(now *snapshot) bool {
 		return now.all(v1.PodSucceeded, teamPods, ending...) && now.all(v1.PodRunning, teamPods, borrower.jobs...)
 	})
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(s.out, "\n7. %s finish, and %s starts again.\n\n", strings.Join(ending, " and "), s.yielder)
+	fmt.Fprintf(s.out, "\n7. %s finish, and %s starts again.\n\n", strings.Join(ending, " and "), s.victim)
 	return now.draw(s.out)
 }

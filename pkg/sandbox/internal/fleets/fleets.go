@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster-scheduler/muster/pkg/internal/hardware"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/hardware"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 // Default names the fleet of a sandbox that is given none.

@@ -13,11 +13,11 @@ import (
 	"k8s.io/kubernetes/pkg/kubelet/lifecycle"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
-// resident is a pod that a node has admitted and that has not ended.
-type resident struct {
+// admittedPod is a pod that a node has admitted and that has not ended.
+type admittedPod struct {
 	pod *v1.Pod
 	// gpus are from the device plugin.
 	gpus     trace.GPUIndexes
@@ -27,8 +27,8 @@ type resident struct {
 	containers containers
 	// signaled is when the kubelet saw that the pod is deleted, and sent SIGTERM.
 	signaled time.Time
-	// shift is nil until its gang is whole.
-	shift *shift
+	// sharedClock is nil until its gang is whole.
+	sharedClock *sharedClock
 	// noticed is when the checkpoint notice came that it has yet to answer.
 	noticed time.Time
 }
@@ -36,11 +36,11 @@ type resident struct {
 // refusal is why a node turned a pod away.
 type refusal struct{ reason, message string }
 
-// residents are the pods that take up room on one node.
-type residents map[types.UID]*resident
+// admittedPods are the pods that take up room on one node.
+type admittedPods map[types.UID]*admittedPod
 
 // admit decides in a real kubelet's order: devices first, then the kubelet's own predicates.
-func (rs residents) admit(ctx context.Context, node *v1.Node, pod *v1.Pod, withdrawn sets.Set[int]) (trace.GPUIndexes, *refusal) {
+func (rs admittedPods) admit(ctx context.Context, node *v1.Node, pod *v1.Pod, withdrawn sets.Set[int]) (trace.GPUIndexes, *refusal) {
 	if reason := node.Annotations[annotationRejects]; reason != "" && asksForGPUs(pod) {
 		return nil, &refusal{reason, rejectionMessage(reason)}
 	}
@@ -85,7 +85,7 @@ func rejectionMessage(reason string) string {
 }
 
 // pickGPUs stands in for the device plugin, and takes the lowest free indexes.
-func (rs residents) pickGPUs(node *v1.Node, pod *v1.Pod, withdrawn sets.Set[int]) (trace.GPUIndexes, *refusal) {
+func (rs admittedPods) pickGPUs(node *v1.Node, pod *v1.Pod, withdrawn sets.Set[int]) (trace.GPUIndexes, *refusal) {
 	present := node.Status.Allocatable[trace.ResourceGPU]
 	if withdrawn != nil {
 		present = node.Status.Capacity[trace.ResourceGPU]

@@ -57,7 +57,8 @@ func duration(pod *v1.Pod, annotation string) (value time.Duration, found bool, 
 	if !found {
 		return 0, false, nil
 	}
-	if value, err = time.ParseDuration(text); err != nil {
+	value, err = time.ParseDuration(text)
+	if err != nil {
 		return 0, true, fmt.Errorf("%s: %q is not a duration such as 90s", annotation, text)
 	}
 	return value, true, nil

@@ -41,7 +41,8 @@ func behaviorOf(pod *v1.Pod) (behavior, error) {
 		annotationInitTakes: &b.initTakes, annotationReadyAfter: &b.readyAfter, annotationStopTakes: &b.stopTakes, annotationCrashesAfter: &b.crashesAfter,
 	} {
 		var err error
-		if *field, _, err = duration(pod, annotation); err != nil {
+		*field, _, err = duration(pod, annotation)
+		if err != nil {
 			return b, err
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/muster-scheduler/muster/pkg/internal/images"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload/images"
 )
 
 // The annotations of a node that say how its pulls go: a Go duration, and the message with which all fail. A pod may
@@ -41,7 +41,7 @@ func toPull(node *v1.Node, pod *v1.Pod) []images.Reference {
 // pull takes an admitted pod through its pulls. While it has the pod in hand it returns what that should be, which may be what it is.
 func (k *Kubelets) pull(ctx context.Context, node *v1.Node, pod *v1.Pod) (*v1.Pod, error) {
 	k.mu.Lock()
-	r := k.ledger.resident(pod)
+	r := k.ledger.admittedPod(pod)
 	pulling := r != nil && r.containers.created.IsZero()
 	k.mu.Unlock()
 	if !pulling || pod.Status.Phase != v1.PodPending || pod.DeletionTimestamp != nil {

@@ -159,15 +159,15 @@ func (k *Kubelets) forget(pod *v1.Pod) {
 func (k *Kubelets) record(ctx context.Context, pod *v1.Pod) {
 	switch {
 	case pod.Status.Phase == v1.PodSucceeded:
-		k.ledger.release(pod)
+		k.ledger.free(pod)
 	case pod.Status.Phase == v1.PodFailed:
 		k.ledger.forget(pod)
 	case pod.DeletionTimestamp == nil && !k.ledger.decided(pod):
 		k.admit(ctx, pod)
 	}
-	if r := k.ledger.resident(pod); r != nil {
+	if r := k.ledger.admittedPod(pod); r != nil {
 		r.pod = pod
-		r.heed(pod, Now())
+		r.trackNotice(pod, Now())
 	}
 	if pod.Status.Phase == v1.PodRunning {
 		for _, member := range k.ledger.arrive(pod) {
@@ -183,9 +183,10 @@ func (k *Kubelets) admit(ctx context.Context, pod *v1.Pod) {
 		return
 	}
 	// A refusal is final, so it must not rest on a node that the scheduler has seen change and this cache has not.
-	if node, err = insist(ctx, func() (*v1.Node, error) {
+	node, err = insist(ctx, func() (*v1.Node, error) {
 		return k.client.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{})
-	}); err == nil {
+	})
+	if err == nil {
 		k.admitTo(ctx, node, pod)
 	}
 }
@@ -196,8 +197,9 @@ func (k *Kubelets) admitTo(ctx context.Context, node *v1.Node, pod *v1.Pod) (adm
 		k.ledger.refusals[pod.UID] = &refusal{events.FailedPrepareDynamicResources, err.Error()}
 		return false
 	}
-	if admitted = k.ledger.admit(ctx, node, pod); admitted {
-		k.ledger.resident(pod).claimed = devices
+	admitted = k.ledger.admit(ctx, node, pod)
+	if admitted {
+		k.ledger.admittedPod(pod).claimed = devices
 	}
 	return admitted
 }
@@ -265,7 +267,7 @@ func (k *Kubelets) sync(ctx context.Context, name cache.ObjectName) error {
 func (k *Kubelets) next(pod *v1.Pod) (*v1.Pod, time.Duration) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	r, why := k.ledger.resident(pod), k.ledger.refusals[pod.UID]
+	r, why := k.ledger.admittedPod(pod), k.ledger.refusals[pod.UID]
 	switch {
 	case why != nil:
 		return refused(pod, why), 0

@@ -13,7 +13,7 @@ import (
 	st "k8s.io/kubernetes/pkg/scheduler/testing"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 type amounts = map[v1.ResourceName]string
@@ -43,7 +43,7 @@ func TestAdmission(t *testing.T) {
 			for i, requests := range tc.pods {
 				pod := testPod(fmt.Sprint("p", i)).Req(requests).Obj()
 				if l.admit(t.Context(), testNode(), pod) {
-					got = append(got, l.resident(pod).gpus.String())
+					got = append(got, l.admittedPod(pod).gpus.String())
 				} else {
 					got = append(got, l.refusals[pod.UID].reason)
 				}
@@ -62,9 +62,9 @@ func TestReleasedGPUsAreReused(t *testing.T) {
 	third := testPod("third").Req(amounts{trace.ResourceGPU: "2"}).Obj()
 	l.admit(t.Context(), node, first)
 	l.admit(t.Context(), node, second)
-	l.release(first)
-	if !l.admit(t.Context(), node, third) || l.resident(third).gpus.String() != "0|2" {
-		t.Errorf("got %+v, want GPUs 0|2", l.resident(third))
+	l.free(first)
+	if !l.admit(t.Context(), node, third) || l.admittedPod(third).gpus.String() != "0|2" {
+		t.Errorf("got %+v, want GPUs 0|2", l.admittedPod(third))
 	}
 }
 
@@ -89,7 +89,7 @@ func TestGangClock(t *testing.T) {
 	arrive("a")
 	arrive("b", "a", "b")
 	// A member that has succeeded still counts, or a replacement for the other would wait for ever.
-	l.release(members["a"])
+	l.free(members["a"])
 	l.forget(members["b"])
 	arrive("replacement", "replacement")
 	// It counts even once it is deleted, but not for another job of that name.

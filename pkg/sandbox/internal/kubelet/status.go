@@ -14,13 +14,13 @@ import (
 )
 
 // waiting returns the pod with none of its containers started, for that reason.
-func (r *resident) waiting(pod *v1.Pod, why *v1.ContainerStateWaiting) *v1.Pod {
+func (r *admittedPod) waiting(pod *v1.Pod, why *v1.ContainerStateWaiting) *v1.Pod {
 	init, regular := waitingStatuses(pod, why)
 	return r.withStatus(pod, v1.PodPending, init, regular)
 }
 
 // started returns the pod with the status of its containers, at least one of which has started.
-func (r *resident) started(pod *v1.Pod, c *containers, b behavior, now time.Time) *v1.Pod {
+func (r *admittedPod) started(pod *v1.Pod, c *containers, b behavior, now time.Time) *v1.Pod {
 	init, regular := c.statuses(pod, b, now)
 	if c.initialized.IsZero() {
 		return r.withStatus(pod, v1.PodPending, init, regular)
@@ -30,7 +30,7 @@ func (r *resident) started(pod *v1.Pod, c *containers, b behavior, now time.Time
 
 // withStatus returns the pod itself if it has that status already. Like a real kubelet it also puts right the Ready
 // condition, which the node lifecycle controller turns off while a node is silent.
-func (r *resident) withStatus(pod *v1.Pod, phase v1.PodPhase, init, regular []v1.ContainerStatus) *v1.Pod {
+func (r *admittedPod) withStatus(pod *v1.Pod, phase v1.PodPhase, init, regular []v1.ContainerStatus) *v1.Pod {
 	next, all := pod.Status.DeepCopy(), slices.Concat(init, regular)
 	next.Phase, next.StartTime, next.ObservedGeneration = phase, new(stored(r.admitted)), pod.Generation
 	next.InitContainerStatuses, next.ContainerStatuses = init, regular
@@ -55,7 +55,7 @@ func (r *resident) withStatus(pod *v1.Pod, phase v1.PodPhase, init, regular []v1
 }
 
 // annotate records on a pod when it was admitted, and with what.
-func (r *resident) annotate(pod *v1.Pod) {
+func (r *admittedPod) annotate(pod *v1.Pod) {
 	stamp(pod, AnnotationStartedAt, r.admitted)
 	if gpus := slices.Concat(r.gpus, r.claimed.gpus()); len(gpus) > 0 {
 		pod.Annotations[AnnotationGPUs] = gpus.String()

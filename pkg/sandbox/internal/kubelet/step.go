@@ -8,7 +8,7 @@ import (
 
 // step takes a pod that has its images, or is deleted, one step on. It returns what the pod should be, which may be
 // what it is, and how long until it should be looked at again, or zero.
-func (r *resident) step(pod *v1.Pod, now time.Time) (*v1.Pod, time.Duration) {
+func (r *admittedPod) step(pod *v1.Pod, now time.Time) (*v1.Pod, time.Duration) {
 	b, err := behaviorOf(pod)
 	if err != nil {
 		return finished(pod, exitFailure, err.Error()), 0
@@ -22,7 +22,8 @@ func (r *resident) step(pod *v1.Pod, now time.Time) (*v1.Pod, time.Duration) {
 	var workDue time.Time
 	if pod.Status.Phase == v1.PodRunning {
 		var next *v1.Pod
-		if next, workDue = r.work(pod, now); next != nil {
+		next, workDue = r.work(pod, now)
+		if next != nil {
 			return next, 0
 		}
 	}

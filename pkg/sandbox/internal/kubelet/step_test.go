@@ -37,7 +37,7 @@ func describe(pod *v1.Pod) string {
 
 // play lists a pod's statuses over 40 seconds. Like the kubelets it steps only after a write, a deletion or the wait that was asked for.
 func play(pod *v1.Pod, deleteAt time.Duration) (story []string) {
-	r := &resident{admitted: second(0), shift: &shift{began: second(0)}}
+	r := &admittedPod{admitted: second(0), sharedClock: &sharedClock{began: second(0)}}
 	for at := time.Duration(0); at < 40*time.Second && !podutil.IsPodTerminal(pod); {
 		next, wait := r.step(pod, second(0).Add(at))
 		switch {

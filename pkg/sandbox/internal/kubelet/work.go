@@ -7,11 +7,11 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/internal/objects"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/objects"
 )
 
-// shift is the work of the pods whose run-for clocks started together.
-type shift struct {
+// sharedClock belongs to the pods whose run-for clocks started together.
+type sharedClock struct {
 	began time.Time
 	// evicted is when the first of them was told to stop by an eviction.
 	evicted time.Time
@@ -31,8 +31,8 @@ func awaitsAnswer(pod *v1.Pod) bool {
 	return noticed && !answered
 }
 
-// heed starts the checkpoint clock when a notice comes, and stops it when the notice is answered or withdrawn.
-func (r *resident) heed(pod *v1.Pod, now time.Time) {
+// trackNotice starts the checkpoint clock when a notice comes, and stops it when the notice is answered or withdrawn.
+func (r *admittedPod) trackNotice(pod *v1.Pod, now time.Time) {
 	if !awaitsAnswer(pod) {
 		r.noticed = time.Time{}
 	} else if r.noticed.IsZero() {
@@ -41,14 +41,14 @@ func (r *resident) heed(pod *v1.Pod, now time.Time) {
 }
 
 // work plays the program of a running pod. It returns what the pod becomes, or else when something is next due, if ever.
-func (r *resident) work(pod *v1.Pod, now time.Time) (*v1.Pod, time.Time) {
+func (r *admittedPod) work(pod *v1.Pod, now time.Time) (*v1.Pod, time.Time) {
 	var startedSaving, startedWork time.Time
 	current := r.containers.current
 	if awaitsAnswer(pod) && current.crashed.IsZero() {
 		startedSaving = r.noticed
 	}
-	if r.shift != nil {
-		startedWork = r.shift.began
+	if r.sharedClock != nil {
+		startedWork = r.sharedClock.began
 		if current.started.After(startedWork) {
 			startedWork = current.started // A restart loses the work so far.
 		}
@@ -71,11 +71,11 @@ func (r *resident) work(pod *v1.Pod, now time.Time) (*v1.Pod, time.Time) {
 	}
 	// A gang's pods are deleted one by one. Judging all by the first deletion keeps an eviction at the finishing line
 	// from leaving some ranks done and the others to run again alone, which no collective job could do.
-	if _, evicted := Eviction(pod); evicted && r.shift != nil {
-		if pod.DeletionTimestamp != nil && r.shift.evicted.IsZero() {
-			r.shift.evicted = now
+	if _, evicted := Eviction(pod); evicted && r.sharedClock != nil {
+		if pod.DeletionTimestamp != nil && r.sharedClock.evicted.IsZero() {
+			r.sharedClock.evicted = now
 		}
-		if !r.shift.evicted.IsZero() && r.shift.evicted.Before(done) {
+		if !r.sharedClock.evicted.IsZero() && r.sharedClock.evicted.Before(done) {
 			done = time.Time{}
 		}
 	}

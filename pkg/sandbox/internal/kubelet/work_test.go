@@ -8,17 +8,17 @@ import (
 	st "k8s.io/kubernetes/pkg/scheduler/testing"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/internal/objects"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/objects"
 )
 
 func second(n int64) time.Time { return time.Unix(1000+n, 0) }
 
 func TestEachNoticeIsAnsweredOnce(t *testing.T) {
-	r := &resident{shift: &shift{began: second(0)}}
+	r := &admittedPod{sharedClock: &sharedClock{began: second(0)}}
 	pod := st.MakePod().Phase(v1.PodRunning).Annotation(AnnotationCheckpointTakes, "5s").Obj()
 	expect := func(at int64, wantAnswer bool, wantWait time.Duration) {
 		t.Helper()
-		r.heed(pod, second(at))
+		r.trackNotice(pod, second(at))
 		next, due := r.work(pod, second(at))
 		wait := until(second(at), due)
 		if answered := next != nil && !awaitsAnswer(next); answered != wantAnswer || wait != wantWait {
@@ -49,11 +49,11 @@ func TestEachNoticeIsAnsweredOnce(t *testing.T) {
 
 func TestAGangEvictedAtItsEndHasOneFate(t *testing.T) {
 	for firstDeletion, want := range map[int64]v1.PodPhase{9: v1.PodFailed, 10: v1.PodSucceeded} {
-		together := &shift{began: second(0)}
+		together := &sharedClock{began: second(0)}
 		for _, at := range []int64{firstDeletion, 11} {
 			pod := st.MakePod().Phase(v1.PodRunning).Annotation(objects.AnnotationRunFor, "10s").
 				Condition(v1.DisruptionTarget, v1.ConditionTrue, "Reclaimed").Terminating().Obj()
-			if next, _ := (&resident{shift: together}).step(pod, second(at)); next.Status.Phase != want {
+			if next, _ := (&admittedPod{sharedClock: together}).step(pod, second(at)); next.Status.Phase != want {
 				t.Errorf("with the first deletion at second %d, the pod deleted at %d is %s, want %s", firstDeletion, at, next.Status.Phase, want)
 			}
 		}

@@ -62,7 +62,8 @@ func NewGroup(logDir string, onExit func(error)) (*Group, error) {
 	if logDir == "" {
 		g.logDir = dir
 	}
-	if g.janitor, g.lifeline, err = startJanitor(dir); err != nil {
+	g.janitor, g.lifeline, err = startJanitor(dir)
+	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	return g, nil
@@ -134,7 +135,8 @@ func (g *Group) start(name string, cmd *exec.Cmd, log *os.File) error {
 		defer close(c.ended)
 		defer log.Close()
 		// The process state carries the outcome, and a clean exit is as unwelcome as any other.
-		if _ = cmd.Wait(); !c.dismissed.Load() {
+		_ = cmd.Wait()
+		if !c.dismissed.Load() {
 			g.onExit(fmt.Errorf("%s stopped (%s). Its log ends:\n%s", name, cmd.ProcessState, tail(log)))
 		}
 	})

@@ -12,20 +12,21 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 // Outline says in a line what the replay will do.
 func (p *Plan) Outline() string {
 	return fmt.Sprintf("%s (%s) over %s. At --speed %.10g that takes at least %s.",
-		count(len(p.jobs), "job"), count(p.Pods(), "pod"), spell(p.span()), p.Speed, p.Speed.Real(p.span()).Round(time.Second))
+		explain.Count(len(p.jobs), "job"), explain.Count(p.Pods(), "pod"), spell(p.span()), p.Speed, p.Speed.Real(p.span()).Round(time.Second))
 }
 
 // Describe writes what was understood from the files, with the first rows of each. Like a replay, it fails if a job
 // can never fit.
 func (p *Plan) Describe(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%s with %s.\n", count(len(p.nodes), "node"), count(p.fleet.GPUs(), "GPU"))
+	fmt.Fprintf(table, "%s with %s.\n", explain.Count(len(p.nodes), "node"), explain.Count(p.fleet.GPUs(), "GPU"))
 	for _, level := range p.levels {
 		fmt.Fprintf(table, "Level %s is the label %s.\n", cmp.Or(level.Alias, level.Label), level.Label)
 	}
@@ -80,7 +81,7 @@ func (p *Plan) Describe(out io.Writer) error {
 	if err := table.Flush(); err != nil || len(obstacles) == 0 {
 		return err
 	}
-	return fmt.Errorf("%s can never fit", count(len(obstacles), "job"))
+	return fmt.Errorf("%s can never fit", explain.Count(len(obstacles), "job"))
 }
 
 func joinAmounts(amounts map[v1alpha1.Resource]v1alpha1.Amount) string {

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster-scheduler/muster/pkg/internal/objects"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/objects"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 func listingWith(labels string) string {

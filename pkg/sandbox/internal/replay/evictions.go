@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
 )
 
 // stormLosses is how often one rank may be lost while no job arrives or ends. With fixed demand, evictions must stop.
@@ -31,7 +33,8 @@ func (e *evictions) demandChanged() { clear(e.losses) }
 // lose notes a pod that ended without succeeding. Its gang no longer counts it.
 func (e *evictions) lose(p *podRecord, gang *gangRecord) {
 	id := jobRank{p.job, p.rank}
-	if e.losses[id]++; e.losses[id] == stormLosses {
+	e.losses[id]++
+	if e.losses[id] == stormLosses {
 		e.storms = append(e.storms, fmt.Sprintf("%s was lost %d times while no job arrived or ended, so the replay was stopped", p.name, stormLosses))
 	}
 	if !p.evicted || p.node == nil {
@@ -80,8 +83,8 @@ func (e *evictions) printEvictions(out io.Writer) {
 		byReason = append(byReason, fmt.Sprintf("%d %s", e.evictedGangs[reason], reason))
 	}
 	if total == 0 {
-		fmt.Fprintf(out, "Evicted: %s.\n", count(e.evictedPods, "elastic pod"))
+		fmt.Fprintf(out, "Evicted: %s.\n", explain.Count(e.evictedPods, "elastic pod"))
 		return
 	}
-	fmt.Fprintf(out, "Evicted: %s (%s), %s in all.\n", count(total, "gang"), strings.Join(byReason, ", "), count(e.evictedPods, "pod"))
+	fmt.Fprintf(out, "Evicted: %s (%s), %s in all.\n", explain.Count(total, "gang"), strings.Join(byReason, ", "), explain.Count(e.evictedPods, "pod"))
 }

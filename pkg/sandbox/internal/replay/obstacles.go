@@ -9,8 +9,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/internal/objects"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/objects"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 // findObstacles marks the jobs that are certain never to start. It may miss some, such as those that taints keep out;
@@ -23,7 +24,8 @@ func (p *Plan) findObstacles() {
 	known, products := map[demand]string{}, p.fleet.Products()
 	for i := range p.jobs {
 		job := &p.jobs[i]
-		if job.obstacle = p.misdescribed(job); job.obstacle != "" {
+		job.obstacle = p.misdescribed(job)
+		if job.obstacle != "" {
 			continue
 		}
 		if len(job.Products) > 0 && !slices.ContainsFunc(products, job.Accepts) {
@@ -36,9 +38,9 @@ func (p *Plan) findObstacles() {
 			switch room := p.room(job, d.within, d.pods); {
 			case room >= d.pods:
 			case d.within == "":
-				known[d] = fmt.Sprintf("it needs %s of %s; the empty fleet has room for %d", count(d.pods, "pod"), d.shape, room)
+				known[d] = fmt.Sprintf("it needs %s of %s; the empty fleet has room for %d", explain.Count(d.pods, "pod"), d.shape, room)
 			default:
-				known[d] = fmt.Sprintf("it needs %s of %s under one %s; the best has room for %d", count(d.pods, "pod"), d.shape, d.within, room)
+				known[d] = fmt.Sprintf("it needs %s of %s under one %s; the best has room for %d", explain.Count(d.pods, "pod"), d.shape, d.within, room)
 			}
 		}
 		job.obstacle = known[d]
@@ -47,7 +49,7 @@ func (p *Plan) findObstacles() {
 
 func (p *Plan) misdescribed(job *plannedJob) string {
 	if job.gang.Size > job.gang.Pods {
-		return fmt.Sprintf("its gang-size is %d, and its gang has %s", job.gang.Size, count(job.gang.Pods, "pod"))
+		return fmt.Sprintf("its gang-size is %d, and its gang has %s", job.gang.Size, explain.Count(job.gang.Pods, "pod"))
 	}
 	for _, key := range objects.TopologyKeys {
 		level, set := job.Settings[key]
@@ -80,7 +82,8 @@ func (p *Plan) room(job *plannedJob, level string, enough int) (best int) {
 			fit = min(fit, present.MilliValue()/wanted.MilliValue())
 		}
 		byDomain[domain] += int(fit)
-		if best = max(best, byDomain[domain]); best >= enough {
+		best = max(best, byDomain[domain])
+		if best >= enough {
 			break
 		}
 	}
@@ -103,7 +106,7 @@ func (p *Plan) domain(node *v1.Node, label string) string {
 }
 
 func podShape(job *plannedJob) string {
-	parts := []string{count(job.GPUs.Devices(), "GPU")}
+	parts := []string{explain.Count(job.GPUs.Devices(), "GPU")}
 	if job.Share {
 		parts[0] = fmt.Sprintf("%g of a GPU", float64(job.GPUs)/float64(trace.GPU))
 	}

@@ -7,9 +7,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/muster-scheduler/muster/pkg/internal/hardware"
-	"github.com/muster-scheduler/muster/pkg/internal/objects"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/hardware"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/objects"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 const (

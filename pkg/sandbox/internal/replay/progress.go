@@ -8,6 +8,8 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
 )
 
 const linePeriod = 10 * time.Second
@@ -40,7 +42,7 @@ func newProgress(out io.Writer, total int) *progress {
 func (p *progress) show(t tally) {
 	state := fmt.Sprintf("%d running, %d waiting", t.running, t.waiting)
 	if t.evictedPods > 0 {
-		state += fmt.Sprintf(", %s evicted", count(t.evictedPods, "pod"))
+		state += fmt.Sprintf(", %s evicted", explain.Count(t.evictedPods, "pod"))
 	}
 	if p.bar != nil {
 		p.bar.Describe(state)

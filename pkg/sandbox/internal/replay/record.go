@@ -14,8 +14,9 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/internal/objects"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/objects"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
 )
 
@@ -44,8 +45,8 @@ type nodeRecord struct {
 	// memory is that of one GPU, in bytes.
 	memory int64
 	// booked counts whole GPUs.
-	booked  int
-	holders map[int][]*podRecord
+	booked    int
+	podsOnGPU map[int][]*podRecord
 }
 
 type gangRecord struct {
@@ -97,7 +98,7 @@ func newRecord(plan *Plan) *record {
 	}
 	for i, node := range plan.nodes {
 		r.nodes[node.Name] = &nodeRecord{
-			Node: &plan.fleet.Nodes[i], object: node, memory: plan.machines[i].Model.Memory.Value(), holders: map[int][]*podRecord{},
+			Node: &plan.fleet.Nodes[i], object: node, memory: plan.machines[i].Model.Memory.Value(), podsOnGPU: map[int][]*podRecord{},
 		}
 	}
 	for i := range plan.jobs {
@@ -206,17 +207,18 @@ func (r *record) hold(p *podRecord, pod *v1.Pod) {
 		r.doubleBookings = append(r.doubleBookings, fmt.Sprintf(format, args...))
 	}
 	var err error
-	if p.gpus, err = trace.ParseGPUIndexes(pod.Annotations[kubelet.AnnotationGPUs]); err != nil || len(p.gpus) != p.job.GPUs.Devices() {
-		fault("%s asked for %s and got %q", p.name, count(p.job.GPUs.Devices(), "GPU"), pod.Annotations[kubelet.AnnotationGPUs])
+	p.gpus, err = trace.ParseGPUIndexes(pod.Annotations[kubelet.AnnotationGPUs])
+	if err != nil || len(p.gpus) != p.job.GPUs.Devices() {
+		fault("%s asked for %s and got %q", p.name, explain.Count(p.job.GPUs.Devices(), "GPU"), pod.Annotations[kubelet.AnnotationGPUs])
 	}
 	p.memory = p.node.memory
 	if consumed, err := resource.ParseQuantity(pod.Annotations[kubelet.AnnotationGPUMemory]); err == nil && p.job.Share {
 		p.memory = consumed.Value()
 	}
 	for _, index := range p.gpus {
-		holders, held := p.node.holders[index], p.memory
-		for _, holder := range holders {
-			held += holder.memory
+		podsOnGPU, held := p.node.podsOnGPU[index], p.memory
+		for _, other := range podsOnGPU {
+			held += other.memory
 		}
 		switch {
 		case held <= p.node.memory:
@@ -224,9 +226,9 @@ func (r *record) hold(p *podRecord, pod *v1.Pod) {
 			fault("%s made %s booked on GPU %d of %s, which has %s",
 				p.name, resource.NewQuantity(held, resource.BinarySI), index, p.node.Name, resource.NewQuantity(p.node.memory, resource.BinarySI))
 		default:
-			fault("%s and %s both held GPU %d of %s", holders[0].name, p.name, index, p.node.Name)
+			fault("%s and %s both held GPU %d of %s", podsOnGPU[0].name, p.name, index, p.node.Name)
 		}
-		p.node.holders[index] = append(holders, p)
+		p.node.podsOnGPU[index] = append(podsOnGPU, p)
 	}
 }
 
@@ -241,7 +243,7 @@ func (r *record) end(p *podRecord, pod *v1.Pod, at time.Time) {
 	p.node.booked -= p.job.wholeGPUs()
 	r.gpusInUse -= p.job.cost()
 	for _, index := range p.gpus {
-		p.node.holders[index] = slices.DeleteFunc(p.node.holders[index], func(holder *podRecord) bool { return holder == p })
+		p.node.podsOnGPU[index] = slices.DeleteFunc(p.node.podsOnGPU[index], func(other *podRecord) bool { return other == p })
 	}
 	if !p.start.IsZero() {
 		p.job.running--

@@ -21,7 +21,7 @@ const (
 	// patience is how long a cluster with waiting jobs may stand still before they are given up. It outlasts
 	// kube-scheduler's longest back-off.
 	patience = 15 * time.Second
-	// gangPatience applies while a gang is partly bound. It outlasts the 2 minutes after which the scheduler releases one.
+	// gangPatience applies while a gang is partly bound. It outlasts the 2 minutes after which the scheduler evicts one.
 	gangPatience = 150 * time.Second
 	pollPeriod   = 200 * time.Millisecond
 )

@@ -9,8 +9,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/muster-scheduler/muster/pkg/internal/objects"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/objects"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 // Result is a finished replay.
@@ -79,7 +80,7 @@ func (r *Result) partlyBound() (gangs []string) {
 func (r *Result) Print(out io.Writer) {
 	plan := r.plan
 	fmt.Fprintf(out, "Replayed %s (%s) on %s (%s): %s in %s, at --speed %.10g.\n",
-		count(len(r.jobs), "job"), count(plan.Pods(), "pod"), count(len(plan.nodes), "node"), count(plan.fleet.GPUs(), "GPU"),
+		explain.Count(len(r.jobs), "job"), explain.Count(plan.Pods(), "pod"), explain.Count(len(plan.nodes), "node"), explain.Count(plan.fleet.GPUs(), "GPU"),
 		spell(plan.Speed.Trace(r.took)), r.took.Round(time.Second), plan.Speed)
 	fmt.Fprint(out, "The nodes, GPUs and run times are simulated. The control plane and the scheduler are real.\n\n")
 	for _, c := range r.checks() {
@@ -90,7 +91,7 @@ func (r *Result) Print(out io.Writer) {
 		fmt.Fprintf(out, "  FAILED  %s\n", c.promise)
 		printList(out, "            ", c.violations)
 	}
-	fmt.Fprintf(out, "\nAt the peak %d of %s were in use.\n", r.peakGPUs.Devices(), count(plan.fleet.GPUs(), "GPU"))
+	fmt.Fprintf(out, "\nAt the peak %d of %s were in use.\n", r.peakGPUs.Devices(), explain.Count(plan.fleet.GPUs(), "GPU"))
 	r.printEvictions(out)
 	r.printWaits(out)
 	r.printSpread(out)
@@ -140,6 +141,6 @@ func (r *Result) printSpread(out io.Writer) {
 		}
 	}
 	if spanning > 0 {
-		fmt.Fprintf(out, "Of %s on more than one node, %d stayed under one %s.\n", count(spanning, "run"), tight, level.Column)
+		fmt.Fprintf(out, "Of %s on more than one node, %d stayed under one %s.\n", explain.Count(spanning, "run"), tight, level.Column)
 	}
 }

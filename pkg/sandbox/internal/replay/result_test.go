@@ -12,7 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	st "k8s.io/kubernetes/pkg/scheduler/testing"
 
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
 )
 
@@ -157,7 +157,8 @@ func TestAnEvictedGangHasTwoRuns(t *testing.T) {
 		got = append(got, fmt.Sprint(p))
 	}
 	var summary strings.Builder
-	if h.Print(&summary); !strings.Contains(summary.String(), "Evicted: 1 gang (1 Reclaimed), 2 pods in all.") {
+	h.Print(&summary)
+	if !strings.Contains(summary.String(), "Evicted: 1 gang (1 Reclaimed), 2 pods in all.") {
 		t.Errorf("the summary is:\n%s", &summary)
 	}
 	want := []string{"{a 0 n1 0 102 105}", "{a 1 n1 1 102 105}", "{a 0 n2 1 108 118}", "{a 1 n2 0 108 118}"}

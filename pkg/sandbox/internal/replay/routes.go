@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/muster-scheduler/muster/pkg/internal/hardware"
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/hardware"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 // wholeGPUs is how many GPUs each pod has to itself.
@@ -45,9 +46,9 @@ func (p *Plan) printShares(out io.Writer) {
 		}
 	}
 	if claims > 0 {
-		fmt.Fprintf(out, "%s asked for a share of a GPU. Each share is a claim for that part of a shared GPU's memory.\n", count(claims, "job"))
+		fmt.Fprintf(out, "%s asked for a share of a GPU. Each share is a claim for that part of a shared GPU's memory.\n", explain.Count(claims, "job"))
 	}
 	if rounded > 0 {
-		fmt.Fprintf(out, "%s asked for a share of a GPU. Without nodes whose devices are shared, each share takes a whole GPU.\n", count(rounded, "job"))
+		fmt.Fprintf(out, "%s asked for a share of a GPU. Without nodes whose devices are shared, each share takes a whole GPU.\n", explain.Count(rounded, "job"))
 	}
 }

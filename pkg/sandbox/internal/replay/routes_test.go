@@ -55,7 +55,8 @@ func TestSharesAreCheckedByTheMemoryTheyGot(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 	var summary strings.Builder
-	if h.Print(&summary); !strings.Contains(summary.String(), "4 jobs asked for a share of a GPU. Each share is a claim") {
+	h.Print(&summary)
+	if !strings.Contains(summary.String(), "4 jobs asked for a share of a GPU. Each share is a claim") {
 		t.Errorf("the summary is:\n%s", &summary)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 // run is pods that worked together over one stretch of time. Its end is zero while it lasts.
@@ -23,7 +23,8 @@ func (j *jobRecord) wholeRuns() []run {
 	present, joined := map[int]*podRecord{}, map[*podRecord]bool{}
 	byStart := slices.SortedFunc(slices.Values(j.runs), func(a, b *podRecord) int { return a.start.Compare(b.start) })
 	for _, p := range byStart {
-		if present[p.rank] = p; len(present) < j.Pods || j.gang.Size < j.gang.Pods {
+		present[p.rank] = p
+		if len(present) < j.Pods || j.gang.Size < j.gang.Pods {
 			continue
 		}
 		maps.DeleteFunc(present, func(_ int, other *podRecord) bool { return !other.end.IsZero() && other.end.Before(p.start) })

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/muster-scheduler/muster/pkg/internal/objects"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/objects"
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/controlplane"
 )
 

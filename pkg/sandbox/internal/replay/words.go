@@ -5,18 +5,11 @@ import (
 	"io"
 	"strings"
 
-	"github.com/muster-scheduler/muster/pkg/internal/trace"
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
 // listLimit is the most items that one list in a report shows.
 const listLimit = 20
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
 
 func joinProducts(products []trace.Product) string {
 	names := make([]string, len(products))

@@ -27,13 +27,10 @@ const (
 // catchUp returns once the caches show the pods that are bound and the claims as they are now. A standby's watches
 // can be half a minute behind, as after a restart of the API server, and it would give away room that the last leader gave.
 func (d *driver) catchUp() {
-	var client metadata.Interface
-	for _, profile := range d.scheduler.Profiles {
-		client = metadata.NewForConfigOrDie(profile.KubeConfig()) // Other clients have been made of it.
-	}
+	client := metadata.NewForConfigOrDie(d.scheduler.Handle.KubeConfig()) // Other clients have been made of it.
 	const onNodes = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 	awaitCache(d.ctx, client.Resource(corev1.SchemeGroupVersion.WithResource("pods")), onNodes, func(o metav1.ObjectMeta) (metav1.Object, error) {
-		return d.scheduler.Cache.GetPod(&corev1.Pod{ObjectMeta: o})
+		return d.scheduler.CachedPod(&corev1.Pod{ObjectMeta: o})
 	})
 	awaitCache(d.ctx, client.Resource(resourceapi.SchemeGroupVersion.WithResource("resourceclaims")), "", func(o metav1.ObjectMeta) (metav1.Object, error) {
 		return d.devices.ResourceClaims().Get(o.Namespace, o.Name)

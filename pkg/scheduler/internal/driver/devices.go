@@ -8,12 +8,12 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/translation"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/translation"
 )
 
-// deviceChanged takes in a class, slice or claim, and reports false for any other object.
-func (n *news) deviceChanged(old, object any) bool {
+// deviceChanged takes in a class, slice or claim.
+func (n *news) deviceChanged(old, object any) {
 	deleted := object == nil
 	if deleted {
 		object = old
@@ -23,15 +23,12 @@ func (n *news) deviceChanged(old, object any) bool {
 	}
 	switch object := object.(type) {
 	case *resourceapi.DeviceClass:
-		n.events = append(n.events, engine.ClassSet{Name: object.Name, Class: unless(deleted, object)})
+		n.events = append(n.events, event.ClassSet{Name: object.Name, Class: unless(deleted, object)})
 	case *resourceapi.ResourceSlice:
-		n.events = append(n.events, engine.SliceSet{Name: object.Name, Slice: unless(deleted, object)})
+		n.events = append(n.events, event.SliceSet{Name: object.Name, Slice: unless(deleted, object)})
 	case *resourceapi.ResourceClaim:
 		n.claims[types.NamespacedName{Namespace: object.Namespace, Name: object.Name}] = struct{}{}
-	default:
-		return false
 	}
-	return true
 }
 
 func unless[T any](deleted bool, object *T) *T {
@@ -61,21 +58,21 @@ func (d *driver) replayDevices() {
 }
 
 // claimEvent says how a claim stands in kube-scheduler's cache, which has our own writes before any watch does.
-func (d *driver) claimEvent(name types.NamespacedName) engine.Event {
+func (d *driver) claimEvent(name types.NamespacedName) event.Event {
 	claim, err := d.devices.ResourceClaims().Get(name.Namespace, name.Name)
-	return engine.ClaimSet{Name: name, Claim: unless(err != nil, claim)}
+	return event.ClaimSet{Name: name, Claim: unless(err != nil, claim)}
 }
 
 // gpuNode is all that is kept of a GPUNode.
 type gpuNode struct {
 	metav1.ObjectMeta
-	news engine.GPUNodeSet
+	news event.GPUNodeSet
 }
 
 var gpuNodes = reading[*gpuNode]{
-	set: func(n *gpuNode) []engine.Event { return []engine.Event{n.news} },
-	gone: func(n *gpuNode) []engine.Event {
-		return []engine.Event{engine.GPUNodeSet{Name: types.NodeName(n.Name)}}
+	set: func(n *gpuNode) []event.Event { return []event.Event{n.news} },
+	gone: func(n *gpuNode) []event.Event {
+		return []event.Event{event.GPUNodeSet{Name: types.NodeName(n.Name)}}
 	},
 }
 

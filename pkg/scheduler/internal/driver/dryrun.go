@@ -9,16 +9,17 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/outcome"
-	"github.com/muster-scheduler/muster/pkg/internal/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/core/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/outcome"
 )
 
 // dryRunWithin is short because the gang's queue waits meanwhile.
 const dryRunWithin = time.Second
 
 // dryRun puts binds through the API server's admission, and posts the answer. Only a clear refusal counts: with any other answer, the real bind decides.
-func (d *driver) dryRun(run engine.DryRun) {
+func (d *driver) dryRun(run action.DryRun) {
 	ctx, cancel := context.WithTimeout(d.ctx, dryRunWithin)
 	defer cancel()
 	errs := make([]error, len(run.Binds))
@@ -27,7 +28,7 @@ func (d *driver) dryRun(run engine.DryRun) {
 		requests.Go(func() { errs[i] = d.tryBind(ctx, bind) })
 	}
 	requests.Wait()
-	answer := engine.DryRunEnded{Queue: run.Queue, Gang: run.Gang}
+	answer := event.DryRunEnded{Queue: run.Queue, Gang: run.Gang}
 	for i, err := range errs {
 		if outcome.Refused(err) && !apierrors.IsConflict(err) {
 			answer.Refused, answer.Cause = &run.Binds[i], err.Error()

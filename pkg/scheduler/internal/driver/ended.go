@@ -9,15 +9,15 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/translation"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/translation"
 )
 
 // endedPod is all that is kept of a pod that has succeeded or failed, of which a cluster may have thousands.
 type endedPod struct {
 	metav1.ObjectMeta
-	events []engine.Event
+	events []event.Event
 	// retrack is set on a Job's pod that succeeded while Muster had it out of the Job's count.
 	retrack *workload.Pod
 	// untrack is set on a Job's pod that its kubelet rejected, and that the Job has yet to count.
@@ -37,11 +37,11 @@ func (d *driver) watchEnded(ctx context.Context, client kubernetes.Interface, pr
 	}
 	defer func() { go informer.RunWithContext(ctx) }()
 	return reading[*endedPod]{
-		set: func(p *endedPod) []engine.Event {
+		set: func(p *endedPod) []event.Event {
 			d.correctTracking(p)
 			return p.events
 		},
-		gone: func(p *endedPod) []engine.Event { return []engine.Event{engine.SuccessDeleted{UID: p.UID}} },
+		gone: func(p *endedPod) []event.Event { return []event.Event{event.SuccessDeleted{UID: p.UID}} },
 		// A success counts once its Job can count it too.
 		changed: func(old, p *endedPod) bool { return old.retrack != nil && p.retrack == nil },
 	}.feed(informer, d.inbox)
@@ -70,7 +70,7 @@ func toEndedPod(object any) (any, error) {
 		ended.events = translation.Success(pod)
 		if workload.Untracked(pod) && pod.DeletionTimestamp == nil {
 			ended.retrack = workload.Member(pod)
-			ended.events = []engine.Event{engine.SuccessUncounted{Job: ended.retrack.Owner.UID}}
+			ended.events = []event.Event{event.SuccessUncounted{Job: ended.retrack.Owner.UID}}
 		}
 		return ended, nil
 	}

@@ -7,29 +7,29 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
 )
 
 // feed turns one watch into events for the engine.
 type feed struct {
 	informer cache.SharedInformer
 	inbox    *inbox
-	set      func(object any) []engine.Event
+	set      func(object any) []event.Event
 	// absent is set if the API is not served, which is as good as an empty list.
 	absent atomic.Bool
 }
 
 // reading says what the objects of one kind mean. A nil changed takes every update for a change.
 type reading[T metav1.Object] struct {
-	set, gone func(T) []engine.Event
+	set, gone func(T) []event.Event
 	changed   func(old, object T) bool
 	// replaced, if set, is true of an update that counts as a deletion and a creation.
 	replaced func(old, object T) bool
 }
 
 func (r reading[T]) feed(informer cache.SharedInformer, in *inbox) (*feed, error) {
-	events := func(read func(T) []engine.Event) func(any) []engine.Event {
-		return func(object any) []engine.Event {
+	events := func(read func(T) []event.Event) func(any) []event.Event {
+		return func(object any) []event.Event {
 			if last, ok := object.(cache.DeletedFinalStateUnknown); ok {
 				object = last.Obj
 			}

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
 // news names the pods, nodes and claims that changed, and not how. The driver looks up how they stand when it
@@ -19,16 +19,18 @@ type news struct {
 	pods         map[types.UID]*corev1.Pod
 	nodes        map[types.NodeName]struct{}
 	claims       map[types.NamespacedName]struct{}
-	events       []engine.Event
+	events       []event.Event
 	rulesChanged bool
 	// volumes has the namespaces whose volumes have changed. An empty name stands for all.
 	volumes           sets.Set[string]
 	neighboursChanged bool
+	// hinted is set after an event that may matter to an out-of-tree plugin.
+	hinted bool
 }
 
 func (n *news) size() int { return len(n.pods) + len(n.nodes) + len(n.claims) + len(n.events) }
 
-// inbox collects news for the scheduling goroutine. It discards all until it is opened, so a standby keeps nothing.
+// inbox is the framework.Listener, and collects news for the scheduling goroutine. It discards all until it is opened, so a standby keeps nothing.
 type inbox struct {
 	mu   sync.Mutex
 	news *news
@@ -78,26 +80,40 @@ func (in *inbox) wait(ctx context.Context, deadline time.Time) bool {
 	return true
 }
 
-func (in *inbox) podChanged(pod *corev1.Pod) {
+func (in *inbox) PodChanged(pod *corev1.Pod) {
 	in.post(func(n *news) { n.pods[pod.UID] = pod })
 }
 
-func (in *inbox) nodeChanged(node *corev1.Node) {
+func (in *inbox) NodeChanged(node *corev1.Node) {
 	in.post(func(n *news) { n.nodes[types.NodeName(node.Name)] = struct{}{} })
 }
 
-func (in *inbox) event(events ...engine.Event) {
+func (in *inbox) DeviceChanged(old, object any) {
+	in.post(func(n *news) { n.deviceChanged(old, object) })
+}
+
+func (in *inbox) VolumesChanged(namespace string) {
+	in.post(func(n *news) { n.volumes.Insert(namespace) })
+}
+
+func (in *inbox) NeighboursChanged() { in.post(func(n *news) { n.neighboursChanged = true }) }
+
+func (in *inbox) RulesChanged() { in.post(func(n *news) { n.rulesChanged = true }) }
+
+func (in *inbox) HintArrived() { in.post(func(n *news) { n.hinted = true }) }
+
+func (in *inbox) event(events ...event.Event) {
 	if len(events) == 0 {
 		return
 	}
 	in.post(func(n *news) { n.events = append(n.events, events...) })
 }
 
-// bindFailed has the pod looked up again too: kube-scheduler passes on no update while a pod is assumed.
+// BindFailed has the pod looked up again too: kube-scheduler passes on no update while a pod is assumed.
 // So are its claims, or their devices might seem free until the news that they were written.
-func (in *inbox) bindFailed(pod *corev1.Pod, cause string) {
+func (in *inbox) BindFailed(pod *corev1.Pod, cause string) {
 	in.post(func(n *news) {
-		n.events = append(n.events, engine.BindFailed{UID: pod.UID, Cause: cause})
+		n.events = append(n.events, event.BindFailed{UID: pod.UID, Cause: cause})
 		n.pods[pod.UID], n.neighboursChanged = pod, true
 		n.volumes.Insert(pod.Namespace)
 		for _, claim := range workload.Occupant(pod).Claims {

@@ -8,14 +8,14 @@ import (
 	batchinformers "k8s.io/client-go/informers/batch/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/translation"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/translation"
 )
 
 // job is all that is kept of a Job. seen is nil unless it names a gang.
 type job struct {
 	metav1.ObjectMeta
-	seen *engine.JobSeen
+	seen *event.JobSeen
 }
 
 // watchJobs reports the Jobs that name a gang, including those that have no pods left.
@@ -26,17 +26,17 @@ func watchJobs(ctx context.Context, client kubernetes.Interface, in *inbox) (*fe
 	}
 	defer func() { go informer.RunWithContext(ctx) }()
 	return reading[*job]{
-		set: func(j *job) []engine.Event {
+		set: func(j *job) []event.Event {
 			if j.seen == nil {
 				return nil
 			}
-			return []engine.Event{*j.seen}
+			return []event.Event{*j.seen}
 		},
-		gone: func(j *job) []engine.Event {
+		gone: func(j *job) []event.Event {
 			if j.seen == nil {
 				return nil
 			}
-			return []engine.Event{engine.JobGone{UID: j.UID, Gang: j.seen.Gang}}
+			return []event.Event{event.JobGone{UID: j.UID, Gang: j.seen.Gang}}
 		},
 		changed:  func(old, j *job) bool { return j.seen != nil && (old.seen == nil || *old.seen != *j.seen) },
 		replaced: func(old, j *job) bool { return old.seen != nil && (j.seen == nil || j.seen.Gang != old.seen.Gang) },

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/kinds"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/kinds"
 )
 
 // ownersWithin bounds how long a new leader waits for the owners of the pods that exist.
@@ -22,6 +22,8 @@ const ownersWithin = 10 * time.Second
 type derivations struct {
 	// pending pods wait for an object. The value is set for one that the engine has as another scheduler's meanwhile.
 	pending map[types.UID]bool
+	// last has the derivation of each pod with no node, from when its owners were last all there.
+	last map[types.UID]workload.Derivation
 	// warned has the owners, or else pods, whose warnings have been given. It is emptied when it grows large.
 	warned map[warning]struct{}
 }
@@ -34,14 +36,18 @@ type warning struct {
 const maxWarned = 10_000
 
 func (d *driver) derive(pod *corev1.Pod) (kinds.Result, error) {
-	return d.shared.Derive(pod, d.owners.For(pod))
+	return d.scheduler.Policy.Derive(pod, d.owners.For(pod))
 }
 
 // memberEvents says how one of our pods stands. One that waits is kept from the engine until its owners are known.
-func (d *driver) memberEvents(pod *corev1.Pod) []engine.Event {
+func (d *driver) memberEvents(pod *corev1.Pod) []event.Event {
 	result, err := d.derive(pod)
+	if err == nil {
+		d.keepGangOfOrphan(pod, &result)
+	}
 	member := workload.Derive(pod, result.Derivation)
-	posing := d.pending[pod.UID]
+	member.Traits = member.Traits.With(d.scheduler.Traits(pod))
+	takenForOthers := d.pending[pod.UID]
 	switch {
 	case err == nil:
 		delete(d.pending, pod.UID)
@@ -51,12 +57,27 @@ func (d *driver) memberEvents(pod *corev1.Pod) []engine.Event {
 		return nil
 	case member.Node != "" && member.Marks.Terms == nil:
 		d.pending[pod.UID] = true
-		return []engine.Event{engine.PodSet{Pod: workload.Occupant(pod)}}
+		return []event.Event{event.PodSet{Pod: workload.Occupant(pod)}}
 	}
-	if posing {
-		return []engine.Event{engine.PodGone{UID: pod.UID}, engine.PodSet{Pod: member}}
+	if takenForOthers {
+		return []event.Event{event.PodGone{UID: pod.UID}, event.PodSet{Pod: member}}
 	}
-	return []engine.Event{engine.PodSet{Pod: member}}
+	return []event.Event{event.PodSet{Pod: member}}
+}
+
+// keepGangOfOrphan is for the time between the deletion of a workload and that of its pending pods. They must neither
+// start, nor join another gang, as they would by their own keys alone.
+func (d *driver) keepGangOfOrphan(pod *corev1.Pod, result *kinds.Result) {
+	last, known := d.last[pod.UID]
+	switch {
+	case pod.Spec.NodeName != "":
+		delete(d.last, pod.UID)
+	case result.MissingOwner == nil:
+		d.last[pod.UID] = result.Derivation
+	case known:
+		result.Derivation, result.Warnings = last, nil
+		result.Fault = result.MissingOwner
+	}
 }
 
 // warn speaks once for all the pods of an owner.
@@ -79,12 +100,13 @@ func (d *driver) warn(pod *corev1.Pod, member *workload.Pod, warnings []string) 
 func (d *driver) forget(pod types.UID) {
 	delete(d.waiting, pod)
 	delete(d.pending, pod)
+	delete(d.last, pod)
 	d.owners.Forget(pod)
 }
 
 // awaitOwners keeps the first decisions until every gang is known. Otherwise a rival could take the room of one that is half bound.
 func (d *driver) awaitOwners(pods []*corev1.Pod) {
-	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !d.serves(pod) })
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !d.scheduler.Serves(pod) })
 	_ = wait.PollUntilContextTimeout(d.ctx, 10*time.Millisecond, ownersWithin, true, func(context.Context) (bool, error) {
 		pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
 			_, err := d.derive(pod)

@@ -5,8 +5,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
 // watchOthersPending reports the pods that wait for other schedulers, which kube-scheduler passes over.
@@ -15,8 +15,8 @@ func (d *driver) watchOthersPending(pods cache.SharedInformer) error {
 		if last, missed := object.(cache.DeletedFinalStateUnknown); missed {
 			object = last.Obj
 		}
-		if pod, ok := object.(*corev1.Pod); ok && pod.Spec.NodeName == "" && !d.serves(pod) {
-			d.inbox.podChanged(pod)
+		if pod, ok := object.(*corev1.Pod); ok && pod.Spec.NodeName == "" && !d.scheduler.Serves(pod) {
+			d.inbox.PodChanged(pod)
 		}
 	}
 	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: report, DeleteFunc: report, UpdateFunc: func(oldObject, object any) {
@@ -31,9 +31,9 @@ func (d *driver) watchOthersPending(pods cache.SharedInformer) error {
 }
 
 // otherPendingEvents leaves out a pod with gates, which no scheduler may place yet.
-func otherPendingEvents(pod *corev1.Pod) []engine.Event {
+func otherPendingEvents(pod *corev1.Pod) []event.Event {
 	if len(pod.Spec.SchedulingGates) > 0 {
 		return nil
 	}
-	return []engine.Event{engine.OtherPodPending{Pod: workload.Occupant(pod), Nominated: types.NodeName(pod.Status.NominatedNodeName)}}
+	return []event.Event{event.OtherPodPending{Pod: workload.Occupant(pod), Nominated: types.NodeName(pod.Status.NominatedNodeName)}}
 }

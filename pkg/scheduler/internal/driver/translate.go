@@ -4,13 +4,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
 // start runs once this process leads. It opens the inbox and then posts all that exists, so nothing is missed.
 func (d *driver) start() {
+	gangs := make(chan []v1alpha1.Gang, 1)
+	go func() { gangs <- d.loadGangs() }()
 	d.catchUp()
 	d.inbox.drain()
 	d.leads.Store(true)
@@ -21,20 +25,35 @@ func (d *driver) start() {
 	// A lister's error is only ever that of the selector.
 	nodes, _ := d.nodes.List(labels.Everything())
 	for _, node := range nodes {
-		d.inbox.nodeChanged(node)
+		d.inbox.NodeChanged(node)
 	}
 	pods, _ := d.pods.List(labels.Everything())
 	for _, pod := range pods {
-		d.inbox.podChanged(pod)
+		d.inbox.PodChanged(pod)
 	}
 	d.awaitOwners(pods)
+	for _, gang := range <-gangs {
+		d.inbox.event(event.GangFound{Gang: &gang})
+		d.groups.Set(types.NamespacedName{Namespace: gang.Namespace, Name: gang.Name}, gang.Status)
+	}
+	go d.publisher.Run(d.ctx)
+	go d.checkOutcomes()
 	go d.writer.Run(d.ctx)
 	go d.tainter.Run(d.ctx)
 	d.groups.Start(d.ctx)
 }
 
-func (d *driver) translate(n *news) []engine.Event {
-	var events []engine.Event
+// loadGangs returns what it could read. Without the rest, their gangs only lose what status.handover has.
+func (d *driver) loadGangs() []v1alpha1.Gang {
+	gangs, err := d.publisher.Load(d.ctx)
+	if err != nil && d.ctx.Err() == nil {
+		klog.FromContext(d.ctx).Error(err, "Could not read all the Gang objects of the last leader", "read", len(gangs))
+	}
+	return gangs
+}
+
+func (d *driver) translate(n *news) []event.Event {
+	var events []event.Event
 	for name := range n.claims {
 		events = append(events, d.claimEvent(name))
 	}
@@ -46,60 +65,46 @@ func (d *driver) translate(n *news) []engine.Event {
 		events = append(events, d.podEvents(pod)...)
 	}
 	for namespace := range n.volumes {
-		events = append(events, engine.VolumesChanged{Namespace: namespace})
+		events = append(events, event.VolumesChanged{Namespace: namespace})
 	}
 	if n.neighboursChanged {
-		events = append(events, engine.NeighboursChanged{})
+		events = append(events, event.NeighboursChanged{})
 	}
 	if n.rulesChanged {
-		events = append(events, engine.RulesChanged{})
+		events = append(events, event.RulesChanged{})
 	}
 	return events
 }
 
-func (d *driver) nodeEvent(name types.NodeName) engine.Event {
-	info, err := d.scheduler.Cache.GetNode(string(name))
-	if err != nil || info.Node() == nil {
-		return engine.NodeGone{Name: name}
+func (d *driver) nodeEvent(name types.NodeName) event.Event {
+	node := d.scheduler.Node(name)
+	if node == nil {
+		return event.NodeGone{Name: name}
 	}
-	return engine.ReadNode(info.Node())
+	return event.ReadNode(node)
 }
 
 // podEvents says how a pod stands. Bound pods come from the cache, which is what the filters will see.
-func (d *driver) podEvents(changed *corev1.Pod) []engine.Event {
+func (d *driver) podEvents(changed *corev1.Pod) []event.Event {
 	// In this order: a pod that is bound between the two looks must not seem to be neither.
 	listed, err := d.pods.Pods(changed.Namespace).Get(changed.Name)
 	exists := err == nil && listed.UID == changed.UID
-	if cached := d.boundPod(changed); cached != nil {
+	if cached := d.scheduler.BoundPod(changed); cached != nil {
 		delete(d.waiting, cached.UID)
-		if d.serves(cached) {
+		if d.scheduler.Serves(cached) {
 			return d.memberEvents(cached)
 		}
-		return []engine.Event{engine.PodSet{Pod: workload.Occupant(cached)}}
+		return []event.Event{event.PodSet{Pod: workload.Occupant(cached)}}
 	}
 	switch {
 	case !exists:
 		d.forget(changed.UID)
-		return []engine.Event{engine.PodGone{UID: changed.UID}}
+		return []event.Event{event.PodGone{UID: changed.UID}}
 	case listed.Spec.NodeName != "":
 		return nil // The cache is about to take it, and will tell us.
-	case !d.serves(listed):
+	case !d.scheduler.Serves(listed):
 		return otherPendingEvents(listed)
 	}
 	d.waiting[listed.UID] = listed
 	return d.memberEvents(listed)
-}
-
-// boundPod returns the cache's copy of a pod, unless the pod is only assumed. Only this goroutine
-// assumes pods, so one that is not assumed at the first look is not at the second.
-func (d *driver) boundPod(pod *corev1.Pod) *corev1.Pod {
-	if assumed, err := d.scheduler.Cache.IsAssumedPod(pod); assumed || err != nil {
-		return nil
-	}
-	cached, _ := d.scheduler.Cache.GetPod(pod)
-	return cached
-}
-
-func (d *driver) serves(pod *corev1.Pod) bool {
-	return d.scheduler.Profiles.HandlesSchedulerName(pod.Spec.SchedulerName)
 }

@@ -16,16 +16,16 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
-	"github.com/muster-scheduler/muster/pkg/internal/translation"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/translation"
 )
 
 // watch sets up the feeds of all that kube-scheduler's cache does not hold.
 func (d *driver) watch(handle fwk.Handle) error {
 	var errs []error
 	add := func(f *feed, err error) { d.feeds, errs = append(d.feeds, f), append(errs, err) }
-	for name := range d.scheduler.Profiles {
+	for _, name := range d.profileNames() {
 		add(d.watchEnded(d.ctx, handle.ClientSet(), name, corev1.PodSucceeded))
 		add(d.watchEnded(d.ctx, handle.ClientSet(), name, corev1.PodFailed))
 	}
@@ -42,22 +42,22 @@ func (d *driver) watch(handle fwk.Handle) error {
 
 var namespaces = reading[*corev1.Namespace]{
 	set:  translation.Namespace,
-	gone: func(ns *corev1.Namespace) []engine.Event { return []engine.Event{engine.NamespaceSet{Name: ns.Name}} },
+	gone: func(ns *corev1.Namespace) []event.Event { return []event.Event{event.NamespaceSet{Name: ns.Name}} },
 }
 
 var budgets = reading[*policyv1.PodDisruptionBudget]{
 	set: translation.Budget,
-	gone: func(b *policyv1.PodDisruptionBudget) []engine.Event {
-		return []engine.Event{engine.BudgetSet{Namespace: b.Namespace, Name: b.Name}}
+	gone: func(b *policyv1.PodDisruptionBudget) []event.Event {
+		return []event.Event{event.DisruptionBudgetSet{Namespace: b.Namespace, Name: b.Name}}
 	},
 }
 
 func (d *driver) queues() reading[*unstructured.Unstructured] {
 	return reading[*unstructured.Unstructured]{
 		set: translation.Queue,
-		gone: func(q *unstructured.Unstructured) []engine.Event {
-			d.writer.ForgetQueue(share.Name(q.GetName()))
-			return []engine.Event{engine.QueueGone{Name: share.Name(q.GetName())}}
+		gone: func(q *unstructured.Unstructured) []event.Event {
+			d.writer.ForgetQueue(quota.Name(q.GetName()))
+			return []event.Event{event.QueueGone{Name: quota.Name(q.GetName())}}
 		},
 		changed: func(old, q *unstructured.Unstructured) bool { return old.GetGeneration() != q.GetGeneration() },
 	}

@@ -134,7 +134,8 @@ func TestTheFenceIsOpenUntilTheRenewDeadline(t *testing.T) {
 			r.expectOpen(false)
 			r.lead()
 			test.then(r)
-			if r.expectOpen(test.open); len(r.losses) > 0 {
+			r.expectOpen(test.open)
+			if len(r.losses) > 0 {
 				t.Errorf("the lease is taken for lost: %v", r.losses)
 			}
 		})
@@ -160,7 +161,8 @@ func TestALeaderThatWasReplacedNeverLeadsAgain(t *testing.T) {
 			if first == nil || second == nil || r.lock.Update(t.Context(), *heldBy("")) == nil || r.stored.record != test.found {
 				t.Errorf("it could write the lease, which is now %+v", r.stored.record)
 			}
-			if r.expectOpen(false); len(r.losses) != 1 {
+			r.expectOpen(false)
+			if len(r.losses) != 1 {
 				t.Errorf("it was told of these losses, want one: %v", r.losses)
 			}
 		})
@@ -197,7 +199,8 @@ func TestWritesWaitAtTheFence(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r, w := newRig(t), wire{make(chan struct{}), make(chan string, 1)}
-				if r.lead(); !test.lapseWhileConnecting {
+				r.lead()
+				if !test.lapseWhileConnecting {
 					r.pass(renewDeadline)
 				}
 				request, err := http.NewRequestWithContext(t.Context(), test.method, "/", strings.NewReader(test.body))

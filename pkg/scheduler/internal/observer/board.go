@@ -9,16 +9,17 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
 // board is where the scheduling goroutine leaves figures for scrapes, which do the adding up.
 type board struct {
 	mu      sync.Mutex
 	figures *engine.Figures
-	tally   engine.Tally
+	tally   action.ReportGPUs
 	// seconds has the GPU-seconds up to at. The clock is read under the lock, so that they never fall.
 	seconds map[account]float64
 	at      time.Time
@@ -26,22 +27,23 @@ type board struct {
 
 type account struct{ queue, product string }
 
-func (b *board) setTally(tally engine.Tally) {
+func (b *board) setGPUs(tally action.ReportGPUs) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.tally = tally
 }
 
 // setFigures returns the queues of the figures that it replaces.
-func (b *board) setFigures(figures *engine.Figures, now func() time.Time) (before map[share.Name]*engine.QueueFigures) {
+func (b *board) setFigures(figures *engine.Figures, now func() time.Time) (before map[quota.Name]*engine.QueueFigures) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.accrue(now()); b.figures != nil {
+	b.accrue(now())
+	if b.figures != nil {
 		before = b.figures.Queues
 	}
 	b.figures = figures
 	maps.DeleteFunc(b.seconds, func(a account, _ float64) bool {
-		return a.queue != noQueue && figures.Queues[share.Name(a.queue)] == nil
+		return a.queue != noQueue && figures.Queues[quota.Name(a.queue)] == nil
 	})
 	return before
 }
@@ -67,7 +69,7 @@ func (b *board) read(now func() time.Time) view {
 // view is the board at the time of a scrape.
 type view struct {
 	*engine.Figures
-	tally   engine.Tally
+	tally   action.ReportGPUs
 	seconds map[account]float64
 	now     time.Time
 }
@@ -115,7 +117,8 @@ func (v view) collectHoldings(out chan<- prometheus.Metric) {
 		queue := v.label(h.Queue)
 		places[place{string(h.Node), queue, h.Utilization != nil}] += h.GPUs
 		u := uses[queue]
-		if u.allocated += h.GPUs; h.Utilization != nil {
+		u.allocated += h.GPUs
+		if h.Utilization != nil {
 			u.measured, u.used = u.measured+h.GPUs, u.used+h.GPUs*currency.Milli(*h.Utilization)
 			if h.Idle {
 				u.idle += h.GPUs
@@ -127,7 +130,8 @@ func (v view) collectHoldings(out chan<- prometheus.Metric) {
 		out <- nodeAllocated.Sample(gpus(amount), p.node, p.queue, strconv.FormatBool(p.measured))
 	}
 	for queue, u := range uses {
-		if out <- queueAllocated.Sample(gpus(u.allocated), queue); u.measured > 0 {
+		out <- queueAllocated.Sample(gpus(u.allocated), queue)
+		if u.measured > 0 {
 			out <- queueMeasured.Sample(gpus(u.measured), queue)
 			out <- queueUsed.Sample(gpus(u.used)/100, queue)
 			out <- queueIdle.Sample(gpus(u.idle), queue)
@@ -136,9 +140,9 @@ func (v view) collectHoldings(out chan<- prometheus.Metric) {
 }
 
 func (v view) collectTally(out chan<- prometheus.Metric) {
-	underused := map[engine.Underuse]currency.Milli{}
+	underused := map[action.Underuse]currency.Milli{}
 	for u, amount := range v.tally.Underused {
-		u.Queue = share.Name(v.label(u.Queue))
+		u.Queue = quota.Name(v.label(u.Queue))
 		underused[u] += amount
 	}
 	for u, amount := range underused {
@@ -149,7 +153,7 @@ func (v view) collectTally(out chan<- prometheus.Metric) {
 	out <- overLimitGPUs.Sample(float64(v.tally.OverLimit))
 }
 
-func (v view) label(queue share.Name) string { return label(queue, v.Queues[queue] != nil) }
+func (v view) label(queue quota.Name) string { return label(queue, v.Queues[queue] != nil) }
 
 // since is 0 for a time that is not set or still to come.
 func (v view) since(t time.Time) float64 {

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
 // maxLots bounds what is kept of a node whose freed GPUs go to another scheduler's pods.
@@ -34,11 +34,13 @@ func (f freed) take(node types.NodeName, gpus currency.Milli, taken func(lot)) {
 		last := &lots[len(lots)-1]
 		part := min(gpus, last.gpus)
 		taken(lot{part, last.at})
-		if gpus, last.gpus = gpus-part, last.gpus-part; last.gpus == 0 {
+		gpus, last.gpus = gpus-part, last.gpus-part
+		if last.gpus == 0 {
 			lots = lots[:len(lots)-1]
 		}
 	}
-	if f[node] = lots; len(lots) == 0 {
+	f[node] = lots
+	if len(lots) == 0 {
 		delete(f, node)
 	}
 }

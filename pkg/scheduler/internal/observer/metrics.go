@@ -1,7 +1,6 @@
 package observer
 
 import (
-	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/series"
 )
 
@@ -40,6 +39,9 @@ var (
 	quarantinedGPUs = catalog.Gauge("muster_quarantined_gpus", "GPUs that get no new work: failed ones, and those beside them that a kubelet might pick.")
 	overLimitGPUs   = catalog.Gauge("muster_unquarantined_gpus", "Failed GPUs that are only avoided, because the quarantine is full.")
 
+	pendingGangWrites = catalog.Gauge("muster_gang_status_pending_writes", "Gang objects with a change that is yet to be written.")
+	failedGangWrites  = catalog.Counter("muster_gang_status_failed_writes_total", "Writes of Gang objects that have failed.")
+
 	newWaits = catalog.Histogram("muster_gang_wait_seconds", "For each placement, the time since the first of its pods was created.",
 		[]float64{1, 3, 10, 30, 60, 180, 600, 1800, 3600, 4 * 3600, 24 * 3600}, "queue")
 	newDecisions = catalog.Histogram("muster_decision_seconds", "The time of one step of the engine. `placed` is `true` for a step that ended in a placement.",
@@ -51,10 +53,3 @@ var (
 	newEvictions   = catalog.Tally("muster_evictions_total", "Gangs that were evicted, whole or in part.", "reason")
 	newEvictedPods = catalog.Tally("muster_evicted_pods_total", "The pods of those evictions.", "reason")
 )
-
-// evictionReasons start at 0, or a rate would miss the first eviction for each.
-var evictionReasons = []reasons.Reason{
-	reasons.GangIncomplete, reasons.Preempted, reasons.Reclaimed, reasons.BackfillEnded, reasons.Consolidated,
-	reasons.IdleReclaimed, reasons.IdleReleased, reasons.GPUFailed, reasons.Drained,
-	reasons.NodeLost, reasons.NeedsFencing, reasons.StartTimeout, reasons.CrashLoop, reasons.DeviceConflict,
-}

@@ -9,9 +9,12 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/moment"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 )
 
 // The pause between two takings of the figures is pauseFactor times what the last one took, within these bounds.
@@ -27,6 +30,9 @@ type Observer struct {
 
 	waits, decisions, binds, reuses *prometheus.HistogramVec
 	evictions, evictedPods          *prometheus.CounterVec
+
+	// gangWrites is set before the first Step, if at all.
+	gangWrites func() (pending, failed int)
 
 	board     board
 	refreshAt time.Time
@@ -44,33 +50,39 @@ func New(now func() time.Time, tracing trace.TracerProvider) *Observer {
 	o.reuses.WithLabelValues()
 	o.binds.WithLabelValues(bound)
 	o.binds.WithLabelValues(failed)
-	for _, reason := range evictionReasons {
-		o.evictions.WithLabelValues(string(reason))
-		o.evictedPods.WithLabelValues(string(reason))
+	// These start at 0, or a rate would miss the first eviction for each reason.
+	for _, cause := range explain.Causes {
+		if cause.Class != "" {
+			o.evictions.WithLabelValues(string(cause.Reason))
+			o.evictedPods.WithLabelValues(string(cause.Reason))
+		}
 	}
 	return o
 }
 
+// CountGangWrites has each scrape ask how the writes of Gang objects stand. It must precede the first Step.
+func (o *Observer) CountGangWrites(count func() (pending, failed int)) { o.gangWrites = count }
+
 // Step is the engine's own, at the present time. It may ask to be woken sooner, to bring the figures up to date.
-func (o *Observer) Step(e *engine.Engine, events ...engine.Event) (actions []engine.Action, wake time.Time) {
+func (o *Observer) Step(e *engine.Engine, events ...event.Event) (actions []action.Action, wake time.Time) {
 	began := o.now()
-	for _, event := range events {
-		o.hear(e, event, began)
+	for _, ev := range events {
+		o.hear(e, ev, began)
 	}
 	actions, wake = e.Step(began, events...)
 	ended, placed := o.now(), false
-	for _, action := range actions {
-		switch action := action.(type) {
-		case engine.Place:
+	for _, a := range actions {
+		switch a := a.(type) {
+		case action.Place:
 			placed = true
-			o.place(e, action, began, ended)
-		case engine.Evict:
-			for _, eviction := range action.Evictions {
+			o.place(e, a, began, ended)
+		case action.Evict:
+			for _, eviction := range a.Evictions {
 				o.evictions.WithLabelValues(string(eviction.Reason)).Inc()
 				o.evictedPods.WithLabelValues(string(eviction.Reason)).Add(float64(len(eviction.Pods)))
 			}
-		case engine.Tally:
-			o.board.setTally(action)
+		case action.ReportGPUs:
+			o.board.setGPUs(a)
 		}
 	}
 	o.decisions.WithLabelValues(strconv.FormatBool(placed)).Observe(ended.Sub(began).Seconds())
@@ -81,20 +93,20 @@ func (o *Observer) Step(e *engine.Engine, events ...engine.Event) (actions []eng
 }
 
 // hear comes before the engine does, which then forgets what a pod held.
-func (o *Observer) hear(e *engine.Engine, event engine.Event, now time.Time) {
-	switch event := event.(type) {
-	case engine.PodSet:
-		if event.Pod.Node != "" {
-			o.settle(event.Pod.UID, "", now)
+func (o *Observer) hear(e *engine.Engine, ev event.Event, now time.Time) {
+	switch ev := ev.(type) {
+	case event.PodSet:
+		if ev.Pod.Node != "" {
+			o.settle(ev.Pod.UID, "", now)
 		}
-	case engine.BindFailed:
-		o.settle(event.UID, "a pod was not bound", now)
-	case engine.PodGone:
-		o.settle(event.UID, "a pod was deleted", now)
-		node, gpus := e.GPUsOf(event.UID)
+	case event.BindFailed:
+		o.settle(ev.UID, "a pod was not bound", now)
+	case event.PodGone:
+		o.settle(ev.UID, "a pod was deleted", now)
+		node, gpus := e.GPUsOf(ev.UID)
 		o.freed.add(node, gpus, now)
-	case engine.NodeGone:
-		delete(o.freed, event.Name)
+	case event.NodeGone:
+		delete(o.freed, ev.Name)
 	}
 }
 
@@ -122,7 +134,7 @@ func (o *Observer) refresh(e *engine.Engine, stepped time.Time) (again time.Time
 }
 
 // label keeps a name that a tenant made up out of the metrics.
-func label(queue share.Name, exists bool) string {
+func label(queue quota.Name, exists bool) string {
 	if exists {
 		return string(queue)
 	}
@@ -141,6 +153,11 @@ func (o *Observer) Collect(out chan<- prometheus.Metric) {
 	}
 	out <- leader.Sample(1)
 	view.collect(out)
+	if o.gangWrites != nil {
+		pending, failed := o.gangWrites()
+		out <- pendingGangWrites.Sample(float64(pending))
+		out <- failedGangWrites.Sample(float64(failed))
+	}
 	for _, c := range []prometheus.Collector{o.waits, o.decisions, o.binds, o.reuses, o.evictions, o.evictedPods} {
 		c.Collect(out)
 	}

@@ -23,13 +23,16 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/capacity"
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/gpu"
-	"github.com/muster-scheduler/muster/pkg/internal/planner"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/dra"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/policy"
+	"github.com/muster-scheduler/muster/pkg/internal/core/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
 // rig is a real engine on a virtual clock. An evicted pod stays until it is ended.
@@ -40,15 +43,19 @@ type rig struct {
 	spans     *tracetest.SpanRecorder
 	now, wake time.Time
 	pods      map[string]*corev1.Pod
-	binding   []engine.Binding
+	binding   []action.Binding
+	boundAt   map[string]time.Time
 }
 
 func newRig(t rapid.TB, nodes int) *rig {
-	r := &rig{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), spans: tracetest.NewSpanRecorder(), pods: map[string]*corev1.Pod{}}
+	r := &rig{
+		t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), spans: tracetest.NewSpanRecorder(),
+		pods: map[string]*corev1.Pod{}, boundAt: map[string]time.Time{},
+	}
 	r.observer = New(func() time.Time { return r.now }, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(r.spans)))
-	r.engine = engine.New(map[workload.Profile]engine.Profile{keys.SchedulerName: engine.DefaultProfile}, engine.DefaultOptions, planner.NoRules{})
+	r.engine = engine.New(map[workload.Profile]policy.Profile{keys.SchedulerName: policy.DefaultProfile}, policy.DefaultOptions, planner.NoRules{})
 	for i := range nodes {
-		r.tell(engine.NodeSet{
+		r.tell(event.NodeSet{
 			Name: types.NodeName(fmt.Sprint("n", i)), Labels: map[string]string{currency.ProductLabel: "H100"},
 			Allocatable: capacity.Resources{"nvidia.com/gpu": 8, corev1.ResourcePods: 110},
 		})
@@ -56,12 +63,12 @@ func newRig(t rapid.TB, nodes int) *rig {
 	return r
 }
 
-func (r *rig) tell(events ...engine.Event) {
+func (r *rig) tell(events ...event.Event) {
 	for again := true; again; events, again = nil, r.wake.Equal(r.now) {
-		var actions []engine.Action
+		var actions []action.Action
 		actions, r.wake = r.observer.Step(r.engine, events...)
-		for _, action := range actions {
-			if place, ok := action.(engine.Place); ok {
+		for _, a := range actions {
+			if place, ok := a.(action.Place); ok {
 				r.binding = append(r.binding, place.Bindings...)
 			}
 		}
@@ -85,11 +92,12 @@ func (r *rig) pass(d time.Duration) {
 func (r *rig) bind() {
 	b := r.binding[0]
 	r.binding, r.pods[b.Pod.Name].Spec.NodeName = r.binding[1:], string(b.Node)
-	r.tell(engine.PodSet{Pod: workload.Member(r.pods[b.Pod.Name])})
+	r.boundAt[b.Pod.Name] = r.now
+	r.tell(event.PodSet{Pod: workload.Member(r.pods[b.Pod.Name])})
 }
 
 func (r *rig) submit(name, queue string, pods, gpus int) {
-	var events []engine.Event
+	var events []event.Event
 	for i := range pods {
 		id := fmt.Sprint(name, "-", i)
 		r.pods[id] = &corev1.Pod{
@@ -100,19 +108,19 @@ func (r *rig) submit(name, queue string, pods, gpus int) {
 				Requests: corev1.ResourceList{"nvidia.com/gpu": *resource.NewQuantity(int64(gpus), resource.DecimalSI)},
 			}}}},
 		}
-		events = append(events, engine.PodSet{Pod: workload.Member(r.pods[id])})
+		events = append(events, event.PodSet{Pod: workload.Member(r.pods[id])})
 	}
 	r.tell(events...)
 }
 
 func (r *rig) end(pod string) {
 	delete(r.pods, pod)
-	r.tell(engine.PodGone{UID: types.UID(pod)})
+	r.tell(event.PodGone{UID: types.UID(pod)})
 }
 
-func (r *rig) declare(name, parent string, quota v1alpha1.Amount) {
-	r.tell(engine.QueueSet{Spec: share.Read(&v1alpha1.Queue{
-		ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.QueueSpec{Parent: parent, Quota: map[v1alpha1.Resource]v1alpha1.Amount{"gpu": quota}},
+func (r *rig) declare(name, parent string, gpus v1alpha1.Amount) {
+	r.tell(event.QueueSet{Spec: quota.Read(&v1alpha1.Queue{
+		ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.QueueSpec{Parent: parent, Quota: map[v1alpha1.Resource]v1alpha1.Amount{"gpu": gpus}},
 	})})
 }
 
@@ -200,7 +208,7 @@ func TestQueuesAndEvictions(t *testing.T) {
 	r.declare("vision", "research", "16")
 	r.submit("borrower", "default", 2, 8)
 	r.pass(time.Minute)
-	r.tell(engine.Paused(true))
+	r.tell(event.Paused(true))
 	r.submit("owner", "vision", 1, 8)
 	r.pass(15 * time.Minute)
 	r.expect(`
@@ -210,7 +218,7 @@ func TestQueuesAndEvictions(t *testing.T) {
 		muster_queue_entitlement_gpus{queue="vision"} 8
 		muster_queue_overdue_seconds{queue="vision"} 300
 		muster_evictions_total{reason="Reclaimed"} 0`)
-	r.tell(engine.Paused(false))
+	r.tell(event.Paused(false))
 	r.pass(time.Second)
 	r.end("borrower-0")
 	r.end("borrower-1")
@@ -221,7 +229,7 @@ func TestQueuesAndEvictions(t *testing.T) {
 		muster_queue_allocated_gpus{queue="research"} 0
 		muster_queue_allocated_gpus{queue="vision"} 8
 		muster_queue_overdue_seconds{queue="vision"} 0`)
-	r.tell(engine.QueueGone{Name: "vision"})
+	r.tell(event.QueueGone{Name: "vision"})
 	r.pass(time.Minute)
 	r.expect("muster_queue_allocated_gpus{queue=\"(none)\"} 8\n!vision")
 	if problems, err := testutil.CollectAndLint(r.observer); err != nil || len(problems) > 0 {
@@ -235,7 +243,7 @@ func TestWhatAgentsSay(t *testing.T) {
 	r.submit("idle", "default", 1, 2)
 	r.submit("unseen", "default", 1, 1)
 	r.pass(time.Minute)
-	r.tell(engine.GPUNodeSet{Name: "n0", Report: &gpu.Report{}, Heartbeat: r.now, Every: time.Minute, Pods: []v1alpha1.PodActivity{
+	r.tell(event.GPUNodeSet{Name: "n0", Report: &dra.Report{}, Heartbeat: r.now, Every: time.Minute, Pods: []v1alpha1.PodActivity{
 		{UID: "busy-0", Name: "busy-0", Activity: v1alpha1.Busy, Utilization: new(75)},
 		{UID: "idle-0", Name: "idle-0", Activity: v1alpha1.Idle, Utilization: new(0), Since: metav1.NewTime(r.now)},
 	}})
@@ -264,7 +272,7 @@ func TestSpans(t *testing.T) {
 	r.end("first-0")
 	r.bind()
 	r.now = r.now.Add(2 * time.Second)
-	r.tell(engine.BindFailed{UID: r.binding[0].Pod.UID, Cause: "refused"})
+	r.tell(event.BindFailed{UID: r.binding[0].Pod.UID, Cause: "refused"})
 	var got []string
 	for _, span := range r.spans.Ended() {
 		got = append(got, fmt.Sprint(span.Name(), " ", span.StartTime().Sub(began), " ", span.EndTime().Sub(began), " ", span.Status().Code == codes.Error))
@@ -280,7 +288,7 @@ func TestGPUSecondsAddUpUnderBoundedLabels(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r := newRig(t, 2)
 		r.declare("vision", "", "0")
-		r.tell(engine.Paused(true))
+		r.tell(event.Paused(true))
 		r.pass(time.Minute)
 		var want, got float64
 		for i := range rapid.IntRange(1, 20).Draw(t, "steps") {
@@ -289,12 +297,13 @@ func TestGPUSecondsAddUpUnderBoundedLabels(t *testing.T) {
 			} else {
 				r.submit(fmt.Sprint("tenant", i), rapid.SampledFrom([]string{"default", "vision", fmt.Sprint("tenant", i)}).Draw(t, "queue"), 1, rapid.IntRange(1, 8).Draw(t, "gpus"))
 			}
-			// Twenty such steps are over before a reservation stalls, which would start a pod within one.
 			const step = 11 * time.Minute
 			r.pass(step)
-			for _, pod := range r.pods {
+			for name, pod := range r.pods {
 				if pod.Spec.NodeName != "" {
-					want += pod.Spec.Containers[0].Resources.Requests.Name("nvidia.com/gpu", "").AsApproximateFloat64() * step.Seconds()
+					// A pod starts within a step when a reservation moves off its node.
+					ran := min(step, r.now.Sub(r.boundAt[name]))
+					want += pod.Spec.Containers[0].Resources.Requests.Name("nvidia.com/gpu", "").AsApproximateFloat64() * ran.Seconds()
 				}
 			}
 			r.expect("!tenant\n!team")

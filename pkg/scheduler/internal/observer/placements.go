@@ -9,8 +9,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster-scheduler/muster/pkg/internal/currency"
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
 // The results of a placement.
@@ -25,16 +26,17 @@ type placement struct {
 	whole, bind trace.Span
 }
 
-func (o *Observer) place(e *engine.Engine, action engine.Place, began, ended time.Time) {
+func (o *Observer) place(e *engine.Engine, place action.Place, began, ended time.Time) {
 	// The API server's clock, which dates the pods, may be ahead.
-	created, p := began, &placement{at: ended, unbound: len(action.Bindings)}
-	for _, b := range action.Bindings {
-		if o.binding[b.Pod.UID] = p; b.Pod.Created.Before(created) {
+	created, p := began, &placement{at: ended, unbound: len(place.Bindings)}
+	for _, b := range place.Bindings {
+		o.binding[b.Pod.UID] = p
+		if b.Pod.Created.Before(created) {
 			created = b.Pod.Created
 		}
 	}
 	var total currency.Milli
-	for _, b := range action.Bindings {
+	for _, b := range place.Bindings {
 		node, amount := e.GPUsOf(b.Pod.UID)
 		total += amount
 		o.freed.take(node, amount, func(l lot) {
@@ -43,7 +45,7 @@ func (o *Observer) place(e *engine.Engine, action engine.Place, began, ended tim
 			}
 		})
 	}
-	queue := action.Bindings[0].Marks.Terms.Queue
+	queue := place.Bindings[0].Marks.Terms.Queue
 	o.waits.WithLabelValues(label(queue, e.HasQueue(queue))).Observe(ended.Sub(created).Seconds())
 
 	// The wait is told of only now, so that a gang costs nothing while it waits, and a new leader tells all of it.
@@ -52,8 +54,8 @@ func (o *Observer) place(e *engine.Engine, action engine.Place, began, ended tim
 		return
 	}
 	whole.SetAttributes(
-		attribute.String("k8s.namespace.name", action.Gang.Namespace), attribute.String("muster.gang", action.Gang.Name),
-		attribute.String("muster.queue", string(queue)), attribute.Int("muster.pods", len(action.Bindings)), attribute.Float64("muster.gpus", gpus(total)),
+		attribute.String("k8s.namespace.name", place.Gang.Namespace), attribute.String("muster.gang", place.Gang.Name),
+		attribute.String("muster.queue", string(queue)), attribute.Int("muster.pods", len(place.Bindings)), attribute.Float64("muster.gpus", gpus(total)),
 	)
 	start := func(name string, at time.Time) trace.Span {
 		_, span := o.tracer.Start(ctx, name, trace.WithTimestamp(at))
@@ -71,11 +73,13 @@ func (o *Observer) settle(uid types.UID, failure string, now time.Time) {
 		return
 	}
 	delete(o.binding, uid)
-	if p.unbound--; p.ended || p.unbound > 0 && failure == "" {
+	p.unbound--
+	if p.ended || p.unbound > 0 && failure == "" {
 		return
 	}
 	result := bound
-	if p.ended = true; failure != "" {
+	p.ended = true
+	if failure != "" {
 		result = failed
 	}
 	o.binds.WithLabelValues(result).Observe(now.Sub(p.at).Seconds())

@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
-	"github.com/muster-scheduler/muster/pkg/internal/kinds"
-	"github.com/muster-scheduler/muster/pkg/internal/translation"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/kinds"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/translation"
 )
 
 // maxUnreadable bounds the kinds that cannot be watched, and so are polled for, because of one namespace's pods.
@@ -29,6 +29,7 @@ type Store struct {
 	pods      corelisters.PodLister
 	fields    func(schema.GroupKind) [][]string
 	changed   func(*corev1.Pod)
+	edited    func(types.UID)
 
 	mu      sync.Mutex
 	watches map[string]*watch
@@ -46,11 +47,12 @@ type interest struct {
 	checking bool
 }
 
-// New returns a store that keeps those fields of each kind. It calls changed from any goroutine.
+// New returns a store that keeps those fields of each kind. It calls changed and edited from any goroutine.
+// edited is for any watched object that is deleted or whose spec changes, even if no pod has asked for it.
 func New(ctx context.Context, objects dynamic.Interface, resources discovery.DiscoveryInterface, pods corelisters.PodLister,
-	fields func(schema.GroupKind) [][]string, changed func(*corev1.Pod),
+	fields func(schema.GroupKind) [][]string, changed func(*corev1.Pod), edited func(types.UID),
 ) *Store {
-	return &Store{ctx: ctx, dynamic: objects, discovery: resources, pods: pods, fields: fields, changed: changed,
+	return &Store{ctx: ctx, dynamic: objects, discovery: resources, pods: pods, fields: fields, changed: changed, edited: edited,
 		watches: map[string]*watch{}, asked: map[types.UID][]*interest{}}
 }
 
@@ -142,7 +144,8 @@ func (s *Store) Forget(pod types.UID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, in := range s.asked[pod] {
-		if delete(in.pods, pod); len(in.pods) == 0 {
+		delete(in.pods, pod)
+		if len(in.pods) == 0 {
 			delete(in.watch.interests, in.name)
 		}
 	}

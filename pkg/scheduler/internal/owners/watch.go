@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/muster-scheduler/muster/pkg/internal/kinds"
-	"github.com/muster-scheduler/muster/pkg/internal/translation"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/kinds"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/translation"
 )
 
 const (
@@ -71,7 +71,8 @@ func (s *Store) startWatch(key string, ref kinds.Reference) *watch {
 			s.setTrouble(w, s.follow(w, ref))
 			time.Sleep(retryAfter)
 			s.mu.Lock()
-			if wanted = len(w.interests) > 0; !wanted {
+			wanted = len(w.interests) > 0
+			if !wanted {
 				delete(s.watches, key)
 			}
 			s.mu.Unlock()
@@ -111,12 +112,7 @@ func (s *Store) follow(w *watch, ref kinds.Reference) error {
 	}
 	informer := dynamicinformer.NewFilteredDynamicInformer(s.dynamic, resource, metav1.NamespaceAll, 0, nil, nil).Informer()
 	paths := s.fields(ref.GroupKind)
-	changed := func(object any) { s.objectChanged(w, object) }
-	_, err = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(old, object any) {
-		if !same(old, object) {
-			changed(object)
-		}
-	}})
+	_, err = informer.AddEventHandler(s.handler(w))
 	err = errors.Join(err, informer.SetTransform(func(object any) (any, error) {
 		if u, whole := object.(*unstructured.Unstructured); whole {
 			return kinds.Read(u, paths), nil
@@ -142,9 +138,32 @@ func (s *Store) follow(w *watch, ref kinds.Reference) error {
 	return context.Cause(ctx)
 }
 
-func same(old, object any) bool {
-	a, _ := old.(*kinds.Object)
-	b, _ := object.(*kinds.Object)
+func (s *Store) handler(w *watch) cache.ResourceEventHandler {
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc: func(object any) { s.objectChanged(w, object) },
+		UpdateFunc: func(old, object any) {
+			before, _ := old.(*kinds.Object)
+			after, _ := object.(*kinds.Object)
+			if !same(before, after) {
+				s.objectChanged(w, after)
+			}
+			if before.UID != after.UID || before.Generation != after.Generation {
+				s.edited(before.UID)
+			}
+		},
+		DeleteFunc: func(object any) {
+			s.objectChanged(w, object)
+			if missed, is := object.(cache.DeletedFinalStateUnknown); is {
+				object = missed.Obj
+			}
+			if last, known := object.(*kinds.Object); known {
+				s.edited(last.UID)
+			}
+		},
+	}
+}
+
+func same(a, b *kinds.Object) bool {
 	return a.UID == b.UID && reflect.DeepEqual([]any{a.Labels, a.Annotations, a.OwnerReferences, a.Content}, []any{b.Labels, b.Annotations, b.OwnerReferences, b.Content})
 }
 

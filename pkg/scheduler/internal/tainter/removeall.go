@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/muster-scheduler/muster/pkg/internal/heldtaint"
+	"github.com/muster-scheduler/muster/pkg/internal/core/heldtaint"
 )
 
 // RemoveAll removes the taint from every node, and returns those that had it. One node's failure does not stop the others.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
-	"github.com/muster-scheduler/muster/pkg/internal/heldtaint"
+	"github.com/muster-scheduler/muster/pkg/internal/core/heldtaint"
 )
 
 const (

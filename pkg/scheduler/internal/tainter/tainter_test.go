@@ -16,7 +16,7 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/muster-scheduler/muster/pkg/internal/heldtaint"
+	"github.com/muster-scheduler/muster/pkg/internal/core/heldtaint"
 )
 
 var (

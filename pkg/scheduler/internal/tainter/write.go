@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/muster-scheduler/muster/pkg/internal/heldtaint"
+	"github.com/muster-scheduler/muster/pkg/internal/core/heldtaint"
 )
 
 // taintsPatch replaces the whole list, since taints have no merge key. The resource version makes it fail

@@ -9,11 +9,11 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/klog/v2"
 
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 )
 
-// Release deallocates a claim.
-func (w *Writer) Release(action engine.Release) { w.claims.Add(action.Claim) }
+// Deallocate deallocates a claim.
+func (w *Writer) Deallocate(a action.Deallocate) { w.claims.Add(a.Claim) }
 
 // deallocate writes over the version that the engine saw. Any later one reaches the engine, which then decides again.
 func (w *Writer) deallocate(ctx context.Context, claim *resourceapi.ResourceClaim) {

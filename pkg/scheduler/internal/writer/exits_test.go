@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
 // exitedGang is an API server that takes 10 ms for a request. All its pods have exited under notice, with a code that fails their Job.
@@ -61,5 +61,8 @@ func TestRanksThatExitTogetherAreGoneBeforeTheJobControllerLooks(t *testing.T) {
 		if deleted := server.deleted.Load(); deleted != ranks {
 			t.Errorf("%d of %d pods were deleted in time", deleted, ranks)
 		}
+		// A reflector that is stopped does not wait for its list. Time stands still once the test returns, so let the
+		// server answer first.
+		time.Sleep(time.Second)
 	})
 }

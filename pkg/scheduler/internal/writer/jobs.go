@@ -9,8 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster-scheduler/muster/pkg/internal/jobpolicy"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/jobpolicy"
 )
 
 // A Job counts a pod's failure, and backs off for it, only if the pod has its tracking finalizer. The Job controller
@@ -55,8 +55,8 @@ func (w *Writer) termsOf(ctx context.Context, namespace string, owner workload.O
 	return terms, nil
 }
 
-// byTerms is a chore that depends on what the pod's Job makes of an eviction.
-func (w *Writer) byTerms(pod *workload.Pod, choose func(jobTerms) chore) chore {
+// byTerms is a step that depends on what the pod's Job makes of an eviction.
+func (w *Writer) byTerms(pod *workload.Pod, choose func(jobTerms) step) step {
 	return func(ctx context.Context, object *corev1.Pod) (bool, error) {
 		terms, err := w.termsOf(ctx, pod.Namespace, pod.Owner)
 		if err != nil {
@@ -93,7 +93,7 @@ func (w *Writer) untracking(ctx context.Context, pod *workload.Pod, object *core
 
 // hiding takes a pod out of its Job's selector, where the exit code of a stopped container would fail that Job.
 // It comes straight after the deletion: a leader that stopped in between must not leave a running pod with no controller.
-func (w *Writer) hiding(pod *workload.Pod) chore {
+func (w *Writer) hiding(pod *workload.Pod) step {
 	return func(ctx context.Context, _ *corev1.Pod) (bool, error) {
 		terms, err := w.termsOf(ctx, pod.Namespace, pod.Owner)
 		if err != nil || !terms.failsOnExitCode {
@@ -124,7 +124,7 @@ func (w *Writer) Untrack(pod *workload.Pod) {
 func (w *Writer) Retrack(pod *workload.Pod) { w.assign(pod, w.retracking(pod)) }
 
 // retracking reads the pod afresh, since the watch may not show the removal yet, and has no pod that has ended.
-func (w *Writer) retracking(pod *workload.Pod) chore {
+func (w *Writer) retracking(pod *workload.Pod) step {
 	return func(ctx context.Context, _ *corev1.Pod) (bool, error) {
 		object, err := w.client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
 		if err != nil {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 )
 
 // unanswered removes the answer to an earlier notice.
@@ -16,11 +16,11 @@ func unanswered() metadata {
 	return metadata{Annotations: edits{string(keys.CheckpointDone): nil}, Labels: edits{string(keys.CheckpointDone): nil}}
 }
 
-// Notify writes the deadline twice: in an annotation for the pod to read, and in its status, which its owner cannot change.
-func (w *Writer) Notify(notice engine.Notify) {
+// GiveNotice writes the deadline twice: in an annotation for the pod to read, and in its status, which its owner cannot change.
+func (w *Writer) GiveNotice(notice action.GiveNotice) {
 	by := notice.By.UTC().Format(time.RFC3339)
 	for _, pod := range notice.Pods {
-		w.assign(pod, w.byTerms(pod, func(terms jobTerms) chore {
+		w.assign(pod, w.byTerms(pod, func(terms jobTerms) step {
 			return w.patching(pod, func(object *corev1.Pod) podPatch {
 				meta := unanswered()
 				if isTrue(object, reasons.Evicting) { // Only the deadline changes, so an answer stands.
@@ -39,17 +39,17 @@ func (w *Writer) Notify(notice engine.Notify) {
 
 // comingDisruption is dated at the deadline, because the disruption controller resets a DisruptionTarget
 // that is two minutes old on a pod that is not being deleted.
-func comingDisruption(notice engine.Notify) corev1.PodCondition {
+func comingDisruption(notice action.GiveNotice) corev1.PodCondition {
 	mark := condition(corev1.DisruptionTarget, corev1.ConditionTrue, notice.Reason, notice.Message, notice.By)
 	mark.LastTransitionTime = metav1.NewTime(notice.By)
 	return mark
 }
 
-// Reprieve takes a notice back.
-func (w *Writer) Reprieve(withdrawal engine.Withdraw) {
+// WithdrawNotice takes a notice back.
+func (w *Writer) WithdrawNotice(withdrawal action.WithdrawNotice) {
 	const message = "The pod is not to be evicted after all: its room is no longer needed, it is no longer idle, its node is no longer drained, or evictions are paused"
 	for _, pod := range withdrawal.Pods {
-		w.assign(pod, w.byTerms(pod, func(terms jobTerms) chore {
+		w.assign(pod, w.byTerms(pod, func(terms jobTerms) step {
 			return w.patching(pod, func(object *corev1.Pod) podPatch {
 				meta := unanswered()
 				meta.Annotations[string(keys.CheckpointBy)] = nil

@@ -11,8 +11,8 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 )
 
 // report is the latest status of a queue.
@@ -27,13 +27,14 @@ type replacement struct {
 	Value v1alpha1.QueueStatus `json:"value"`
 }
 
-// Report writes the statuses that have changed.
-func (w *Writer) Report(action engine.Report) {
+// ReportQueues writes the statuses that have changed.
+func (w *Writer) ReportQueues(a action.ReportQueues) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for name, status := range action.Queues {
+	for name, status := range a.Queues {
 		last, valid := w.reports[name], &status.Conditions[0]
-		if valid.LastTransitionTime = last.valid.LastTransitionTime; valid.Status != last.valid.Status {
+		valid.LastTransitionTime = last.valid.LastTransitionTime
+		if valid.Status != last.valid.Status {
 			valid.LastTransitionTime = metav1.Now()
 		}
 		// Replacing the whole status drops the figures of resources that are no longer named.
@@ -46,13 +47,13 @@ func (w *Writer) Report(action engine.Report) {
 }
 
 // ForgetQueue has the next status of that name written, whatever the last was.
-func (w *Writer) ForgetQueue(name share.Name) {
+func (w *Writer) ForgetQueue(name quota.Name) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.reports, name)
 }
 
-func (w *Writer) writeStatus(ctx context.Context, name share.Name) {
+func (w *Writer) writeStatus(ctx context.Context, name quota.Name) {
 	w.mu.Lock()
 	patch := w.reports[name].patch
 	w.mu.Unlock()

@@ -12,8 +12,8 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
-	"github.com/muster-scheduler/muster/pkg/internal/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 
 // explanation is the latest refusal of a gang, and how far it has been written.
 type explanation struct {
-	engine.Refuse
+	action.Refuse
 	// left counts the pods still to visit, from cursor on. The cursor goes round, so that a message
 	// that keeps changing still reaches the last pod of a large gang.
 	cursor, left int
@@ -40,7 +40,7 @@ type explanation struct {
 }
 
 // Refuse has the gang's waiting pods say why they wait. A later refusal replaces one not yet written.
-func (w *Writer) Refuse(refusal engine.Refuse) {
+func (w *Writer) Refuse(refusal action.Refuse) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	n := w.explanations[refusal.Gang]
@@ -58,8 +58,8 @@ func (w *Writer) Refuse(refusal engine.Refuse) {
 	w.gangs.AddAfter(refusal.Gang, time.Until(n.notBefore))
 }
 
-// Withdraw drops what has not been written of a gang's refusal.
-func (w *Writer) Withdraw(gang workload.GangID) {
+// CancelRefusal drops what has not been written of a gang's refusal.
+func (w *Writer) CancelRefusal(gang workload.GangID) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.explanations, gang)
@@ -82,7 +82,8 @@ func (w *Writer) explain(ctx context.Context, gang workload.GangID) {
 	if n == nil {
 		return
 	}
-	switch n.wrote = n.wrote || wrote; {
+	n.wrote = n.wrote || wrote
+	switch {
 	case n.Reason != turn.Reason:
 	case failed:
 		n.left, n.notBefore = len(n.Pods), time.Now().Add(retryAfter)
@@ -94,7 +95,7 @@ func (w *Writer) explain(ctx context.Context, gang workload.GangID) {
 
 // turn is a refusal cut down to the pods to visit now.
 type turn struct {
-	engine.Refuse
+	action.Refuse
 	last bool
 }
 
@@ -109,7 +110,7 @@ func (w *Writer) takeTurn(gang workload.GangID) (t turn) {
 		delete(w.explanations, gang)
 		return t
 	}
-	t.Reason, t.Message, t.Capped, t.CarryOver = n.Reason, n.Message, n.Capped, n.CarryOver
+	t.Reason, t.Message, t.Capped = n.Reason, n.Message, n.Capped
 	for ; n.left > 0 && len(t.Pods) < podsPerTurn; n.left-- {
 		t.Pods = append(t.Pods, n.Pods[n.cursor%len(n.Pods)])
 		n.cursor++
@@ -118,19 +119,14 @@ func (w *Writer) takeTurn(gang workload.GangID) (t turn) {
 	return t
 }
 
-// setWaiting writes the condition, any carry-over and one event, unless the pod says as much already.
-func (w *Writer) setWaiting(ctx context.Context, pod *workload.Pod, refusal engine.Refuse) (changed bool, err error) {
+// setWaiting writes the condition and one event, unless the pod says as much already.
+func (w *Writer) setWaiting(ctx context.Context, pod *workload.Pod, refusal action.Refuse) (changed bool, err error) {
 	object := w.current(pod)
 	if object == nil || object.Spec.NodeName != "" || object.DeletionTimestamp != nil {
 		return false, nil
 	}
 	// With the version in the patch, a pod that has been bound meanwhile cannot be made to say that it waits.
 	meta := metadata{ResourceVersion: object.ResourceVersion}
-	if refusal.CarryOver != nil {
-		if mark := refusal.CarryOver.On(pod.UID); mark != object.Annotations[workload.CarryOverMark] {
-			meta.Annotations = edits{workload.CarryOverMark: &mark}
-		}
-	}
 	condition := corev1.PodCondition{
 		Type:               corev1.PodScheduled,
 		Status:             corev1.ConditionFalse,
@@ -140,7 +136,7 @@ func (w *Writer) setWaiting(ctx context.Context, pod *workload.Pod, refusal engi
 		LastTransitionTime: metav1.Now(),
 	}
 	if _, old := podutil.GetPodCondition(&object.Status, corev1.PodScheduled); old != nil && old.Status == condition.Status {
-		if old.Reason == condition.Reason && old.Message == condition.Message && meta.Annotations == nil {
+		if old.Reason == condition.Reason && old.Message == condition.Message {
 			return false, nil
 		}
 		condition.LastTransitionTime = old.LastTransitionTime

@@ -21,8 +21,9 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
-	"github.com/muster-scheduler/muster/pkg/internal/share"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/rayjobs"
 )
 
@@ -30,8 +31,8 @@ const (
 	// The writer has its own, lower, rate limit, so explanations never hold up binds.
 	writesPerSecond = 100
 	workers         = 4
-	// fateWorkers lets all the ranks of a large gang be removed within the second for which the Job controller gathers their exits.
-	fateWorkers = 32
+	// podWorkers lets all the ranks of a large gang be removed within the second for which the Job controller gathers their exits.
+	podWorkers = 32
 )
 
 // Writer explains why pods wait, notifies, evicts and marks bound ones, and reports on queues.
@@ -49,10 +50,12 @@ type Writer struct {
 	mu           sync.Mutex
 	explanations map[workload.GangID]*explanation
 	gangs        workqueue.TypedDelayingInterface[workload.GangID]
-	fates        map[types.UID]*fate
-	fated        workqueue.TypedRateLimitingInterface[types.UID]
-	reports      map[share.Name]report
-	queues       workqueue.TypedDelayingInterface[share.Name]
+	podWrites    map[types.UID]*writeList
+	podQueue     workqueue.TypedRateLimitingInterface[types.UID]
+	reports      map[quota.Name]report
+	queues       workqueue.TypedDelayingInterface[quota.Name]
+	quarantines  map[types.NodeName]v1alpha1.Quarantine
+	nodes        workqueue.TypedDelayingInterface[types.NodeName]
 	claims       workqueue.TypedDelayingInterface[*resourceapi.ResourceClaim]
 }
 
@@ -84,10 +87,12 @@ func New(connection *rest.Config, pods corelisters.PodLister, recorder events.Ev
 		jobTerms:     lru.New(rememberedJobs),
 		explanations: map[workload.GangID]*explanation{},
 		gangs:        workqueue.NewTypedDelayingQueue[workload.GangID](),
-		fates:        map[types.UID]*fate{},
-		fated:        workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](retryAfter/10, 3*retryAfter)),
-		reports:      map[share.Name]report{},
-		queues:       workqueue.NewTypedDelayingQueue[share.Name](),
+		podWrites:    map[types.UID]*writeList{},
+		podQueue:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](retryAfter/10, 3*retryAfter)),
+		reports:      map[quota.Name]report{},
+		queues:       workqueue.NewTypedDelayingQueue[quota.Name](),
+		quarantines:  map[types.NodeName]v1alpha1.Quarantine{},
+		nodes:        workqueue.NewTypedDelayingQueue[types.NodeName](),
 		claims:       workqueue.NewTypedDelayingQueue[*resourceapi.ResourceClaim](),
 	}, err
 }
@@ -98,17 +103,19 @@ func (w *Writer) Run(ctx context.Context) {
 	for range workers {
 		group.Go(func() { work(ctx, w.gangs, w.explain) })
 	}
-	for range fateWorkers {
-		group.Go(func() { work(ctx, w.fated, w.carryOut) })
+	for range podWorkers {
+		group.Go(func() { work(ctx, w.podQueue, w.carryOut) })
 	}
 	group.Go(func() { work(ctx, w.queues, w.writeStatus) })
 	group.Go(func() { work(ctx, w.claims, w.deallocate) })
+	group.Go(func() { work(ctx, w.nodes, w.writeQuarantine) })
 	group.Go(func() { w.rayJobs.Run(ctx) })
 	<-ctx.Done()
 	w.gangs.ShutDown()
-	w.fated.ShutDown()
+	w.podQueue.ShutDown()
 	w.queues.ShutDown()
 	w.claims.ShutDown()
+	w.nodes.ShutDown()
 	group.Wait()
 }
 

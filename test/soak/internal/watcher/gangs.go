@@ -92,7 +92,8 @@ func (l *Ledger) checkWhole(g *gang, sent time.Time) {
 		s.began = l.Counted
 	}
 	lasted := l.Counted - s.began
-	if l.LongestPartlyBound = max(l.LongestPartlyBound, lasted); lasted > l.rules.Repair+l.rules.Lag {
+	l.LongestPartlyBound = max(l.LongestPartlyBound, lasted)
+	if lasted > l.rules.Repair+l.rules.Lag {
 		_, present := g.count()
 		l.violate(PartlyBound, g, "%s has had %d of its %d pods for %s", g.name, present, g.size, lasted)
 	}

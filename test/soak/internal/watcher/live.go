@@ -48,7 +48,8 @@ func New(client kubernetes.Interface, rules Rules, fail func(error)) *Watcher {
 func (w *Watcher) With(use func(*Ledger)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if use(w.ledger); len(w.ledger.Violations) > 0 {
+	use(w.ledger)
+	if len(w.ledger.Violations) > 0 {
 		w.fail(w.ledger.Violations[0])
 	}
 }

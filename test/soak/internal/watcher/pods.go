@@ -89,7 +89,8 @@ func (l *Ledger) record(object *corev1.Pod, deleted bool) change {
 		l.tell(p.gang, "%s is created, with %d GPUs", object.Name, p.gpus)
 	}
 	c := change{p, *p}
-	if p.Pod, p.gone = object, deleted; deleted {
+	p.Pod, p.gone = object, deleted
+	if deleted {
 		delete(l.pods, object.UID)
 	}
 	p.succeeded = p.succeeded || object.Status.Phase == corev1.PodSucceeded
@@ -160,7 +161,8 @@ func (l *Ledger) judge(changes ...change) {
 		l.review(c.gang)
 	}
 	for _, c := range changes {
-		if l.checkEviction(c); !c.ours {
+		l.checkEviction(c)
+		if !c.ours {
 			continue
 		}
 		if c.was.Spec.NodeName == "" && c.Spec.NodeName != "" {
@@ -189,7 +191,8 @@ func (l *Ledger) checkNode(bound *pod) {
 			booked, names = booked+p.gpus, append(names, p.Name)
 		}
 	}
-	if slices.Sort(names); booked > l.rules.Nodes[bound.Spec.NodeName] {
+	slices.Sort(names)
+	if booked > l.rules.Nodes[bound.Spec.NodeName] {
 		l.violate(BookedTwice, bound.gang, "%v take %d GPUs of node %s, which has %d", names, booked, bound.Spec.NodeName, l.rules.Nodes[bound.Spec.NodeName])
 	}
 }

@@ -83,7 +83,8 @@ func (h *history) gang(name, nodes string, edits ...edit) {
 				Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("8")}},
 			}}},
 		}
-		if h.change(id, edits...); node != "-" {
+		h.change(id, edits...)
+		if node != "-" {
 			h.change(id, on(node))
 		}
 	}
@@ -256,10 +257,12 @@ func expectViolations(t *testing.T, stories map[string]story) {
 	for name, c := range stories {
 		t.Run(name, func(t *testing.T) {
 			h := newHistory()
-			if c.sound(h); len(h.Violations) > 0 {
+			c.sound(h)
+			if len(h.Violations) > 0 {
 				t.Fatalf("too soon: %v", h.Violations[0])
 			}
-			if c.last(h); len(h.Violations) != 1 || h.Violations[0].Kind != c.kind || !strings.Contains(h.Violations[0].Error(), c.says) {
+			c.last(h)
+			if len(h.Violations) != 1 || h.Violations[0].Kind != c.kind || !strings.Contains(h.Violations[0].Error(), c.says) {
 				t.Fatalf("got %v, want only %q with %q", h.Violations, c.kind, c.says)
 			}
 		})
@@ -271,10 +274,12 @@ func TestMembersThatSucceededCountAfterTheyAreDeleted(t *testing.T) {
 	h.gang("g", "a b")
 	h.change("g0", succeeds)
 	h.Pod(h.pods["g0"], true)
-	if h.serve(patience); len(h.Violations) > 0 || h.Idle() {
+	h.serve(patience)
+	if len(h.Violations) > 0 || h.Idle() {
 		t.Fatalf("violations: %v; idle: %t", h.Violations, h.Idle())
 	}
-	if h.change("g1", succeeds); !h.Idle() {
+	h.change("g1", succeeds)
+	if !h.Idle() {
 		t.Fatal("the cluster is not idle")
 	}
 }

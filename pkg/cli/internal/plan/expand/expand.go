@@ -19,7 +19,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
-	"github.com/muster-scheduler/muster/pkg/internal/quantity"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/quantity"
 )
 
 // MaxPods is the most pods that one plan may add. maxBytes bounds their size, which a long template multiplies.
@@ -203,7 +203,8 @@ func fromTemplate(owner *unstructured.Unstructured, t *corev1.PodTemplateSpec, n
 
 // create admits a pod, and gives it the claims of its ephemeral volumes.
 func (c *Creation) create(wave *Wave, pod *corev1.Pod) {
-	if c.pods, c.bytes = c.pods+1, c.bytes+pod.Size(); c.pods > MaxPods {
+	c.pods, c.bytes = c.pods+1, c.bytes+pod.Size()
+	if c.pods > MaxPods {
 		c.fail(errTooMany)
 	} else if c.bytes > maxBytes {
 		c.fail(fmt.Errorf("its pods come to more than the limit of %d MiB", maxBytes>>20))
@@ -211,7 +212,8 @@ func (c *Creation) create(wave *Wave, pod *corev1.Pod) {
 	if c.err != nil {
 		return
 	}
-	if c.err = c.Admit(pod); c.err != nil {
+	c.err = c.Admit(pod)
+	if c.err != nil {
 		return
 	}
 	wave.Pods = append(wave.Pods, pod)

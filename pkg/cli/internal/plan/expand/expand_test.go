@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/plan/expand"
-	"github.com/muster-scheduler/muster/pkg/internal/kinds"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/kinds"
 )
 
 const (

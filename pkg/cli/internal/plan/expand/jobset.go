@@ -102,7 +102,8 @@ func (c *Creation) jobOfSet(set *unstructured.Unstructured, setSpec *jobSetSpec,
 		c.create(waves[len(waves)-1], pod)
 		// JobSet's webhook comes after the API server has set the priority.
 		priority := fmt.Sprint(ptr.Deref(pod.Spec.Priority, 0))
-		switch pod.Labels[jobSetPrefix+"priority"] = priority; {
+		pod.Labels[jobSetPrefix+"priority"] = priority
+		switch {
 		case level == "":
 		case bySelector:
 			pod.Spec.NodeSelector = merged(pod.Spec.NodeSelector, entries{jobSetAlphaPrefix + "namespaced-job": job.GetNamespace() + "_" + job.GetName()})

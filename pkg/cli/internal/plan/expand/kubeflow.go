@@ -63,7 +63,8 @@ func (c *Creation) kubeflowPods(object *unstructured.Unstructured, spec *kubeflo
 			owner = c.child(object, jobKind, object.GetName()+"-launcher", nil)
 		}
 	case object.GetKind() == "MPIJob":
-		if count = int64(ptr.Deref(role.Replicas, 0)); spec.LauncherWorks {
+		count = int64(ptr.Deref(role.Replicas, 0))
+		if spec.LauncherWorks {
 			firstIndex = 1
 		}
 	}

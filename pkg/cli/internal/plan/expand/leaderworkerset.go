@@ -48,7 +48,8 @@ func (c *Creation) leaderWorkerSet(object *unstructured.Unstructured) {
 					index = max(0, index-1)
 				}
 				pod.Labels[lwsPrefix+"subgroup-index"] = strconv.Itoa(index / each)
-				if pod.Labels[lwsPrefix+"subgroup-key"] = string(UID(leader.UID, index/each)); subLevel != "" {
+				pod.Labels[lwsPrefix+"subgroup-key"] = string(UID(leader.UID, index/each))
+				if subLevel != "" {
 					keepApart(pod, lwsPrefix+"subgroup-key", corev1.PodAffinityTerm{TopologyKey: subLevel}, nil)
 				}
 			}

@@ -1,0 +1,167 @@
+package placement
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/cluster"
+	"github.com/muster-scheduler/muster/pkg/internal/core/dra"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
+	"github.com/muster-scheduler/muster/pkg/internal/core/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/core/topology/fabric"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
+)
+
+// Demand is a request that a gang could make.
+type Demand struct {
+	planner.Request
+	Cost quota.Amounts
+	Bulk Bulk
+	// Product, if set, confines pods that would take any.
+	Product currency.Product
+	// Class is empty unless other gangs with the same one must get the same refusal, where no volume is in the way.
+	Class string
+
+	// shape is equal for demands that would fit the same empty clusters.
+	shape string
+	// atFace is set if the cost is the same on any nodes, and cheapest if it is that on the cheapest.
+	atFace, cheapest bool
+	// estimatedAt is the version of the rules for which the cost holds.
+	estimatedAt int
+	// crowded is nil unless the pods may exclude each other. It has what is known of that on an emptied cluster.
+	crowded map[fabric.Constraints]crowdedAnswer
+}
+
+// Bulk is the pods of a demand that are like its largest. It is empty where a count of GPUs says nothing of their room.
+type Bulk struct {
+	planner.Member
+	Pods int
+}
+
+func bulkOf(d *Demand) (b Bulk) {
+	if !d.atFace {
+		return b
+	}
+	for _, m := range d.Pods {
+		switch {
+		case m.GPUs > b.GPUs:
+			b = Bulk{m, 1}
+		case b.Pods > 0 && m.Pod.Shape == b.Pod.Shape:
+			b.Pods++
+		}
+	}
+	return b
+}
+
+// Demand is what the gang asks for next. It is nil until UpdateDemand has got that far.
+func (pl *Placer) Demand(g *state.Gang) *Demand { return gangRecords.Of(g).demand }
+
+// Wants is the cost of all the pending pods of a gang that has a demand.
+func (pl *Placer) Wants(g *state.Gang) quota.Amounts { return gangRecords.Of(g).wants }
+
+// Ask returns a demand for the gang's minimum or, once it has that, for up to stride pods of its surplus.
+func (pl *Placer) Ask(g *state.Gang, stride int) *Demand { return pl.askAmong(g, g.Pending, stride) }
+
+// AskAgain replaces the gang's demand.
+func (pl *Placer) AskAgain(g *state.Gang) {
+	r := gangRecords.Of(g)
+	r.demand, r.wants = pl.Ask(g, r.stride), pl.Estimate(g, state.Infos(g.Pending))
+}
+
+// askAmong returns nil if those of the pending pods are too few.
+func (pl *Placer) askAmong(g *state.Gang, pending []*state.Pod, stride int) *Demand {
+	segments := g.Segments()
+	var chosen state.PodSet
+	if g.Turn.Surplus {
+		chosen = someSurplus(pending, segments, stride)
+	} else {
+		chosen = minimum(g, pending)
+	}
+	if len(chosen) == 0 {
+		return nil
+	}
+	d := &Demand{Request: pl.Terms(g), atFace: true, estimatedAt: pl.store.Versions.Rules}
+	for _, p := range pending {
+		member := planner.Member{Pod: p.Info, Segment: segments[p], GPUs: pl.estimate(p.Info).GPUs()}
+		switch {
+		case chosen.Has(p):
+			d.Pods, d.atFace = append(d.Pods, member), d.atFace && pl.store.Cluster.AtFace(p.Info.Devices)
+		case !g.Turn.Surplus:
+			d.Spare = append(d.Spare, member)
+		}
+	}
+	d.Placed = append(anchors(g.Placed, segments), pl.members.Anchors(g)...)
+	if pl.needsClique(g, d) {
+		d.Topology.Required = fabric.Clique
+	}
+	d.Cost, d.Bulk = pl.Estimate(g, d.sign(len(g.Pending))), bulkOf(d)
+	if slices.ContainsFunc(d.Pods, func(m planner.Member) bool { return m.Pod.Traits.Coupling >= workload.ByFilters }) {
+		d.crowded = map[fabric.Constraints]crowdedAnswer{}
+	}
+	return d
+}
+
+func anchors(placed []*state.Pod, segments state.Segments) (anchors []planner.Anchor) {
+	for _, p := range placed {
+		anchors = append(anchors, planner.Anchor{Node: p.Node, Segment: segments[p]})
+	}
+	return anchors
+}
+
+// Terms is the part of a request that is the same whichever of the gang's pods it is for.
+func (pl *Placer) Terms(g *state.Gang) planner.Request {
+	request := planner.Request{Policy: pl.store.ProfileOf(g).Policy, Topology: g.Spec.Topology, Mix: &pl.store.Mix}
+	if g.Spec.Links == workload.LinksRequired {
+		request.Links = dra.Required
+	}
+	return request
+}
+
+// needsClique reports whether the pods are to reach each other over NVLink, and one clique is large
+// enough for that. A node has one channel for it, and so takes one such pod.
+func (pl *Placer) needsClique(g *state.Gang, d *Demand) bool {
+	if g.Spec.Size < 2 || d.Topology.Required != "" || d.Topology.Segment != "" || !pl.store.Cluster.HasLabel(fabric.Clique) ||
+		slices.ContainsFunc(d.Pods, func(m planner.Member) bool { return !m.Pod.Devices.MultiNode() }) {
+		return false
+	}
+	tree := pl.store.Cluster.Tree(d.Levels, fabric.Constraints{Required: fabric.Clique})
+	return slices.ContainsFunc(tree.Layers[tree.Depth(fabric.Clique)], func(clique *cluster.Domain) bool {
+		return clique.Labelled && len(clique.Hosts) >= g.Spec.Size
+	})
+}
+
+// sign sets the shape and the class, and returns the pods.
+func (d *Demand) sign(pending int) []*workload.Pod {
+	var text strings.Builder
+	first, pods := d.Pods[0].Pod, make([]*workload.Pod, len(d.Pods))
+	fmt.Fprint(&text, first.Profile, d.Topology, d.Links, len(d.Pods))
+	alike := true
+	for i, member := range d.Pods {
+		pods[i] = member.Pod
+		if i == 0 || member.Segment != d.Pods[i-1].Segment || member.Pod.Traits.Class != pods[i-1].Traits.Class {
+			fmt.Fprint(&text, " ", i, member.Segment, member.Pod.Traits.Class)
+		}
+		alike = alike && member.Pod.Traits.Class == first.Traits.Class && !member.Pod.NeverPreempts
+	}
+	d.shape = text.String()
+	// Messages about mixed pods name one, affinity and ports depend on the pod itself, and spare pods may stand in.
+	if alike && first.Traits.Coupling <= workload.ByVolumes && len(d.Placed) == 0 && len(d.Pods) == pending {
+		d.Class = d.shape
+	}
+	return pods
+}
+
+// WithoutPlaceholders returns a demand for the real pods of the gang's, or nil if there are none.
+func (pl *Placer) WithoutPlaceholders(g *state.Gang) *Demand {
+	own := &Demand{Request: pl.Demand(g).Request, estimatedAt: pl.store.Versions.Rules}
+	own.Pods = slices.DeleteFunc(slices.Clone(own.Pods), func(m planner.Member) bool { return m.Pod.Like != nil })
+	own.Spare = nil
+	if len(own.Pods) == 0 {
+		return nil
+	}
+	own.Cost = pl.Estimate(g, own.sign(len(g.Pending)))
+	return own
+}

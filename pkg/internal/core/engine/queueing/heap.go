@@ -1,0 +1,37 @@
+package queueing
+
+import (
+	"slices"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
+)
+
+// byTurn implements heap.Interface for active gangs.
+type byTurn []*entry
+
+func (h byTurn) Len() int { return len(h) }
+
+func (h byTurn) Less(i, j int) bool {
+	if h[i].deferred != h[j].deferred {
+		return h[j].deferred
+	}
+	return state.CompareTurns(h[i].gang, h[j].gang) < 0
+}
+
+func (h byTurn) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].index, h[j].index = i, j
+}
+
+func (h *byTurn) Push(item any) {
+	e := item.(*entry)
+	e.index = len(*h)
+	*h = append(*h, e)
+}
+
+func (h *byTurn) Pop() any {
+	last := len(*h) - 1
+	e := (*h)[last]
+	*h = slices.Delete(*h, last, last+1)
+	return e
+}

@@ -1,0 +1,84 @@
+package state
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
+)
+
+// SetNamespace replaces a namespace's labels. They are nil for one that is gone.
+func (s *Store) SetNamespace(name string, namespaceLabels labels.Set) {
+	s.namespaces[name] = namespaceLabels
+	if namespaceLabels == nil {
+		delete(s.namespaces, name)
+	}
+}
+
+// NamespaceLabels is nil for a namespace that is unknown.
+func (s *Store) NamespaceLabels(name string) labels.Set { return s.namespaces[name] }
+
+// Tenant says which queues a namespace may use.
+func (s *Store) Tenant(namespace string) *quota.Tenant {
+	return s.Queues.Tenant(namespace, s.namespaces[namespace])
+}
+
+// Ask is that cost, as the gang would add it to its queue. Its Queue is nil if that has gone.
+func (s *Store) Ask(g *Gang, cost quota.Amounts) quota.Ask {
+	return quota.Ask{Queue: s.Queues.Leaf(g.Queue), Cost: cost, Pinned: g.Spec.Preemptible == workload.Never && !s.Options.Quotaless}
+}
+
+// Rights weighs that cost against the other queues.
+func (s *Store) Rights(g *Gang, cost quota.Amounts) *quota.Rights {
+	return s.Queues.Rights(s.Ask(g, cost))
+}
+
+// Excesses lists the bounds that the cost would break. There are none for a repair in a queue that has gone.
+func (s *Store) Excesses(g *Gang, cost quota.Amounts, horizon quota.Horizon) []quota.Excess {
+	if ask := s.Ask(g, cost); ask.Queue != nil {
+		return s.Queues.Exceeds(ask, horizon)
+	}
+	return nil
+}
+
+// QuotaDueAt is when a gang that waits within its quota must have it back. It is zero for any other.
+func (s *Store) QuotaDueAt(g *Gang) time.Time {
+	leaf := s.Queues.Leaf(g.Queue)
+	if leaf == nil || g.Wait.WithinQuotaSince.IsZero() {
+		return time.Time{}
+	}
+	return g.Wait.WithinQuotaSince.Add(leaf.ReclaimWithin)
+}
+
+// QuotaOverdue reports whether the gang has waited its queue's reclaimWithin.
+func (s *Store) QuotaOverdue(g *Gang) bool { return s.Passed(s.QuotaDueAt(g)) }
+
+// ReservationDueAt is when the gang will have waited its queue's reserveAfter. It is zero if that queue has gone.
+func (s *Store) ReservationDueAt(g *Gang) time.Time {
+	if leaf := s.Queues.Leaf(g.Queue); leaf != nil {
+		return g.WaitingSince().Add(leaf.ReserveAfter)
+	}
+	return time.Time{}
+}
+
+// ReportQueuesSoon is for a change to any queue's figures.
+func (s *Store) ReportQueuesSoon() {
+	if s.Queues.Declared() {
+		s.queueReport.SetBy(s.Now.Add(s.Options.Lag))
+	}
+}
+
+// ReportQueues emits the queues' statuses, if that is due.
+func (s *Store) ReportQueues(waitingGangs func(quota.Name) int) {
+	if !s.queueReport.Expired(s.Now) {
+		return
+	}
+	s.queueReport.Stop()
+	if s.Queues.Declared() && len(s.podsOn) > 0 { // Recent use changes with time alone.
+		s.queueReport.Set(s.Now.Add(max(s.Options.Lag, s.Queues.HistoryStep())))
+	}
+	s.Emit(action.ReportQueues{Queues: s.Queues.Statuses(waitingGangs)})
+}

@@ -1,0 +1,196 @@
+package simulation
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
+)
+
+// LargeGPUs is the least that a large job has.
+const LargeGPUs = 32
+
+// Figures sum an outcome up. One that the trace gives no ground for is nil. docs/tasks/simulate.md defines them.
+type Figures struct {
+	Nodes int `json:"nodes"`
+	GPUs  int `json:"gpus"`
+
+	Jobs     int `json:"jobs"`
+	Finished int `json:"finished"`
+	Running  int `json:"running"`
+	Dropped  int `json:"dropped"`
+	// Stuck are the jobs that are left waiting, with the scheduler's reason.
+	Stuck []Stuck `json:"stuck"`
+
+	// PeakAllocation and the others are percentages.
+	PeakAllocation  *float64 `json:"peakAllocation"`
+	Goodput         *float64 `json:"goodput"`
+	Tight           *float64 `json:"tight"`
+	EvictionsPer100 *float64 `json:"evictionsPer100"`
+
+	MeanDelayH      *float64           `json:"meanDelayH"`
+	LargeMeanDelayH *float64           `json:"largeMeanDelayH"`
+	TeamDelayH      map[string]float64 `json:"teamDelayH"`
+	// WaitH is over the jobs that started.
+	WaitH *Percentiles `json:"waitH"`
+
+	// Faults counts those of the nodes, and Interrupted the jobs that lost a run to any.
+	Faults      int `json:"faults"`
+	Interrupted int `json:"interrupted"`
+
+	// Plan is for the caller to add.
+	Plan *Plan `json:"plan,omitempty"`
+}
+
+// Percentiles are by nearest rank.
+type Percentiles struct {
+	P50 float64 `json:"p50"`
+	P90 float64 `json:"p90"`
+	P95 float64 `json:"p95"`
+	P99 float64 `json:"p99"`
+	Max float64 `json:"max"`
+}
+
+const hour = 3600
+
+// sortedWaits has one for each job that started.
+func sortedWaits(o *Outcome) []trace.Seconds {
+	waits := make([]trace.Seconds, 0, len(o.Results))
+	for i := range o.Results {
+		if o.Results[i].Start != trace.Forever {
+			waits = append(waits, o.Results[i].Waited)
+		}
+	}
+	slices.Sort(waits)
+	return waits
+}
+
+// rank is how many of count values a percentile covers.
+func rank(percent float64, count int) int {
+	return max(1, int(math.Ceil(percent*float64(count)/100-1e-9)))
+}
+
+func percentiles(sorted []trace.Seconds) *Percentiles {
+	if len(sorted) == 0 {
+		return nil
+	}
+	at := func(percent float64) float64 { return float64(sorted[rank(percent, len(sorted))-1]) / hour }
+	return &Percentiles{at(50), at(90), at(95), at(99), at(100)}
+}
+
+// Stuck is a job that never got all its pods to run.
+type Stuck struct {
+	Job    trace.JobName `json:"job"`
+	Reason string        `json:"reason"`
+}
+
+// ratio is a sum over another.
+type ratio struct{ part, whole float64 }
+
+func (r *ratio) add(part, whole float64) { r.part, r.whole = r.part+part, r.whole+whole }
+
+func (r ratio) times(factor float64) *float64 {
+	if r.whole == 0 {
+		return nil
+	}
+	return new(factor * r.part / r.whole)
+}
+
+// change is a step in an amount.
+type change[Amount ~int64] struct {
+	at trace.Seconds
+	by Amount
+}
+
+// levels calls back with each level of a sum of changes and how long it lasts. At one moment, falls come before rises.
+func levels[Amount ~int64](changes []change[Amount], visit func(sum Amount, lasts trace.Seconds)) {
+	slices.SortFunc(changes, func(a, b change[Amount]) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.by, b.by)) })
+	var sum Amount
+	for i := 0; i+1 < len(changes) && changes[i].at != trace.Forever; i++ {
+		sum += changes[i].by
+		visit(sum, changes[i+1].at-changes[i].at)
+	}
+}
+
+func size(job *trace.Job) trace.MilliGPUs { return job.GPUs * trace.MilliGPUs(job.Pods) }
+
+// Measure works the figures out.
+func Measure(s Scenario, o *Outcome) Figures {
+	f := Figures{Nodes: len(s.Fleet.Nodes), GPUs: s.Fleet.GPUs(), Jobs: len(s.Jobs), Stuck: []Stuck{}, TeamDelayH: map[string]float64{}}
+	var delay, large, evictions, goodput ratio
+	wanted := make([]change[trace.MilliGPUs], 0, 2*len(s.Jobs))
+	teams := map[string]ratio{}
+	for i, result := range o.Results {
+		job := &s.Jobs[i]
+		f.Interrupted += min(result.Interruptions, 1)
+		evictions.add(float64(result.Evictions), 1)
+		switch {
+		case result.Dropped:
+			f.Dropped++
+		case result.Obstacle != "":
+			f.Stuck = append(f.Stuck, Stuck{job.Name, result.Obstacle})
+		case result.End == trace.Forever:
+			f.Running++
+		default:
+			f.Finished++
+			hours, queue := float64(max(0, result.End-job.Submit-job.Duration))/hour, teamOf(job)
+			team := teams[queue]
+			team.add(hours, 1)
+			teams[queue] = team
+			if size(job) >= LargeGPUs*trace.GPU {
+				large.add(hours, 1)
+			}
+			delay.add(hours, 1)
+			goodput.add(float64(size(job))*float64(job.Duration), 0)
+			wanted = append(wanted, change[trace.MilliGPUs]{job.Submit, size(job)}, change[trace.MilliGPUs]{result.End, -size(job)})
+		}
+	}
+	capacity := trace.MilliGPUs(f.GPUs) * trace.GPU
+	levels(wanted, func(gpus trace.MilliGPUs, lasts trace.Seconds) {
+		goodput.add(0, float64(min(gpus, capacity))*float64(lasts))
+	})
+	for queue, team := range teams {
+		f.TeamDelayH[queue] = *team.times(1)
+	}
+	f.MeanDelayH, f.LargeMeanDelayH, f.EvictionsPer100, f.Goodput = delay.times(1), large.times(1), evictions.times(100), goodput.times(100)
+	peak, _ := GPU.allocation(s, o)
+	f.PeakAllocation, f.Tight = ratio{peak, float64(capacity)}.times(100), tightness(s, o).times(100)
+	f.WaitH, f.Faults = percentiles(sortedWaits(o)), o.faults
+	return f
+}
+
+// tightness weighs each run on several nodes by its GPU time. It is tight if the largest domains of the narrowest level could not hold it in fewer.
+func tightness(s Scenario, o *Outcome) (tight ratio) {
+	fleet, placements := s.Fleet, o.Placements
+	if len(fleet.Levels) == 0 {
+		return tight
+	}
+	domainOf, sizes, largest := map[trace.NodeName]string{}, map[string]int{}, 0
+	for _, n := range fleet.Nodes {
+		domain := strings.Join(n.Domains, "\x00")
+		sizes[domain]++
+		domainOf[n.Name], largest = domain, max(largest, sizes[domain])
+	}
+	// The pods of one run stand together.
+	for first, next := 0, 0; first < len(placements); first = next {
+		p, nodes, domains := placements[first], map[trace.NodeName]bool{}, map[string]bool{}
+		for ; next < len(placements) && placements[next].Job == p.Job && placements[next].Start == p.Start; next++ {
+			nodes[placements[next].Node], domains[domainOf[placements[next].Node]] = true, true
+		}
+		if len(nodes) < 2 || p.End == trace.Forever {
+			continue
+		}
+		weight := float64(next-first) * float64(s.Jobs[o.placed[first]].GPUs) * float64(p.End-p.Start)
+		tight.add(0, weight)
+		if len(domains) <= (len(nodes)+largest-1)/largest {
+			tight.add(weight, 0)
+		}
+	}
+	return tight
+}
+
+// Teams lists the keys of TeamDelayH in order.
+func (f *Figures) Teams() []string { return slices.Sorted(maps.Keys(f.TeamDelayH)) }
