@@ -130,6 +130,33 @@ func TestAttemptsAreCountedAndTheLastOnesKept(t *testing.T) {
 	}
 }
 
+func TestAnAttemptHasItsOwnGPUsBeforeItsBindsAreConfirmed(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 1)
+	expectWhileBinding := func(want ...float64) {
+		t.Helper()
+		w.step() // The gang is placed.
+		w.step() // Its record takes that in.
+		w.now = w.now.Add(publishedWithin)
+		w.step()
+		var got []float64
+		for _, attempt := range w.published[types.NamespacedName{Namespace: "team", Name: "j"}].Attempts {
+			got = append(got, attempt.GPUs)
+		}
+		if len(w.binds) != 1 || !slices.Equal(got, want) {
+			t.Errorf("with %d binds to make, its attempts have %v GPUs, want 1 bind and %v", len(w.binds), got, want)
+		}
+	}
+	w.createPods(job("j", 1, 8).size(1).ownedBy("job"))
+	expectWhileBinding(8)
+
+	w.submit(job("j", 1, 4).size(1).ownedBy("job").from(1))
+	w.remove("j-0")
+	w.occupy(8, "n0")
+	w.run(time.Minute)
+	w.remove("on-n0")
+	expectWhileBinding(8, 4)
+}
+
 func TestAGangWithNoPodsEndsWhenItsWorkloadDoes(t *testing.T) {
 	for outcome, want := range map[v1alpha1.GangPhase]string{
 		v1alpha1.GangSucceeded: "Succeeded [Succeeded]", v1alpha1.GangFailed: "Failed Failed [Failed]", "": "Failed Deleted [Deleted]",

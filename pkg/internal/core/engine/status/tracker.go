@@ -128,7 +128,7 @@ type tracked struct {
 	summary *summary
 }
 
-// counts are what can be followed at every change, since they cost nothing to read.
+// counts are what can be followed at every change, since they cost little to read.
 type counts struct {
 	// live members are not terminating.
 	live, placed int
@@ -205,7 +205,7 @@ func (t *Tracker) changed(r *record) {
 	r.timer.SetBy(moment.Latest(t.store.Now.Add(lag/4), r.publishedAt.Add(interval)))
 }
 
-// track brings a gang's counts up to date, and returns its record. It does not go through the gang's members, but for a new workload.
+// track brings a gang's counts up to date, and returns its record.
 func (t *Tracker) track(g *state.Gang) *record {
 	r, first := recordOf(g), firstLive(g)
 	if first != nil {
@@ -224,8 +224,8 @@ func (t *Tracker) track(g *state.Gang) *record {
 		t.restoreTo(g, r)
 	}
 	now := counts{live: len(g.Placed) + len(g.Pending) + len(g.Incomplete) + g.Gated, placed: len(g.Placed)}
-	if now.placed > 0 {
-		now.gpus = g.Occupancy.GPUs
+	for _, p := range g.Placed { // g.Occupancy would not do: it is measured only while a member is bound.
+		now.gpus += p.GPUs
 	}
 	r.sum.add(entry.counts, -1)
 	r.sum.add(now, 1)
