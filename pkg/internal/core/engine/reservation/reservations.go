@@ -162,8 +162,10 @@ func (m *Manager) NodeBackOffsChanged() {
 }
 
 // Update holds nodes for the first gang of each queue that has waited long enough, oldest first, and estimates the start
-// of each queue's first gang. Room that has fallen free costs nothing, so planning afresh keeps it,
-// and a gang's progress is never lost. It reports whether any of that was due.
+// of each queue's first gang. It reports whether any of that was due.
+//
+// Planning afresh looks only at the gangs that are still in the way. So a reservation keeps a node that has fallen
+// wholly free, but may give up one that is partly free for a node whose work seems likely to end sooner.
 func (m *Manager) Update() bool {
 	afresh := m.line.ReplanTimer().Expired(m.store.Now)
 	if !afresh && !m.review.Expired(m.store.Now) {
