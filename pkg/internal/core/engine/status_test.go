@@ -468,3 +468,19 @@ func TestAWaitWhoseFiguresKeepChangingIsSeldomWritten(t *testing.T) {
 		t.Fatalf("it has said %v, and then %q where its pods say %q", messages, last.Message, w.why["j"].Message)
 	}
 }
+
+// No new work comes, so nothing but time can make the engine forget.
+func TestOnlyTheGangObjectIsRememberedOfWorkThatHasGone(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 2)
+	w.submit(job("j", 2, 8).ownedBy("job"))
+	w.remove("j-0", "j-1")
+	for range 3 {
+		w.run(replacementWait)
+		w.step()
+	}
+	workloads := remembered(w.engine, "membership.workloadState")
+	pods := privateLen(w.engine.status, "gone", "newer") + privateLen(w.engine.status, "gone", "older")
+	if names := w.gangNames(); workloads+pods > 0 || !slices.Equal(names, []string{"j"}) {
+		t.Fatalf("the engine remembers %d workloads and %d pods, and has the objects %v", workloads, pods, names)
+	}
+}

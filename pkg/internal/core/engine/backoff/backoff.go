@@ -39,7 +39,6 @@ type Tracker struct {
 	crashLoops map[workload.GangID]*crashLoop
 	// refusedDryRuns is by lineage, so that a controller's many pods cost one request.
 	refusedDryRuns map[state.Lineage]explain.BindWouldFail
-	sweepAt        time.Time
 }
 
 // podRecord is what this package knows of a pod.
@@ -53,19 +52,17 @@ var podRecords = state.NewPodKey[podRecord]()
 
 // New returns a tracker that remembers nothing.
 func New(store *state.Store, line *queueing.Line, nodes *nodehealth.Nodes) *Tracker {
-	return &Tracker{
+	t := &Tracker{
 		store: store, line: line, nodes: nodes, carryOvers: map[state.Lineage][]carryOver{},
 		crashLoops: map[workload.GangID]*crashLoop{}, refusedDryRuns: map[state.Lineage]explain.BindWouldFail{},
 	}
+	store.Timers.Every(time.Minute, t.sweep)
+	return t
 }
 
-// sweep forgets what is old. It needs no timer, since nothing grows unless this is called.
+// sweep forgets what is old.
 func (t *Tracker) sweep() {
 	now := t.store.Now
-	if t.sweepAt.After(now) {
-		return
-	}
-	t.sweepAt = now.Add(time.Minute)
 	maps.DeleteFunc(t.carryOvers, func(_ state.Lineage, left []carryOver) bool {
 		return !slices.ContainsFunc(left, func(c carryOver) bool { return c.until.After(now) })
 	})

@@ -75,7 +75,6 @@ func (t *Tracker) BindFailed(p *state.Pod, cause string) {
 
 // DryRunRefused keeps the gang, and others of its lineage, from evicting for a time.
 func (t *Tracker) DryRunRefused(g *state.Gang, bind planner.Assignment, cause string) {
-	t.sweep()
 	b := binds.Of(g)
 	b.lastPod = bind.Pod.UID
 	b.avoidNode(bind.Node)

@@ -39,7 +39,6 @@ func (t *Tracker) Evicted(g *state.Gang, pods []*state.Pod, next BackOff) {
 	if len(pods) == 0 {
 		return
 	}
-	t.sweep()
 	c := carryOver{since: g.Since, backOff: cmp.Or(next, t.standing(pods)), workloads: sets.New[types.UID](), programs: sets.New[workload.Program]()}
 	for _, p := range pods {
 		c.workloads.Insert(workloadUID(p.Info))

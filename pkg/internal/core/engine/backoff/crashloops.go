@@ -56,7 +56,6 @@ func (t *Tracker) podFailed(pod *workload.Pod, ran time.Duration, crashed bool, 
 	if pod.Gang.Lone != "" || timeout <= 0 {
 		return
 	}
-	t.sweep()
 	now, loop := t.store.Now, t.crashLoops[pod.Gang]
 	if loop == nil || ran >= workload.StableAfter || loop.forgotten(now) {
 		loop = &crashLoop{programs: sets.New[workload.Program]()}

@@ -101,11 +101,13 @@ func workloadOf(p *state.Pod) *workloadState { return podRecords.Of(p).workload 
 
 // New returns one that knows of no workloads.
 func New(store *state.Store, claims *devices.Claims, pods Pods) *Members {
-	return &Members{
+	m := &Members{
 		store: store, claims: claims, pods: pods, workloads: newWorkloadIndex(),
 		jobs: map[workload.GangID]map[types.UID]event.JobSeen{}, succeeded: map[types.UID]*state.Gang{},
 		kin: state.PodIndex[workload.GangID]{}, recounting: map[types.UID]time.Time{}, restored: map[restoredKey]*restoredRun{},
 	}
+	store.Timers.Every(time.Minute, m.sweepWorkloads)
+	return m
 }
 
 // Add makes a new pod of Muster's a member of its gang.

@@ -36,7 +36,6 @@ type workloadIndex struct {
 	byID map[workloadID]*workloadState
 	// incomplete has, for each gang name, the gang that was split off last and may still lack workloads.
 	incomplete map[workload.GangID]workload.GangID
-	sweepAt    time.Time
 }
 
 func newWorkloadIndex() workloadIndex {
@@ -53,7 +52,6 @@ func (m *Members) ensureWorkload(p *workload.Pod) *workloadState {
 		id.uid = types.UID(p.Gang.Name + "/" + strconv.Itoa(p.Size))
 	}
 	if m.workloads.byID[id] == nil {
-		m.sweepWorkloads()
 		m.workloads.byID[id] = &workloadState{id: id, pods: state.PodSet{}, gangs: map[*state.Gang]int{}, forgetAt: m.store.Now.Add(backoff.ReplacementWait)}
 	}
 	return m.workloads.byID[id]
@@ -61,10 +59,6 @@ func (m *Members) ensureWorkload(p *workload.Pod) *workloadState {
 
 func (m *Members) sweepWorkloads() {
 	index, now := &m.workloads, m.store.Now
-	if index.sweepAt.After(now) {
-		return
-	}
-	index.sweepAt = now.Add(time.Minute)
 	maps.DeleteFunc(index.byID, func(_ workloadID, w *workloadState) bool { return len(w.pods) == 0 && !w.forgetAt.After(now) })
 	maps.DeleteFunc(index.incomplete, func(_, id workload.GangID) bool { return m.store.Gang(id) == nil })
 	maps.DeleteFunc(m.restored, func(_ restoredKey, r *restoredRun) bool { return r.until.Before(now) })

@@ -2,7 +2,6 @@ package status
 
 import (
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -25,7 +24,7 @@ func (t *Tracker) PodLeft(p *state.Pod, evicted bool) {
 	}
 	if !evicted && p.Node != "" {
 		r.ending.eviction = nil // The gang has outlived that.
-		t.gone.add(t.store.Now, p.Info.UID, r)
+		t.gone.add(p.Info.UID, r)
 	}
 }
 
@@ -41,7 +40,7 @@ func (t *Tracker) podEnded(pod *workload.Pod, result reasons.Reason, failure str
 	if !t.store.Options.PublishGangs {
 		return
 	}
-	r, counted := t.gone.take(t.store.Now, pod.UID)
+	r, counted := t.gone.take(pod.UID)
 	if p := t.store.Pod(pod.UID); p != nil && p.Placed() && p.Gang != nil && !counted {
 		r = recordOf(p.Gang)
 	}
@@ -65,17 +64,12 @@ func (t *Tracker) podEnded(pod *workload.Pod, result reasons.Reason, failure str
 	t.changed(r)
 }
 
-// recentPods remembers each pod for between one and two times resultsWithin. A pod whose result has been counted has a nil record.
+// recentPods remembers each pod until age has been called twice. A pod whose result has been counted has a nil record.
 type recentPods struct {
 	newer, older map[types.UID]*record
-	turnAt       time.Time
 }
 
-func (rp *recentPods) age(now time.Time) {
-	if !rp.turnAt.After(now) {
-		rp.newer, rp.older, rp.turnAt = map[types.UID]*record{}, rp.newer, now.Add(resultsWithin)
-	}
-}
+func (rp *recentPods) age() { rp.newer, rp.older = map[types.UID]*record{}, rp.newer }
 
 func (rp *recentPods) find(pod types.UID) (r *record, known bool) {
 	r, known = rp.newer[pod]
@@ -86,16 +80,14 @@ func (rp *recentPods) find(pod types.UID) (r *record, known bool) {
 	return r, known
 }
 
-func (rp *recentPods) add(now time.Time, pod types.UID, r *record) {
-	rp.age(now)
+func (rp *recentPods) add(pod types.UID, r *record) {
 	if _, known := rp.find(pod); !known {
 		rp.newer[pod] = r
 	}
 }
 
 // take returns a pod's record once. After that it reports the pod as counted.
-func (rp *recentPods) take(now time.Time, pod types.UID) (r *record, counted bool) {
-	rp.age(now)
+func (rp *recentPods) take(pod types.UID) (r *record, counted bool) {
 	r, known := rp.find(pod)
 	rp.newer[pod] = nil
 	return r, known && r == nil

@@ -154,6 +154,8 @@ func recordOf(g *state.Gang) *record {
 func New(store *state.Store, parts Parts) *Tracker {
 	t := &Tracker{store: store, parts: parts, current: map[key]*record{}, byName: map[types.NamespacedName]*record{}, listeners: map[types.UID]sets.Set[*record]{}}
 	t.retention = retention{ended: map[string][]*record{}, expiry: store.Timers.New()}
+	t.gone = recentPods{newer: map[types.UID]*record{}}
+	store.Timers.Every(resultsWithin, t.gone.age)
 	return t
 }
 

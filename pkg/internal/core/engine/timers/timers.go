@@ -24,6 +24,8 @@ type Timer struct {
 	index, serial int
 	fire          func()
 	wakes         func() bool
+	// period is set for a timer that Fire sets again.
+	period time.Duration
 }
 
 // New returns a timer whose owner asks whether it has expired, at the point in a Step where that matters.
@@ -37,6 +39,13 @@ func (h *Heap) NewFunc(fire func()) *Timer {
 	t := h.New()
 	t.fire = fire
 	return t
+}
+
+// Every has Fire call the function at most once in each period. It is for forgetting what is old, so it never wakes the engine.
+func (h *Heap) Every(period time.Duration, fire func()) {
+	t := h.NewFunc(fire).WakeOnlyIf(func() bool { return false })
+	t.period = period
+	t.Set(time.Unix(0, 0))
 }
 
 // WakeOnlyIf keeps the timer from waking the engine while the condition is false. It still expires.
@@ -78,6 +87,9 @@ func (h *Heap) Fire(now time.Time) {
 	slices.SortFunc(expired, compare)
 	for _, t := range expired {
 		t.Stop()
+		if t.period > 0 {
+			t.Set(now.Add(t.period))
+		}
 		t.fire()
 	}
 }
