@@ -215,6 +215,16 @@ func TestCPUWorkThatKeepsGuaranteedGPUsIdle(t *testing.T) {
 		w.submit(model)
 		w.expectRunning("model=2 crunch=4")
 	})
+	t.Run("is not a member of a gang whose GPU pods are still binding", func(t *testing.T) {
+		w := withQueues(t, 4, "train: quota: {gpu: 4}")
+		w.createPods(pinned(job("model", 1, 4).size(1).in("train")))
+		w.step()
+		w.createPods(pinned(job("model", 1, 0).size(1).cpus(64).in("train").from(1)))
+		w.step()
+		if len(w.binds) != 2 {
+			t.Errorf("there are %d binds to make, want one for each member", len(w.binds))
+		}
+	})
 }
 
 func TestWorkInADeletedQueueIsBorrowed(t *testing.T) {

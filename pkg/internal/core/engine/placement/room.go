@@ -108,7 +108,7 @@ func (pl *Placer) WithinProductLimits(request planner.Request, g *state.Gang, co
 // keptOffGPUNodes is true of work without GPUs that could keep guaranteed ones idle for good.
 func (pl *Placer) keptOffGPUNodes(g *state.Gang, d *Demand) bool {
 	ask := pl.store.Ask(g, d.Cost)
-	usesGPUs := d.Cost[quota.GPU] > 0 || len(g.Placed) > 0 && g.Occupancy.GPUs > 0
+	usesGPUs := d.Cost[quota.GPU] > 0 || slices.ContainsFunc(g.Placed, func(p *state.Pod) bool { return p.Placed() && p.GPUs > 0 })
 	return ask.Pinned && ask.Queue != nil && !usesGPUs && !pl.store.Queues.MayPinGPUNodes(ask)
 }
 
