@@ -69,7 +69,12 @@ type recentPods struct {
 	newer, older map[types.UID]*record
 }
 
-func (rp *recentPods) age() { rp.newer, rp.older = map[types.UID]*record{}, rp.newer }
+func (rp *recentPods) age() {
+	rp.older = nil
+	if len(rp.newer) > 0 {
+		rp.newer, rp.older = map[types.UID]*record{}, rp.newer
+	}
+}
 
 func (rp *recentPods) find(pod types.UID) (r *record, known bool) {
 	r, known = rp.newer[pod]

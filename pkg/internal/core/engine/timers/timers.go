@@ -83,7 +83,8 @@ func (t *Timer) Expired(now time.Time) bool { return !t.at.IsZero() && !t.at.Aft
 
 // Fire stops each expired timer that has a function, and calls that, the earliest first.
 func (h *Heap) Fire(now time.Time) {
-	expired := h.expired(0, now, nil)
+	// Few timers expire in one Step, so the list usually stays on the stack.
+	expired := h.expired(0, now, make([]*Timer, 0, 8))
 	slices.SortFunc(expired, compare)
 	for _, t := range expired {
 		t.Stop()
