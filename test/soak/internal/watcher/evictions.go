@@ -90,7 +90,7 @@ func (l *Ledger) objection(victim *pod, mark corev1.PodCondition) string {
 		return l.objectionToTimeout(victim, "crashing", func(p *pod) *spell { return p.crashing })
 	case "GangIncomplete":
 		return l.objectionToRelease(victim.gang)
-	case "Preempted", "Reclaimed", "BackfillEnded":
+	case "Preempted", "Reclaimed", "BackfillEnded", "Consolidated":
 		return l.objectionToClaim(victim, mark)
 	}
 	return "no GPU fails in this run, none is idle, no node is drained, and no pod has a volume"
@@ -132,6 +132,8 @@ func (l *Ledger) objectionToClaim(victim *pod, mark corev1.PodCondition) string 
 		return claimant.name + " is of the same queue"
 	case mark.Reason == "BackfillEnded" && preemptible != "true" && victim.Annotations["muster.dev/runtime"] == "":
 		return "it cannot have been backfilled"
+	case mark.Reason == "Consolidated":
+		return objectionToMove(victim, claimant)
 	}
 	return ""
 }
