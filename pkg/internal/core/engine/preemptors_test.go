@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -129,6 +130,38 @@ func TestRepairCutsNoticeShortRatherThanTimeOut(t *testing.T) {
 	w.run(repairTimeout)
 	w.expectEvicted("borrower-0")
 	w.expectRunning("train=2")
+}
+
+// A gang within its quota is moved only because it can save its work, so nothing may cut its notice short.
+func TestARepairMovesOnlyGangsWhoseNoticeEndsInTime(t *testing.T) {
+	repairing := func(t *testing.T, timeout string) *world {
+		w := withQueues(t, 4, "a: quota: {gpu: 16}, reclaimWithin: 1s", "b: quota: {gpu: 8}")
+		w.ownersLive = true
+		train := job("train", 2, 8).in("a")
+		w.submit(train)
+		for i := range 2 {
+			w.submit(singles(fmt.Sprint("s", i), 1, 4).in("b").ownedBy(fmt.Sprint("s", i)).saves(timeout))
+			w.occupy(4, fmt.Sprint("n", 2+i))
+			w.run(0)
+		}
+		w.remove("on-n2", "on-n3")
+		w.events = append(w.events, event.NodeGone{Name: "n1"})
+		w.remove("train-1")
+		w.create(train.pod(1))
+		return w
+	}
+	t.Run("a short one is given whole", func(t *testing.T) {
+		w := repairing(t, "20s")
+		w.run(20 * time.Second)
+		w.expectEvicted("")
+		w.run(5 * time.Second)
+		w.expectRunning("train=2 s0=1 s1=1")
+	})
+	t.Run("a long one keeps its gang in place", func(t *testing.T) {
+		w := repairing(t, "1h")
+		w.run(repairTimeout - time.Second)
+		w.expectEvicted("")
+	})
 }
 
 func TestDeletedQueueStillCountsTowardItsParentsLimit(t *testing.T) {

@@ -33,11 +33,30 @@ func (c *Controller) deadlineOf(e *Eviction) time.Time {
 	}
 	for _, p := range e.Pods {
 		deadline = moment.Earliest(deadline, p.Notice)
-		if preemptor != nil && !preemptor.RepairBy.IsZero() { // A repair that came later than this would find its gang evicted.
-			deadline = moment.Earliest(deadline, preemptor.RepairBy.Add(-p.Info.Grace-repairMargin).Truncate(time.Second))
-		}
+		deadline = moment.Earliest(deadline, lastDeadlineForRepair(preemptor, p))
 	}
 	return deadline
+}
+
+// lastDeadlineForRepair is when the victim's notice must end, or the preemptor would be evicted before it was whole again.
+// It is zero unless the preemptor is being repaired.
+func lastDeadlineForRepair(preemptor *state.Gang, victim *state.Pod) time.Time {
+	if preemptor == nil || preemptor.RepairBy.IsZero() {
+		return time.Time{}
+	}
+	return preemptor.RepairBy.Add(-victim.Info.Grace - repairMargin).Truncate(time.Second)
+}
+
+// RepairCutsNotice reports whether the preemptor is being repaired, and cannot wait for the whole of the gang's notice.
+func (c *Controller) RepairCutsNotice(preemptor, g *state.Gang) bool {
+	timeout := g.Spec.CheckpointTimeout.Duration
+	if timeout <= 0 {
+		return false
+	}
+	return slices.ContainsFunc(g.Placed, func(p *state.Pod) bool {
+		last := lastDeadlineForRepair(preemptor, p)
+		return !last.IsZero() && last.Before(moment.Earliest(c.store.Now.Add(timeout), p.Notice))
+	})
 }
 
 func (c *Controller) giveNotice(e *Eviction) {

@@ -40,6 +40,8 @@ func (p *pool) toleratesMove(g *state.Gang, s *source) bool {
 		return false
 	case g.Spec.Preemptible == workload.Never, g.Queue == p.preemptor.Queue && g.Occupancy.Priority > p.priority:
 		return false
+	case p.evaluator.parts.Disruption.RepairCutsNotice(p.preemptor, g): // A gang that is moved is owed the time to save its work.
+		return false
 	}
 	return p.evaluator.store.Options.Consolidate || s.right != nil && s.right.ByQuota ||
 		owner.Kind == "ReplicaSet" || g.Spec.CheckpointTimeout.Duration > 0 || g.Spec.Preemptible == workload.Freely
