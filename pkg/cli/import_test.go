@@ -218,12 +218,11 @@ func TestImportNamesTheFault(t *testing.T) {
 		"":                          ": empty",
 		"name,leaf\nn1,l1":          ": no line of Slurm's topology.conf",
 		"S\x00w\x00":                ": not text, or UTF-16",
-		"- topology: t\n  tree:":    ", line 1: this is Slurm's topology.yaml",
 		"SwichName=s Nodes=a":       `, line 1: a line starts with SwitchName, BlockName or BlockSizes, not "SwichName"`,
 		"Include more.conf":         ", line 1: Include is not followed",
 		twoLeaves + "n4":            `, line 4: "n4" is not of the form Key=value`,
 		twoLeaves + "SwitchName=s0": `, line 4: "s0" is already defined on line 1`,
-		"SwitchName=s":              `, line 1: switch "s" needs either Nodes or Switches`,
+		"SwitchName=s":              `, line 1: switch "s" needs either nodes or switches`,
 		"SwitchName=s Nodes=":       ", line 1: Nodes has no value",
 		"SwitchName=s Node=a":       `, line 1: the key "Node" is repeated, or does not go with SwitchName`,
 		"SwitchName=s Nodes=a,\\":   `, line 1: the last line ends in \`,
@@ -238,8 +237,8 @@ func TestImportNamesTheFault(t *testing.T) {
 		"SwitchName=a Switches=b\nSwitchName=b Switches=c\nSwitchName=c Switches=b": `, line 2: switch "b" is below itself`,
 		"SwitchName=s Nodes=a[1-99999][1-99999][1-99999]":                           ", line 1: this list takes the file past the limit of 1000000 names",
 		"SwitchName=s Nodes=a[1-600000]\nSwitchName=t Switches=b[1-400001]":         ", line 2: this list takes the file past the limit",
-		"BlockName=b Nodes=a\nBlockSizes=2,6":                                       ", line 2: BlockSizes has 6 after 2",
-		"BlockSizes=0":                                                              `, line 1: BlockSizes has "0"`,
+		"BlockName=b Nodes=a\nBlockSizes=2,6":                                       ", line 2: the block sizes have 6 after 2",
+		"BlockSizes=0":                                                              `, line 1: the block sizes have "0"`,
 
 		whole + whole: ", line 20: S-00000000000000a1 already has a record, on line 5",
 		whole + "$ ":  `, line 16: "$" is not a line of ibnetdiscover's output`,
@@ -259,6 +258,7 @@ func TestImportNamesTheFault(t *testing.T) {
 func TestImportRefusesBadFlags(t *testing.T) {
 	for flag, want := range map[string]string{
 		"--output=json":                           "must be yaml or csv",
+		"--topology=racks":                        "only for Slurm's topology.yaml",
 		"--domain=a_b":                            "must be a DNS name",
 		"--nodes=-":                               "cannot both be standard input",
 		"--nodes=" + nodeList(t, ""):              "no nodes",
@@ -313,6 +313,7 @@ func TestImportOnSavedFabrics(t *testing.T) {
 
 func FuzzImport(f *testing.F) {
 	f.Add(twoLeaves + "SwitchName=\"a b\" Nodes=r[1-2]n[01,03],\\\n n2\n")
+	f.Add(topologyYAML)
 	f.Add("BlockName=a Nodes=n[1-2]\nBlockName=b Nodes=n3\nBlockSizes=2,4")
 	f.Add(dump("a mlx5_0>l1", "a mlx5_1>l2", "b>l3", "*l1>sp", "*l3>sp"))
 	f.Fuzz(func(t *testing.T, file string) {

@@ -22,25 +22,27 @@ const maxFileBytes = 64 << 20
 const applyCommand = "kubectl apply --server-side --field-manager=muster-fabric -f"
 
 type importer struct {
-	output, domain, nodesPath string
+	output, domain, nodesPath, topology string
 }
 
 func newImportCommand() *cobra.Command {
 	var im importer
 	cmd := &cobra.Command{
 		Use:   "import FILE",
-		Short: "Turn Slurm's topology.conf or ibnetdiscover's output into node labels",
-		Long: "Print the node labels that give Muster the fabric in FILE, which is Slurm's topology.conf or the output of\n" +
-			"ibnetdiscover, or - for standard input. Applying the labels creates no Node: a host that the cluster lacks gets an error.",
+		Short: "Turn Slurm's topology file or ibnetdiscover's output into node labels",
+		Long: "Print the node labels that give Muster the fabric in FILE, which is Slurm's topology.conf or topology.yaml, the\n" +
+			"output of ibnetdiscover, or - for standard input. Applying the labels creates no Node: a host that the cluster lacks\n" +
+			"gets an error.",
 		Example: "  kubectl get nodes -o name | muster fabric import --nodes - topology.conf > labels.yaml\n" +
 			"  " + applyCommand + " labels.yaml\n" +
 			"  ibnetdiscover | muster fabric import -o csv - > nodes.csv",
-		Args: oneFile("Slurm's topology.conf or the output of ibnetdiscover"),
+		Args: oneFile("Slurm's topology.conf or topology.yaml, or the output of ibnetdiscover"),
 		RunE: func(cmd *cobra.Command, args []string) error { return im.run(cmd, args[0]) },
 	}
 	cmd.Flags().StringVarP(&im.output, "output", "o", "yaml", "the `format`: yaml for kubectl, or csv for a nodes table")
 	cmd.Flags().StringVar(&im.domain, "domain", "", "a DNS `suffix` for the host names that have none")
 	cmd.Flags().StringVar(&im.nodesPath, "nodes", "", "keep to the nodes in this `file`, the output of 'kubectl get nodes -o name'")
+	cmd.Flags().StringVar(&im.topology, "topology", "", "the `name` of the topology to read from a topology.yaml, in place of the cluster's default")
 	return cmd
 }
 
@@ -55,7 +57,7 @@ func (im *importer) run(cmd *cobra.Command, path string) error {
 	case path == "-" && im.nodesPath == "-":
 		return errors.New("FILE and --nodes cannot both be standard input")
 	}
-	n, err := read(path, cmd.InOrStdin(), byLine(readNetwork))
+	n, err := read(path, cmd.InOrStdin(), byLine(im.readNetwork))
 	if err != nil {
 		return err
 	}
@@ -95,21 +97,24 @@ func byLine[T any](parse func([]capture.Line) (T, error)) func(string, io.Reader
 	}
 }
 
-// readNetwork passes over what is above the first line of either format, such as a prompt.
-func readNetwork(lines []capture.Line) (*network.Network, error) {
+// readNetwork passes over what is above the first line of any format, such as a prompt.
+func (im *importer) readNetwork(lines []capture.Line) (*network.Network, error) {
 	for i, l := range lines {
 		switch {
+		case slurm.StartsYAML(l):
+			return slurm.ReadYAML(lines[i:], im.topology)
+		case im.topology != "" && (ibnet.Starts(l) || slurm.Starts(l)):
+			return nil, errors.New("--topology is only for Slurm's topology.yaml, and this is another format")
 		case ibnet.Starts(l):
 			return ibnet.Read(lines[i:])
 		case slurm.Starts(l):
 			return slurm.Read(lines[i:])
-		case strings.HasPrefix(l.Text, "- topology:"):
-			return nil, capture.Faultf(l.Number, "this is Slurm's topology.yaml; only topology.conf is read")
 		}
 	}
-	cause := "no line of Slurm's topology.conf, such as 'SwitchName=s0 Nodes=n[1-4]', nor a record of ibnetdiscover's output"
+	cause := "no line of Slurm's topology.conf, such as 'SwitchName=s0 Nodes=n[1-4]', nor of its topology.yaml, such as " +
+		"'- topology: NAME', nor a record of ibnetdiscover's output"
 	if len(lines) == 0 {
-		cause = "empty; it should hold Slurm's topology.conf or the output of ibnetdiscover"
+		cause = "empty; it should hold Slurm's topology.conf or topology.yaml, or the output of ibnetdiscover"
 	} else if slices.ContainsFunc(lines, func(l capture.Line) bool { return strings.Contains(l.Text, "\x00") }) {
 		cause = "not text, or UTF-16 with no byte-order mark; save it as UTF-8"
 	}

@@ -56,11 +56,11 @@ func blocksPerTier(sizes entry) ([]int, error) {
 		size, err := strconv.ParseUint(word, 10, 31)
 		switch {
 		case err != nil || size == 0:
-			return nil, capture.Faultf(sizes.line, "BlockSizes has %.30q, which is not a number of nodes", word)
+			return nil, capture.Faultf(sizes.line, "the block sizes have %.30q, which is not a number of nodes", word)
 		case base == 0:
 			base = size
 		case size <= last || size%last != 0 || bits.OnesCount64(size/last) != 1:
-			return nil, capture.Faultf(sizes.line, "BlockSizes has %d after %d; each size is the last times 2, 4, 8 or so on", size, last)
+			return nil, capture.Faultf(sizes.line, "the block sizes have %d after %d; each size is the last times 2, 4, 8 or so on", size, last)
 		}
 		counts, last = append(counts, int(size/base)), size
 	}

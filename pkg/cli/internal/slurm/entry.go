@@ -25,7 +25,7 @@ var followers = map[key][]key{switchName: {nodes, switches, linkSpeed}, blockNam
 
 var setting = regexp.MustCompile(`^(\w+)\s*=\s*(?:"([^"]*)"|([^\s"=]*))(?:\s+|$)`)
 
-// entry is one line, with its continuations.
+// entry is one line of a topology.conf with its continuations, or one item of a topology.yaml.
 type entry struct {
 	line int
 	// kind is the first key, and name its value.
@@ -39,10 +39,21 @@ func uncommented(text string) string {
 	return strings.TrimRight(strings.ReplaceAll(text, "\u00a0", " "), " \t")
 }
 
-// readEntries counts the names of the whole file before any list is expanded.
+// nameCount counts the names of a whole file before any list is expanded.
+type nameCount int
+
+func (c *nameCount) add(e entry) error {
+	*c += nameCount(e.lists[nodes].count() + e.lists[switches].count())
+	if *c > MaxNames {
+		return capture.Faultf(e.line, "this list %v", errTooMany)
+	}
+	return nil
+}
+
 func readEntries(lines []capture.Line) ([]entry, error) {
 	var entries []entry
-	for names := 0; len(lines) > 0; {
+	var names nameCount
+	for len(lines) > 0 {
 		number := lines[0].Number
 		text, rest, err := joinContinued(lines)
 		if err != nil {
@@ -53,12 +64,11 @@ func readEntries(lines []capture.Line) ([]entry, error) {
 			continue
 		}
 		e, err := parseEntry(number, text)
+		if err == nil {
+			err = names.add(e)
+		}
 		if err != nil {
 			return nil, err
-		}
-		names += e.lists[nodes].count() + e.lists[switches].count()
-		if names > MaxNames {
-			return nil, capture.Faultf(number, "this list %v", errTooMany)
 		}
 		entries = append(entries, e)
 	}

@@ -1,4 +1,4 @@
-// Package slurm reads Slurm's topology.conf, in its tree and block forms.
+// Package slurm reads Slurm's topology.conf and topology.yaml, in their tree and block forms.
 package slurm
 
 import (
@@ -26,6 +26,10 @@ func Read(lines []capture.Line) (*network.Network, error) {
 	if err != nil {
 		return nil, err
 	}
+	return build(entries)
+}
+
+func build(entries []entry) (*network.Network, error) {
 	byKind := map[key][]entry{}
 	for _, e := range entries {
 		byKind[e.kind] = append(byKind[e.kind], e)

@@ -15,7 +15,7 @@ func readTree(n *network.Network, entries []entry) error {
 	children := make([][]int, len(entries))
 	for i, e := range entries {
 		if (len(e.lists[nodes]) == 0) == (len(e.lists[switches]) == 0) {
-			return capture.Faultf(e.line, "switch %.40q needs either Nodes or Switches, and not both", e.name)
+			return capture.Faultf(e.line, "switch %.40q needs either nodes or switches below it, and not both", e.name)
 		}
 		for _, name := range e.lists[switches].names() {
 			child, found := places[name]
@@ -27,7 +27,7 @@ func readTree(n *network.Network, entries []entry) error {
 		}
 	}
 	if looped, found := setHeights(defined, children); found {
-		return capture.Faultf(entries[looped].line, "switch %.40q is below itself, through its Switches", entries[looped].name)
+		return capture.Faultf(entries[looped].line, "switch %.40q is below itself", entries[looped].name)
 	}
 	return nil
 }

@@ -26,6 +26,7 @@ func readMatrix(in io.Reader) (*matrix, error) {
 	if len(lines) == 0 {
 		return nil, errors.New("empty; it should hold the output of 'nvidia-smi topo -m'")
 	}
+	lines = separateJoined(lines)
 	start := slices.IndexFunc(lines, func(l line) bool { return l.titles() != nil })
 	if start < 0 {
 		return nil, errors.New("no header such as 'GPU0 GPU1 CPU Affinity'; it should hold the output of 'nvidia-smi topo -m'")

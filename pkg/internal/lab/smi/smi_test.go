@@ -40,32 +40,36 @@ func TestReadTakesWhatUsersSave(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, text := range map[string]string{
-		"as written":           saved + legend,
-		"spaces":               edited("\t", "    "),
-		"no-break spaces":      edited("\t", "\u00a0 "),
-		"underlined":           edited("\tGPU0", "\t\x1b[4mGPU0", "ID\n", "ID\x1b[0m\n"),
-		"underlined, pasted":   edited("\tGPU0", "\t[4mGPU0", "ID\n", "ID[0m\n"),
-		"byte-order mark":      "\ufeff" + saved,
-		"UTF-16 with CRLF":     utf16,
-		"CR":                   edited("\n", "\r"),
-		"prompt and title":     "GPU0 is slow on caf\xe9\nnode1 GPU0\n$ nvidia-smi topo -m\n" + saved + "$ ",
-		"blank and indented":   edited("\n", "\n\t\n    "),
-		"no last line end":     strings.TrimSpace(saved),
-		"lower case":           strings.ToLower(saved + legend),
-		"semicolons":           edited("\t", ";") + ";;;\n",
-		"commas":               edited("\t", ",", "0-7,16-23", `"0-7,16-23"`, "8-15,24-31", `"8-15,24-31"`) + ",,,\nNIC0: mlx5_0,,\n",
-		"commas, no quotes":    edited("\t", ","),
-		"lists split":          edited(",", ", "),
-		"label in the corner":  "Device" + saved,
-		"Markdown":             strings.Replace(edited("\t", " | "), "\n", "\n|---|---|\n", 1),
-		"rows in other order":  header + nic0 + gpu2 + gpu0 + gpu1,
-		"header repeated":      header + gpu0 + header + gpu1 + gpu2 + nic0,
-		"SOC":                  edited("SYS", "SOC"),
-		"NUMA as a list":       edited("\t0\t\tN/A", "\t0,2-5\t\t6", "\t1\t\tN/A", "\t1,7-9\t\t10"),
-		"NUMA as N/A":          edited("\t0\t", "\tN/A\t", "\t1\t", "\tN/A\t"),
-		"no NUMA column":       edited("\tNUMA Affinity\tGPU NUMA ID", "", "\t0\t\tN/A", "", "\t1\t\tN/A", ""),
-		"CPUs of another pod":  edited("8-15,24-31", ""),
-		"columns out of order": "GPU2 NIC0 GPU0 GPU1 CPU Affinity\nGPU0 SYS PXB X NV4 0-7\nGPU1 SYS NODE NV4 X 0-7\nGPU2 X SYS SYS SYS 8-15\nNIC0 SYS X PXB NODE",
+		"as written":             saved + legend,
+		"spaces":                 edited("\t", "    "),
+		"no-break spaces":        edited("\t", "\u00a0 "),
+		"underlined":             edited("\tGPU0", "\t\x1b[4mGPU0", "ID\n", "ID\x1b[0m\n"),
+		"underlined, pasted":     edited("\tGPU0", "\t[4mGPU0", "ID\n", "ID[0m\n"),
+		"byte-order mark":        "\ufeff" + saved,
+		"UTF-16 with CRLF":       utf16,
+		"CR":                     edited("\n", "\r"),
+		"prompt and title":       "GPU0 is slow on caf\xe9\nnode1 GPU0\n$ nvidia-smi topo -m\n" + saved + "$ ",
+		"blank and indented":     edited("\n", "\n\t\n    "),
+		"no last line end":       strings.TrimSpace(saved),
+		"lower case":             strings.ToLower(saved + legend),
+		"semicolons":             edited("\t", ";") + ";;;\n",
+		"commas":                 edited("\t", ",", "0-7,16-23", `"0-7,16-23"`, "8-15,24-31", `"8-15,24-31"`) + ",,,\nNIC0: mlx5_0,,\n",
+		"commas, no quotes":      edited("\t", ","),
+		"lists split":            edited(",", ", "),
+		"label in the corner":    "Device" + saved,
+		"Markdown":               strings.Replace(edited("\t", " | "), "\n", "\n|---|---|\n", 1),
+		"rows in other order":    header + nic0 + gpu2 + gpu0 + gpu1,
+		"header repeated":        header + gpu0 + header + gpu1 + gpu2 + nic0,
+		"SOC":                    edited("SYS", "SOC"),
+		"NUMA as a list":         edited("\t0\t\tN/A", "\t0,2-5\t\t6", "\t1\t\tN/A", "\t1,7-9\t\t10"),
+		"NUMA as N/A":            edited("\t0\t", "\tN/A\t", "\t1\t", "\tN/A\t"),
+		"no NUMA column":         edited("\tNUMA Affinity\tGPU NUMA ID", "", "\t0\t\tN/A", "", "\t1\t\tN/A", ""),
+		"CPUs of another pod":    edited("8-15,24-31", ""),
+		"two GPUs joined":        edited("GPU0\tGPU1", "GPU0GPU1"),
+		"a GPU and a NIC joined": edited("GPU2\tNIC0", "GPU2NIC0"),
+		"all titles joined":      strings.ReplaceAll(header, "\t", "") + gpu0 + gpu1 + gpu2 + nic0,
+		"cells joined":           edited("NV4\tSYS", "NV4SYS", "SYS\tNODE", "SYSNODE", "SYS\t8-15", "SYS8-15"),
+		"columns out of order":   "GPU2 NIC0 GPU0 GPU1 CPU Affinity\nGPU0 SYS PXB X NV4 0-7\nGPU1 SYS NODE NV4 X 0-7\nGPU2 X SYS SYS SYS 8-15\nNIC0 SYS X PXB NODE",
 	} {
 		got, err := smi.Read("f", strings.NewReader(text))
 		if diff := cmp.Diff(want, got); diff != "" {
@@ -75,10 +79,12 @@ func TestReadTakesWhatUsersSave(t *testing.T) {
 }
 
 func TestReadTakesNICsByName(t *testing.T) {
-	for _, name := range []string{"mlx5_0", "mlx5_bond_1", "bnxt_re0"} {
-		got, err := smi.Read("f", strings.NewReader(edited("NIC0", name)))
-		if err != nil || len(got.GPUs) != 3 || len(got.NICs) != 1 {
-			t.Errorf("%s: got %v, %v", name, got, err)
+	for _, name := range []string{"mlx5_0", "mlx5_bond_1", "bnxt_re0", "ibp26s0"} {
+		for _, text := range []string{edited("NIC0", name), edited("\tNIC0\t", name, "NIC0", name)} {
+			got, err := smi.Read("f", strings.NewReader(text))
+			if err != nil || len(got.GPUs) != 3 || len(got.NICs) != 1 || !strings.EqualFold(got.NICs[0].Name, name) {
+				t.Errorf("%q: got %v, %v", text, got, err)
+			}
 		}
 	}
 }
