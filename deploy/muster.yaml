@@ -705,6 +705,11 @@ spec:
                     health:
                       description: How far the device can be trusted.
                       properties:
+                        contained:
+                          description: Set for a failed GPU whose running work is
+                            unharmed. That work gets its checkpoint notice before
+                            it is evicted.
+                          type: boolean
                         reason:
                           description: Why the device is not healthy.
                           maxLength: 1024
@@ -870,6 +875,11 @@ spec:
                     health:
                       description: How far the device can be trusted.
                       properties:
+                        contained:
+                          description: Set for a failed GPU whose running work is
+                            unharmed. That work gets its checkpoint notice before
+                            it is evicted.
+                          type: boolean
                         reason:
                           description: Why the device is not healthy.
                           maxLength: 1024
@@ -1503,15 +1513,188 @@ spec:
       priorityClassName: system-node-critical
       tolerations:
       - operator: Exists
-      # The labels of the GPU Operator, GPU and node feature discovery, and GKE. Any one will do.
+      # It leaves a node while the GPU Operator upgrades the driver or changes the MIG layout.
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
-              - matchExpressions: [{key: nvidia.com/gpu.present, operator: In, values: ["true"]}]
-              - matchExpressions: [{key: nvidia.com/gpu.count, operator: Exists}]
-              - matchExpressions: [{key: feature.node.kubernetes.io/pci-10de.present, operator: In, values: ["true"]}]
-              - matchExpressions: [{key: cloud.google.com/gke-accelerator, operator: Exists}]
+            - matchExpressions:
+              - key: nvidia.com/gpu.present
+                operator: In
+                values:
+                - "true"
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.device-plugin
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.operator-validator
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.dcgm-exporter-dra
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.workload.config
+                operator: NotIn
+                values:
+                - vm-passthrough
+                - vm-vgpu
+            - matchExpressions:
+              - key: feature.node.kubernetes.io/pci-10de.present
+                operator: In
+                values:
+                - "true"
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.device-plugin
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.operator-validator
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.dcgm-exporter-dra
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.workload.config
+                operator: NotIn
+                values:
+                - vm-passthrough
+                - vm-vgpu
+            - matchExpressions:
+              - key: feature.node.kubernetes.io/pci-0300_10de.present
+                operator: In
+                values:
+                - "true"
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.device-plugin
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.operator-validator
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.dcgm-exporter-dra
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.workload.config
+                operator: NotIn
+                values:
+                - vm-passthrough
+                - vm-vgpu
+            - matchExpressions:
+              - key: feature.node.kubernetes.io/pci-0302_10de.present
+                operator: In
+                values:
+                - "true"
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.device-plugin
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.operator-validator
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.dcgm-exporter-dra
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.workload.config
+                operator: NotIn
+                values:
+                - vm-passthrough
+                - vm-vgpu
+            - matchExpressions:
+              - key: nvidia.com/gpu.count
+                operator: Exists
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.device-plugin
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.operator-validator
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.dcgm-exporter-dra
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.workload.config
+                operator: NotIn
+                values:
+                - vm-passthrough
+                - vm-vgpu
+            - matchExpressions:
+              - key: cloud.google.com/gke-accelerator
+                operator: Exists
+              - key: nvidia.com/gpu.deploy.client
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.device-plugin
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.operator-validator
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.deploy.dcgm-exporter-dra
+                operator: NotIn
+                values:
+                - paused-for-driver-upgrade
+                - paused-for-mig-change
+              - key: nvidia.com/gpu.workload.config
+                operator: NotIn
+                values:
+                - vm-passthrough
+                - vm-vgpu
+      terminationGracePeriodSeconds: 5
       # Only root may open the kubelet's socket.
       securityContext: {runAsUser: 0, runAsGroup: 0, seccompProfile: {type: RuntimeDefault}}
       containers:
@@ -1520,35 +1703,40 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - --metrics-address=:9410
+            - --host-root=/host/root
             - --sysfs-root=/host/sys
             - --cgroup-root=/host/sys/fs/cgroup
             - --pod-resources-socket=/host/pod-resources/kubelet.sock
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-            # NVIDIA's runtime then mounts NVML and the devices, though the pod requests no GPU.
+            # Where NVIDIA's runtime runs the pod, it then mounts NVML and the devices, though the pod requests no GPU.
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
           ports: [{name: metrics, containerPort: 9410}]
           livenessProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 30, timeoutSeconds: 10}
-          readinessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 10}
+          readinessProbe: {httpGet: {path: /readyz, port: metrics}, timeoutSeconds: 10}
           resources:
             limits:
               memory: 256Mi
             requests:
-              cpu: 10m
-              memory: 64Mi
+              cpu: 0
+              memory: 0
           securityContext:
             readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
+            # Nothing less lets a container open a device that it was not given.
+            privileged: true
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: sys, mountPath: /host/sys, readOnly: true}
             - {name: pod-resources, mountPath: /host/pod-resources, readOnly: true}
+            # The GPU Operator mounts its driver on the node, and may do so after this pod has started.
+            - {name: root, mountPath: /host/root, readOnly: true, mountPropagation: HostToContainer}
       volumes:
         - {name: sys, hostPath: {path: /sys, type: Directory}}
         # The folder and not the socket, which a kubelet replaces when it restarts.
         - {name: pod-resources, hostPath: {path: "/var/lib/kubelet/pod-resources", type: Directory}}
+        # Where the driver is differs by platform, and a hostPath that does not exist would stop the pod.
+        - {name: root, hostPath: {path: /, type: Directory}}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -108,7 +108,7 @@ func agentCommand(t testing.TB, driver *nvmlstub.Stub, flags ...string) *exec.Cm
 	t.Helper()
 	none := filepath.Join(t.TempDir(), "none")
 	command := exec.Command(binary(t, "muster-agent"), append([]string{
-		"--nvml-library", driver.Library, "--sysfs-root", driver.Sysfs, "--kubeconfig", none, "--pod-resources-socket", none, "--cgroup-root", none,
+		"--nvml-library", driver.Library, "--host-root", none, "--sysfs-root", driver.Sysfs, "--kubeconfig", none, "--pod-resources-socket", none, "--cgroup-root", none,
 		"--boot-id-file", file(t, "boot_id", "first\n"),
 	}, flags...)...)
 	command.Env = append(os.Environ(), driver.Env())

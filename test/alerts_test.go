@@ -77,6 +77,13 @@ var alertTales = map[string]struct {
 		muster_gpu_nvlink_up{AGENT(1), link="0"} 0:10m _:5m 0:2h
 		muster_gpu_nvlink_up{AGENT(1), link="1"} 1:10m _:5m 1:2h`,
 		[]string{`MusterNVLinkDown{AGENT(0)} 12-89.5`}},
+	"a link that was down from the start, where the agent misses it": {`
+		muster_gpu_nvlink_up{AGENT(0), link="0"} 1:2h
+		muster_gpu_nvlink_up{AGENT(1), link="0"} 0:30m 1:2h
+		muster_gpu_nvlink_up{AGENT(2), link="0"} 0:2h
+		muster_gpu_health{AGENT(1), state="degraded"} 1:30m 0:2h
+		muster_gpu_health{AGENT(2), state="degraded"} 0:2h`,
+		[]string{`MusterNVLinkDown{AGENT(1)} 2-29.5`}},
 	"traffic that falls on a busy GPU, and not on one that rests or has a new pod": {`
 		DCGM_FI_DEV_GPU_TEMP{DCGM(0)} 40:2h
 		DCGM_FI_DEV_GPU_TEMP{DCGM(1)} 40:2h

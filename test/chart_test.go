@@ -9,6 +9,11 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"sigs.k8s.io/yaml"
 )
 
 func TestGeneratedManifestsAreCurrent(t *testing.T) {
@@ -37,8 +42,8 @@ func TestChartValues(t *testing.T) {
 	mustPrint(t, installer(t, "", "helm", "lint", "--strict", chartFolder, chartImages))
 	for values, test := range map[string]struct{ has, lacks []string }{
 		"": {
-			has:   []string{`image: "example.com/ml/muster-agent:0.1.0"`, `namespace: "2024"`, "system:serviceaccount:2024:muster-agent", "system:serviceaccount:2024:muster-scheduler"},
-			lacks: []string{"serviceaccount:kube-system", "system:kube-scheduler", "secrets", "SYS_ADMIN", "privileged"},
+			has:   []string{`image: "example.com/ml/muster-agent:0.1.0"`, `namespace: "2024"`, "system:serviceaccount:2024:muster-agent", "system:serviceaccount:2024:muster-scheduler", "kind: ResourceQuota", "privileged: true", "--host-root=/host/root"},
+			lacks: []string{"serviceaccount:kube-system", "system:kube-scheduler", "secrets", "SYS_ADMIN", "hostPID", "hostNetwork", "openshift"},
 		},
 		`image: {repository: "localhost:5000/", tag: "1.10", pullSecrets: [login]}`: {has: []string{`"localhost:5000/muster-scheduler:1.10"`, "imagePullSecrets:\n      - name: login"}},
 		"{agent: {enabled: false}, crds: {install: false}, scheduler: {prefetch: false}}": {
@@ -46,8 +51,10 @@ func TestChartValues(t *testing.T) {
 		},
 		"agent: {nodeSelector: {pool: gpu}, mig: true, runtimeClassName: nvidia, kubeletRoot: /data/kubelet/}": {
 			has:   []string{"pool: gpu", "add: [SYS_ADMIN]", "NVIDIA_MIG_MONITOR_DEVICES", "runtimeClassName: nvidia", `"/data/kubelet/pod-resources"`},
-			lacks: []string{"nodeAffinity"},
+			lacks: []string{"gpu.present", "privileged", "/host/root"},
 		},
+		"agent: {privileged: false}": {has: []string{"drop: [ALL]"}, lacks: []string{"privileged", "/host/root"}},
+		"agent: {runtimeClassName: nvidia, privileged: true, driverRoot: /opt/nvidia}": {has: []string{"privileged: true", `"--driver-root=/opt/nvidia"`}},
 		"agent: {privileged: true, env: [{name: A, value: b}], extraVolumes: [{name: driver, hostPath: {path: /driver}}], extraVolumeMounts: [{name: driver, mountPath: /usr/local/nvidia}]}": {
 			has: []string{"privileged: true", "- name: A", "path: /driver", "mountPath: /usr/local/nvidia"},
 		},
@@ -86,6 +93,37 @@ func TestChartValues(t *testing.T) {
 			t.Error(diff)
 		}
 	})
+}
+
+func TestTheAgentsNodes(t *testing.T) {
+	const operator = "nvidia.com/gpu.present=true,pool=gpu,nvidia.com/gpu.deploy."
+	ownAffinity := "agent: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: pool, operator: Exists}]}]}}}}"
+	for _, values := range []string{"", "agent: {nodeSelector: {pool: gpu}}", ownAffinity} {
+		output, err := renderChart(t, values, "--show-only=templates/agent.yaml")
+		check(t, err)
+		var set appsv1.DaemonSet
+		check(t, yaml.UnmarshalStrict([]byte(output), &set))
+		selection := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: set.Spec.Template.Spec})
+		for text, want := range map[string]bool{
+			"kubernetes.io/os=linux":                                                    false,
+			"feature.node.kubernetes.io/pci-0302_10de.present=true":                     values == "",
+			"cloud.google.com/gke-accelerator=nvidia-l4":                                values == "",
+			"nvidia.com/gpu.present=true,nvidia.com/gpu.workload.config=vm-passthrough": false,
+			operator + "client=true":                                                    true,
+			operator + "device-plugin=false":                                            true,
+			operator + "client=paused-for-driver-upgrade":                               false,
+			operator + "device-plugin=paused-for-mig-change":                            false,
+			operator + "operator-validator=paused-for-driver-upgrade":                   false,
+			operator + "dcgm-exporter-dra=paused-for-driver-upgrade":                    false,
+		} {
+			var node corev1.Node
+			node.Labels, err = labels.ConvertSelectorToLabelsMap(text)
+			check(t, err)
+			if got, err := selection.Match(&node); got != want || err != nil {
+				t.Errorf("with the values %q, a node with %s: got %v, %v; want %v", values, text, got, err, want)
+			}
+		}
+	}
 }
 
 func TestChartRefusesMistakes(t *testing.T) {

@@ -204,7 +204,7 @@ func (r chartRelease) runAgent(name string, flags ...string) *agent {
 	a := &agent{t: r.t, plane: r.controlPlane, node: name, driver: nvmlstub.New(r.t, machineOf(name)), kubelet: r.startKubelet(r.t, name), logFile: file(r.t, "log", "")}
 	check(r.t, os.MkdirAll(filepath.Join(a.driver.Sysfs, "fs"), 0o700))
 	check(r.t, os.Symlink(a.kubelet.cgroups, filepath.Join(a.driver.Sysfs, "fs/cgroup")))
-	host := map[string]string{"/sys": a.driver.Sysfs, "/var/lib/kubelet/pod-resources": filepath.Dir(a.kubelet.socket)}
+	host := map[string]string{"/": r.t.TempDir(), "/sys": a.driver.Sysfs, "/var/lib/kubelet/pod-resources": filepath.Dir(a.kubelet.socket)}
 	args := r.arguments(pod, func(volume corev1.Volume) string { return host[volume.HostPath.Path] })
 	container := pod.Spec.Containers[0]
 	if serves := fmt.Sprint("--metrics-address=:", container.Ports[0].ContainerPort); !slices.Contains(args, serves) {

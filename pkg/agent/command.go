@@ -33,6 +33,7 @@ type options struct {
 	node, kubeconfig, metricsAddress string
 	library, sysfs, cgroups, kubelet string
 	bootFile, boot                   string
+	host                             probe.Host
 	timing                           monitor.Timing
 }
 
@@ -61,8 +62,10 @@ func NewCommand() *cobra.Command {
 	flags.BoolVar(&o.once, "once", false, "print the GPUNode as YAML and exit; needs no cluster and no kubelet")
 	flags.StringVar(&o.node, "node-name", "", "the `name` of this node (default $NODE_NAME, or else the host name)")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "the `path` of a kubeconfig (default as for kubectl, or else the pod's service account)")
-	flags.StringVar(&o.metricsAddress, "metrics-address", "", "serve /metrics and /healthz at this `address`, such as :9410")
-	flags.StringVar(&o.library, "nvml-library", "libnvidia-ml.so.1", "the `path` of the driver's library")
+	flags.StringVar(&o.metricsAddress, "metrics-address", "", "serve /metrics, /healthz and /readyz at this `address`, such as :9410")
+	flags.StringVar(&o.library, "nvml-library", "libnvidia-ml.so.1", "the `path` of the driver's library, or its name to search for")
+	flags.StringVar(&o.host.Root, "host-root", "/", "the `path` of the node's file system, which is searched for the driver; if empty, it is not")
+	flags.StringVar(&o.host.DriverRoot, "driver-root", "", "a `folder` of the node to search for the driver, before the usual ones")
 	flags.StringVar(&o.sysfs, "sysfs-root", "/sys", "the `path` of the node's sysfs")
 	flags.StringVar(&o.bootFile, "boot-id-file", "/proc/sys/kernel/random/boot_id", "the `path` of the kernel's boot id")
 	flags.StringVar(&o.cgroups, "cgroup-root", "/sys/fs/cgroup", "the `path` under which the kubelet makes cgroups; if empty, no pod is ever called starved")
@@ -106,7 +109,7 @@ func (o *options) complete() error {
 }
 
 func (o *options) print(ctx context.Context, out io.Writer) error {
-	hardware := probe.New(probe.Config{Library: o.library, Sysfs: o.sysfs, Patience: oncePatience})
+	hardware := probe.New(probe.Config{Library: o.library, Host: o.host, Sysfs: o.sysfs, Patience: oncePatience})
 	status := monitor.New(monitor.Config{Node: o.node, BootID: o.boot, Hardware: hardware, Timing: o.timing}).Sample(ctx, time.Now()).Status
 	if len(status.GPUs) == 0 && len(status.Unknown) > 0 {
 		return fmt.Errorf("found no GPU: %s", strings.Join(status.Unknown, "; "))

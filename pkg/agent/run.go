@@ -3,15 +3,12 @@ package agent
 import (
 	"context"
 	"fmt"
-	"net"
-	"net/http"
 	"slices"
 	"time"
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 
 	"github.com/muster-scheduler/muster/pkg/agent/internal/probe"
 	"github.com/muster-scheduler/muster/pkg/agent/internal/tenants"
@@ -37,16 +34,17 @@ func (o *options) run(ctx context.Context) error {
 		return err
 	}
 	figures := nodemetrics.New()
+	var ready readiness
 	if o.metricsAddress != "" {
-		if err := serve(o.metricsAddress, figures.Handler()); err != nil {
+		if err := serve(o.metricsAddress, figures.Handler(), &ready); err != nil {
 			return fmt.Errorf("--metrics-address: %w", err)
 		}
 	}
 
 	// The driver and the kubelet may both hang, and together must not make a gap in the samples.
 	patience := max(o.timing.Sample/2, time.Second)
-	pods := &tenants.Node{Socket: o.kubelet, Patience: patience, Cgroups: o.cgroups, UID: tenants.WatchUIDs(ctx, names, o.node)}
-	hardware := probe.New(probe.Config{Library: o.library, Sysfs: o.sysfs, Patience: patience})
+	pods := &tenants.Node{Socket: o.kubelet, Patience: patience, Cgroups: o.cgroups, Lookup: tenants.WatchPods(ctx, names, o.node)}
+	hardware := probe.New(probe.Config{Library: o.library, Host: o.host, Sysfs: o.sysfs, Patience: patience})
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var log journal
@@ -60,29 +58,14 @@ func (o *options) run(ctx context.Context) error {
 	}).Run(ctx, objects, func(snapshot monitor.Snapshot) {
 		figures.Observe(snapshot)
 		log.observe(snapshot)
+		ready.observe(snapshot)
 		if hardware.Obsolete() != nil {
 			stop()
 		}
 	})
 	if err := hardware.Obsolete(); err != nil {
-		return fmt.Errorf("%w: start the agent again to load the new one", err)
+		return fmt.Errorf("%w: start the agent again", err)
 	}
-	return nil
-}
-
-// serve lasts as long as the process.
-func serve(address string, figures http.Handler) error {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return err
-	}
-	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", figures)
-	// A restart cures neither a driver nor an API server, and forgets how long pods have been idle.
-	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	server := &http.Server{Handler: routes, ReadTimeout: time.Minute, WriteTimeout: time.Minute}
-	klog.InfoS("Serving metrics", "address", listener.Addr())
-	go func() { klog.ErrorS(server.Serve(listener), "Could not go on serving metrics") }()
 	return nil
 }
 

@@ -66,6 +66,7 @@ func (m *Machine) facts(bus *bus, before facts) facts {
 	top.set(m.Driver, "driver")
 	top.set(bit(m.NoDriver), "noDriver")
 	top.set(bit(m.Mismatch), "mismatch")
+	top.set(bit(m.Denied), "denied")
 	top.set(m.Hang, "hang")
 	return f
 }
@@ -124,7 +125,10 @@ func (m *Machine) wire(s scope, position int, bus *bus) {
 		case link.To >= 0:
 			kind, remote = 0, bus.gpus[link.To].nvmlID()
 		}
-		s.set(bit(!link.Down), "link.%d.up", i)
+		s.set(bit(!link.Down && !link.Asleep), "link.%d.up", i)
+		if link.Asleep {
+			s.set(2, "field.165.%d", i)
+		}
 		s.set(kind, "link.%d.type", i)
 		s.set(remote, "link.%d.remote", i)
 		switch g.LinkCounters {
@@ -140,6 +144,8 @@ func (m *Machine) wire(s scope, position int, bus *bus) {
 	}
 	if m.Fabric != nil {
 		s.set(3-bit(m.Fabric.Joining), "fabric.state")
+		s.set(m.Fabric.Status, "fabric.status")
+		s.set(m.Fabric.HealthMask, "fabric.health")
 		s.set(m.Fabric.Clique, "fabric.clique")
 		for i, b := range m.Fabric.Cluster {
 			s.set(b, "fabric.cluster.%d", i)

@@ -19,6 +19,8 @@ type Machine struct {
 	NoDriver bool
 	// Mismatch makes the driver refuse the library's version.
 	Mismatch bool
+	// Denied takes the devices away from the process, so that NVML cannot start again.
+	Denied bool
 	// Hang names a function, or is EveryCall. Such calls do not return until it is cleared.
 	Hang string
 }
@@ -33,6 +35,9 @@ type Fabric struct {
 	Clique  uint32
 	// Joining is set until the fabric manager has registered the GPUs.
 	Joining bool
+	// Status is how the registration has ended, and HealthMask has the fields of NVML_GPU_FABRIC_HEALTH_MASK.
+	Status     Return
+	HealthMask uint32
 }
 
 // Slot is a device's place in the PCIe tree. Host bridges are numbered within a NUMA node, and switches within what is
@@ -73,6 +78,8 @@ type GPU struct {
 	Fault Return
 	// Gone takes the GPU out of the count as well, so that those after it move up.
 	Gone bool
+	// VFIO binds the GPU to vfio-pci. Set Gone with it.
+	VFIO bool
 	// Refuse has what some functions return, by name.
 	Refuse map[string]Return
 	// Hang is as the machine's, for calls on this GPU.
@@ -110,8 +117,10 @@ type Media struct{ Encoder, Decoder, JPEG, OpticalFlow int }
 
 // Link is one end of an NVLink.
 type Link struct {
-	To                  Remote
-	Down                bool
+	To   Remote
+	Down bool
+	// Asleep is a link that saves power. Only field 165 tells it from one that is down.
+	Asleep              bool
 	Replays, Recoveries uint64
 }
 
@@ -146,7 +155,9 @@ type NIC struct {
 
 // Port is one port of a NIC.
 type Port struct {
-	Ethernet, Down                     bool
+	Ethernet, Down bool
+	// InPod has the port's network interface moved out of the node's namespace.
+	InPod                              bool
 	Gigabits                           float64
 	Downs, SymbolErrors, ReceiveErrors uint64
 }

@@ -62,8 +62,11 @@ func (b *bus) plug(slot Slot) function {
 // writeSysfs may run while the tree is read, so it replaces each file in one step.
 func (s *Stub) writeSysfs(b *bus) {
 	s.writeFunction(b.nvswitch, "0x068000")
-	for _, gpu := range b.gpus {
+	for i, gpu := range b.gpus {
 		s.writeFunction(gpu, "0x030200")
+		if s.machine.GPUs[i].VFIO {
+			s.link(filepath.Join("bus/pci/drivers/vfio-pci", gpu.id()), gpu.dir)
+		}
 	}
 	for i, nic := range s.machine.NICs {
 		s.writeFunction(b.nics[i], "0x020700")
@@ -73,6 +76,7 @@ func (s *Stub) writeSysfs(b *bus) {
 			layer, state := "InfiniBand", "4: ACTIVE"
 			if port.Ethernet {
 				layer = "Ethernet"
+				s.writeInterface(filepath.Join(b.nics[i].dir, "net", fmt.Sprint("eth", p)), port)
 			}
 			if port.Down {
 				state = "1: DOWN"
@@ -86,6 +90,16 @@ func (s *Stub) writeSysfs(b *bus) {
 		}
 		s.link(filepath.Join("class/infiniband", nic.Name), dir)
 	}
+}
+
+func (s *Stub) writeInterface(dir string, port Port) {
+	flags := filepath.Join(dir, "flags")
+	if port.InPod {
+		delete(s.files, flags)
+		s.check(os.RemoveAll(filepath.Join(s.Sysfs, dir)))
+		return
+	}
+	s.write(flags, "0x1003")
 }
 
 func (s *Stub) writeFunction(f function, class string) {

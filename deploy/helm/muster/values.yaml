@@ -42,22 +42,25 @@ scheduler:
 
 agent:
   enabled: true
-  # Set it to nvidia where NVIDIA's container runtime is not the nodes' default.
+  # A privileged agent finds the driver among the node's files. One that is not needs NVIDIA's container runtime, as the nodes'
+  # default or by runtimeClassName. Unless you say otherwise, it is privileged if no runtime class is named.
+  privileged:
   runtimeClassName: ""
-  # Let the agent see MIG instances, which takes the capability SYS_ADMIN.
+  # A folder of the node in which a privileged agent looks for the driver, before the usual ones.
+  driverRoot: ""
+  # Let an agent that is not privileged see MIG instances, which takes the capability SYS_ADMIN.
   mig: false
   # The kubelet's --root-dir.
   kubeletRoot: /var/lib/kubelet
-  # The port of /metrics and /healthz.
+  # The port of /metrics, /healthz and /readyz.
   port: 9410
   extraArgs: []
   env: []
-  # For nodes that keep the driver in a folder of the host, and have no NVIDIA runtime to mount it.
-  privileged: false
   extraVolumes: []
   extraVolumeMounts: []
   resources:
-    requests: {cpu: 10m, memory: 64Mi}
+    # With any request, Kubernetes would preempt a job to start the agent on a node that is full.
+    requests: {cpu: 0, memory: 0}
     limits: {memory: 256Mi}
   priorityClassName: system-node-critical
   # With neither of these two, it runs on the nodes whose labels say that they have NVIDIA GPUs.

@@ -56,6 +56,8 @@ const (
 	IdleReleased Reason = "IdleReleased"
 	// GPUFailed means that a GPU of the pod has failed.
 	GPUFailed Reason = "GPUFailed"
+	// GPUFailing means that the pod's gang had a GPU with a contained failure, and so got its notice.
+	GPUFailing Reason = "GPUFailing"
 	// Drained means that the pod's gang was on a node that is due for maintenance.
 	Drained Reason = "Drained"
 	// NodeLost means that the pod's node has stopped answering.

@@ -207,6 +207,8 @@ type Health struct {
 	Reason string `json:"reason,omitempty"`
 	// When the device ceased to be healthy.
 	Since metav1.Time `json:"since,omitzero"`
+	// Set for a failed GPU whose running work is unharmed. That work gets its checkpoint notice before it is evicted.
+	Contained bool `json:"contained,omitempty"`
 }
 
 // HealthState says how far a device can be trusted.

@@ -112,6 +112,7 @@ static nvmlReturn_t enter(const char *call, nvmlDevice_t d) {
   if (!users) return NVML_ERROR_UNINITIALIZED;
   if (number(NONE, "noDriver") || number(NONE, "loads") != driver_loads) return NVML_ERROR_DRIVER_NOT_LOADED;
   if (number(NONE, "mismatch")) return NVML_ERROR_LIB_RM_VERSION_MISMATCH;
+  if (number(NONE, "denied")) return NVML_ERROR_UNKNOWN;
   if (!d.handle) return NVML_SUCCESS;
   if (number(gpu, "fault")) return number(gpu, "fault");
   return known(d, "uuid") ? number(gpu, "refuse.%s", call) : NVML_ERROR_INVALID_ARGUMENT;
@@ -154,6 +155,7 @@ nvmlReturn_t nvmlInit_v2(void) {
   arrive(__func__, NONE);
   NEED(state && !number(NONE, "noDriver"), DRIVER_NOT_LOADED);
   NEED(!number(NONE, "mismatch"), LIB_RM_VERSION_MISMATCH);
+  NEED(!number(NONE, "denied"), UNKNOWN);
   if (!users++) driver_loads = number(NONE, "loads");
   return NVML_SUCCESS;
 }
@@ -225,7 +227,7 @@ nvmlReturn_t nvmlDeviceGetNvLinkErrorCounter(nvmlDevice_t d, unsigned link, nvml
   BEGIN(d); \
   NEED(known(d, "fabric.state"), NOT_SUPPORTED); \
   for (int i = 0; i < NVML_GPU_FABRIC_UUID_LEN; i++) out->clusterUuid[i] = number(d, "fabric.cluster.%d", i); \
-  out->status = NVML_SUCCESS; \
+  out->status = number(d, "fabric.status"); \
   out->cliqueId = number(d, "fabric.clique"); \
   out->state = number(d, "fabric.state"); \
   return NVML_SUCCESS
@@ -234,6 +236,7 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t d, nvmlGpuFabricInfo_t *out
 
 nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t d, nvmlGpuFabricInfoV_t *out) {
   NEED(out->version == nvmlGpuFabricInfo_v2, ARGUMENT_VERSION_MISMATCH);
+  ((nvmlGpuFabricInfo_v2_t *)out)->healthMask = number(d, "fabric.health");
   FABRIC(d, ((nvmlGpuFabricInfo_v2_t *)out));
 }
 

@@ -100,6 +100,11 @@ spec:
                     health:
                       description: How far the device can be trusted.
                       properties:
+                        contained:
+                          description: Set for a failed GPU whose running work is
+                            unharmed. That work gets its checkpoint notice before
+                            it is evicted.
+                          type: boolean
                         reason:
                           description: Why the device is not healthy.
                           maxLength: 1024
@@ -265,6 +270,11 @@ spec:
                     health:
                       description: How far the device can be trusted.
                       properties:
+                        contained:
+                          description: Set for a failed GPU whose running work is
+                            unharmed. That work gets its checkpoint notice before
+                            it is evicted.
+                          type: boolean
                         reason:
                           description: Why the device is not healthy.
                           maxLength: 1024

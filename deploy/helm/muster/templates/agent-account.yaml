@@ -51,6 +51,13 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  {{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+  # OpenShift admits a pod with folders of the host only under this constraint.
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [privileged]
+    verbs: [use]
+  {{- end }}
 ---
 {{ include "muster.binding" (dict "role" "muster-agent" "component" "agent" "namespace" .Release.Namespace) }}
 {{- end }}

@@ -14,6 +14,7 @@ import (
 // device reads whichever GPU has one of NVML's indexes. No call of it touches another GPU.
 type device struct {
 	lib   *library
+	host  Host
 	sysfs sysfs
 	index int
 
@@ -44,13 +45,13 @@ type sighting struct {
 // visit is a sighting, and the Xids of the GPU that had the index until then, which is nearly always the same.
 type visit struct {
 	sighting
-	report xidReport
+	reports []xidReport
 }
 
 func (d *device) visit(survey bool) visit {
 	d.gaps, d.broken = nil, nil
-	v := visit{report: d.drainXids()}
-	d.outdated = d.outdated || survey || len(v.report.xids) > 0
+	v := visit{reports: d.drainXids()}
+	d.outdated = d.outdated || survey || len(v.reports) > 0
 	d.attach()
 	if d.broken == nil && d.outdated {
 		d.survey()
@@ -77,7 +78,7 @@ func (d *device) attach() {
 	}
 	if uuid != d.surveyed.UUID || handle != d.handle {
 		d.release()
-		*d = device{lib: d.lib, sysfs: d.sysfs, index: d.index, handle: handle, outdated: true}
+		*d = device{lib: d.lib, host: d.host, sysfs: d.sysfs, index: d.index, handle: handle, outdated: true}
 		d.surveyed.UUID = uuid
 	}
 }
@@ -98,8 +99,8 @@ func (d *device) survey() {
 	d.subscribe()
 	d.identify(&s)
 	d.surveyLinks(&s)
-	s.clique = d.clique()
 	d.surveyMIG(&s.GPU)
+	d.surveyFabric(&s)
 	d.surveyHealth(&s.GPU)
 	if d.broken == nil {
 		s.gaps = d.gaps

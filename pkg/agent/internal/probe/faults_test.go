@@ -109,6 +109,17 @@ func TestOnlyALastingMismatchMakesTheLibraryObsolete(t *testing.T) {
 	equal(t, "after a lasting one", obsoleteAfter(1, true), true)
 }
 
+func TestLosingTheDevicesMakesTheProcessObsolete(t *testing.T) {
+	r := play(t, nvmlstub.NVSwitch(1), probe.Config{})
+	r.read()
+	r.Change(func(m *nvmlstub.Machine) { m.Denied = true })
+	for range 12 {
+		equal(t, "obsolete too soon", r.probe.Obsolete(), nil)
+		says(t, r.read(), "Unknown Error")
+	}
+	equal(t, "obsolete", r.probe.Obsolete() != nil, true)
+}
+
 func TestXidsAreReportedOnce(t *testing.T) {
 	r := play(t, nvmlstub.NVSwitch(3), probe.Config{})
 	r.read()

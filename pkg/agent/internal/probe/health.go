@@ -9,10 +9,10 @@ import (
 // maxXids keeps a storm from holding up a reading. The rest wait for the next.
 const maxXids = 256
 
-// xidReport is what one GPU has reported.
+// xidReport is one Xid of one GPU.
 type xidReport struct {
 	uuid string
-	xids []telemetry.Xid
+	xid  telemetry.Xid
 }
 
 // subscribe gives the GPU a set of its own, because a wait on a shared one may fail for any GPU that is lost.
@@ -40,9 +40,8 @@ func (d *device) unsubscribe() {
 }
 
 // drainXids leaves it to other calls to say whether this GPU is the one that is lost.
-func (d *device) drainXids() xidReport {
-	var xids []telemetry.Xid
-	for d.events != nil && len(xids) < maxXids {
+func (d *device) drainXids() (reports []xidReport) {
+	for d.events != nil && len(reports) < maxXids {
 		event, ret := d.events.Wait(0)
 		if ret != nvml.SUCCESS {
 			if ret != nvml.ERROR_TIMEOUT {
@@ -50,9 +49,20 @@ func (d *device) drainXids() xidReport {
 			}
 			break
 		}
-		xids = append(xids, telemetry.Xid(event.EventData))
+		reports = append(reports, xidReport{d.sourceOf(event), telemetry.Xid(event.EventData)})
 	}
-	return xidReport{d.surveyed.UUID, xids}
+	return reports
+}
+
+// sourceOf returns the UUID of the GPU that the event names, which is the set's own unless the library shares one queue among all sets.
+func (d *device) sourceOf(event nvml.EventData) string {
+	if event.Device != d.handle {
+		uuid, ret := event.Device.GetUUID()
+		if ret == nvml.SUCCESS {
+			return uuid
+		}
+	}
+	return d.surveyed.UUID
 }
 
 func (d *device) surveyHealth(gpu *telemetry.GPU) {
@@ -69,10 +79,19 @@ func (d *device) surveyHealth(gpu *telemetry.GPU) {
 
 	values, err := d.fields([]nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}})
 	if d.got("the recovery action", err) && values[0] != nil {
-		// Recovering an IMEX domain is work for its daemons, and neither a reset nor a reboot.
-		action := nvml.DeviceGpuRecoveryAction(*values[0])
-		gpu.NeedsRecovery = new(action != nvml.GPU_RECOVERY_ACTION_NONE && action != nvml.GPU_RECOVERY_ACTION_RECOVER_IMEX_DOMAIN)
+		gpu.Recovery = recoveryOf(nvml.DeviceGpuRecoveryAction(*values[0]))
 	}
+}
+
+func recoveryOf(action nvml.DeviceGpuRecoveryAction) telemetry.Recovery {
+	switch action {
+	// Recovering an IMEX domain is work for its daemons, and neither a reset nor a reboot.
+	case nvml.GPU_RECOVERY_ACTION_NONE, nvml.GPU_RECOVERY_ACTION_RECOVER_IMEX_DOMAIN:
+		return telemetry.NoRecovery
+	case nvml.GPU_RECOVERY_ACTION_DRAIN_AND_RESET:
+		return telemetry.DrainAndReset
+	}
+	return telemetry.ResetNow
 }
 
 func (d *device) eccErrors(kind nvml.MemoryErrorType) *uint64 {

@@ -1,9 +1,9 @@
 package probe
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/NVIDIA/go-nvml/pkg/dl"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -24,13 +24,41 @@ type library struct {
 	nvml.Interface
 	file        *dl.DynamicLibrary
 	initialized bool
+	// origin is nil unless it was found among the node's own files.
+	origin *hostFile
 }
 
 var errNoLibrary = errors.New("NVML cannot be loaded")
 
-// load opens the file itself because go-nvml drops the loader's message, and calls into whatever it has opened.
-func load(path string) (*library, error) {
-	path = cmp.Or(path, "libnvidia-ml.so.1")
+// load takes a path, or a file's name. For a name it first asks the loader, which finds what a container runtime has mounted.
+func load(name string, host Host) (*library, error) {
+	l, loaderErr := open(name)
+	if loaderErr == nil || filepath.Base(name) != name {
+		return l, loaderErr
+	}
+	found, err := host.find(name, libraryFolders...)
+	if err != nil {
+		return nil, fmt.Errorf("%w, and %w", loaderErr, err)
+	}
+	l, err = open(found.path)
+	if err != nil {
+		return nil, err
+	}
+	l.origin = &found
+	return l, nil
+}
+
+// replaced reports whether a search of the node would now find another file.
+func (l *library) replaced(name string, host Host) bool {
+	if l.origin == nil {
+		return false
+	}
+	found, err := host.find(name, libraryFolders...)
+	return err == nil && !found.same(*l.origin)
+}
+
+// open opens the file itself because go-nvml drops the loader's message, and calls into whatever it has opened.
+func open(path string) (*library, error) {
 	l := &library{Interface: nvml.New(nvml.WithLibraryPath(path)), file: dl.New(path, dl.RTLD_LAZY)}
 	if err := l.file.Open(); err != nil {
 		return nil, fmt.Errorf("%w: %w", errNoLibrary, err)
@@ -83,7 +111,7 @@ func (l *library) enumerate() enumeration {
 // shutDown needs every call on the devices to have returned. It returns the Xids that they had yet to report.
 func (l *library) shutDown(devices []*device) (unread []xidReport) {
 	for _, d := range devices {
-		unread = append(unread, d.drainXids())
+		unread = append(unread, d.drainXids()...)
 		d.release()
 	}
 	if l.initialized {

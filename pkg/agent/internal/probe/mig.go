@@ -30,6 +30,7 @@ func (d *device) surveyMIG(gpu *telemetry.GPU) {
 		return current, ret
 	})
 	d.work.mig, d.work.hasGPM = d.got("MIG instances", err) && mode == nvml.DEVICE_MIG_ENABLE, d.supportsGPM()
+	gpu.LinksOff = d.work.mig
 	before := d.slices
 	d.slices = nil
 	if d.work.mig {

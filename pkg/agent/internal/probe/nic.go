@@ -80,11 +80,23 @@ func (s sysfs) ports(name string) (ports []telemetry.Port) {
 		gigabits, _ := strconv.ParseFloat(rate, 64)
 		ports = append(ports, telemetry.Port{
 			Number: number, LinkLayer: layer, Active: active(dir), BitsPerSecond: uint64(gigabits * 1e9),
-			Downs:  counter(dir, "link_downed"),
-			Errors: sum(counter(dir, "symbol_error"), counter(dir, "port_rcv_errors")),
+			Detached: layer == "Ethernet" && !s.hasInterfaceUp(name),
+			Downs:    counter(dir, "link_downed"),
+			Errors:   sum(counter(dir, "symbol_error"), counter(dir, "port_rcv_errors")),
 		})
 	}
 	return ports
+}
+
+// hasInterfaceUp reports whether an adapter has a network interface that is switched on, with or without a carrier.
+// The node's sysfs lists only those of the node's own network namespace.
+func (s sysfs) hasInterfaceUp(name string) bool {
+	const switchedOn = 0x1 // IFF_UP
+	interfaces, _ := list(s.infiniband(name, "device/net"))
+	return slices.ContainsFunc(interfaces, func(interfaceName string) bool {
+		flags, _ := strconv.ParseUint(attribute(s.infiniband(name, "device/net", interfaceName), "flags"), 0, 64)
+		return flags&switchedOn != 0
+	})
 }
 
 func active(port string) bool { return attribute(port, "state") == "4: ACTIVE" }

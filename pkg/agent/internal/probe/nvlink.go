@@ -2,12 +2,10 @@ package probe
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
-	"github.com/google/uuid"
 
 	"github.com/muster-scheduler/muster/pkg/internal/node/telemetry"
 )
@@ -44,8 +42,9 @@ func (d *device) surveyLinks(s *sighting) {
 			continue
 		}
 		if err == nil {
-			s.Links = append(s.Links, telemetry.Link{Index: link, Up: state == nvml.FEATURE_ENABLED})
-			if state == nvml.FEATURE_ENABLED {
+			up := state == nvml.FEATURE_ENABLED || d.asleep(link)
+			s.Links = append(s.Links, telemetry.Link{Index: link, Up: up})
+			if up {
 				err = d.follow(link, w)
 			}
 		}
@@ -54,7 +53,14 @@ func (d *device) surveyLinks(s *sighting) {
 	if whole {
 		s.wires = w
 	}
+	s.Switched = w.switched > 0
 	d.countLinkErrors(s.Links)
+}
+
+// asleep reports whether a link is only saving power, as from NVLink 5 it may.
+func (d *device) asleep(link int) bool {
+	values, _ := d.fields([]nvml.FieldValue{{FieldId: nvml.FI_DEV_NVLINK_GET_STATE, ScopeId: uint32(link)}})
+	return values[0] != nil && *values[0] == nvml.NVLINK_STATE_SLEEP
 }
 
 func askLink[T any](d *device, s symbol, call func(link int) (T, nvml.Return), link int) (T, error) {
@@ -101,6 +107,7 @@ func (d *device) countLinkErrors(links []telemetry.Link) {
 	for i, counts := range slices.Collect(slices.Chunk(values, len(errorFields))) {
 		link := &links[i]
 		link.Errors = sum(counts...)
+		link.OnlyRecoveries = link.Errors != nil && counts[0] == nil
 		if link.Errors == nil && link.Up {
 			link.Errors = sum(d.linkCounter(link.Index, nvml.NVLINK_ERROR_DL_REPLAY), d.linkCounter(link.Index, nvml.NVLINK_ERROR_DL_RECOVERY))
 		}
@@ -111,20 +118,4 @@ func (d *device) linkCounter(link int, counter nvml.NvLinkErrorCounter) *uint64 
 	return d.count("NVLink errors", "nvmlDeviceGetNvLinkErrorCounter", func() (uint64, nvml.Return) {
 		return d.handle.GetNvLinkErrorCounter(link, counter)
 	})
-}
-
-// clique is empty unless the GPU has joined a fabric that reaches other nodes.
-func (d *device) clique() string {
-	info, err := ask(d, "nvmlDeviceGetGpuFabricInfoV", func() (nvml.GpuFabricInfo, nvml.Return) {
-		v2, ret := d.handle.GetGpuFabricInfoV().V2()
-		return nvml.GpuFabricInfo{ClusterUuid: v2.ClusterUuid, Status: v2.Status, CliqueId: v2.CliqueId, State: v2.State}, ret
-	})
-	if err != nil {
-		info, err = ask(d, "nvmlDeviceGetGpuFabricInfo", d.handle.GetGpuFabricInfo)
-	}
-	cluster := uuid.UUID(info.ClusterUuid)
-	if !d.got("the NVLink clique", err) || info.State != nvml.GPU_FABRIC_STATE_COMPLETED || nvml.Return(info.Status) != nvml.SUCCESS || cluster == uuid.Nil {
-		return ""
-	}
-	return fmt.Sprintf("%s.%d", cluster, info.CliqueId)
 }

@@ -91,3 +91,12 @@ func (f function) distance(to function) v1alpha1.Distance {
 	}
 	return v1alpha1.SomeBridges
 }
+
+// passedThrough returns the bus ids of the devices that are bound to vfio-pci, or to one of its variants.
+func (s sysfs) passedThrough() (ids []string) {
+	paths, _ := filepath.Glob(filepath.Join(string(s), "bus/pci/drivers/*vfio*/*:*"))
+	for _, path := range paths {
+		ids = append(ids, filepath.Base(path))
+	}
+	return ids
+}

@@ -30,8 +30,9 @@ var (
 
 // Config has a default for every field.
 type Config struct {
-	// Library is the path of NVML. The default leaves it to the loader to find libnvidia-ml.so.1.
+	// Library is the path of NVML, or the name to search for: libnvidia-ml.so.1 by default.
 	Library string
+	Host    Host
 	// Sysfs is /sys by default.
 	Sysfs string
 	// Patience is the longest that a reading takes: 3 s by default.
@@ -54,10 +55,11 @@ type Probe struct {
 	driver   string
 	// restart is set while NVML must be initialized anew.
 	restart bool
-	// mismatches counts the latest readings in a row at which the driver has refused the library's version.
-	mismatches int
-	slots      []*slot
-	known      knownGPUs
+	// failure is why the latest reading found no GPU, and failures counts the readings in a row that have failed so.
+	failure  error
+	failures int
+	slots    []*slot
+	known    knownGPUs
 	// xids wait, by UUID, for the next reading to be returned.
 	xids map[string][]telemetry.Xid
 
@@ -72,6 +74,7 @@ var _ telemetry.Source = (*Probe)(nil)
 
 // New touches nothing until the first reading.
 func New(config Config) *Probe {
+	config.Library = cmp.Or(config.Library, "libnvidia-ml.so.1")
 	config.Sysfs = cmp.Or(config.Sysfs, "/sys")
 	config.Patience = cmp.Or(config.Patience, 3*time.Second)
 	config.SurveyEvery = cmp.Or(config.SurveyEvery, 12)
@@ -97,10 +100,7 @@ func (p *Probe) Read(ctx context.Context) telemetry.Reading {
 	var reading telemetry.Reading
 	var seen []sighting
 	count, err := p.count(ctx)
-	p.mismatches++
-	if !errors.Is(err, nvml.ERROR_LIB_RM_VERSION_MISMATCH) {
-		p.mismatches = 0
-	}
+	p.failure, p.failures = err, p.failures+1
 	if err != nil {
 		lack := v1alpha1.Lack{Source: v1alpha1.SourceDriver, Message: "cannot read any GPU: " + err.Error()}
 		if errors.Is(err, errNoLibrary) {
@@ -109,6 +109,7 @@ func (p *Probe) Read(ctx context.Context) telemetry.Reading {
 		seen = p.known.reconcile(nil, errNoDriver)
 		reading.Unknown, reading.Lacks = []string{lack.Message}, []v1alpha1.Lack{lack}
 	} else {
+		p.failures = 0
 		seen = p.known.reconcile(p.visit(ctx, count, survey), errUncounted)
 		reading.Unknown = slices.Concat(gaps(seen), p.pathGaps())
 	}
@@ -123,6 +124,7 @@ func (p *Probe) Read(ctx context.Context) telemetry.Reading {
 		reading.NICs = append(reading.NICs, n.NIC)
 	}
 
+	reading.PassedThrough = sysfs(p.config.Sysfs).passedThrough()
 	reading.Driver, reading.GPUs = p.driver, withMatrix(seen, p.paths.known, p.adapters.nics)
 	for i := range reading.GPUs {
 		reading.GPUs[i].Xids = p.xids[reading.GPUs[i].UUID]
@@ -137,16 +139,23 @@ func (p *Probe) Read(ctx context.Context) telemetry.Reading {
 	return reading
 }
 
-// Obsolete is an error once the driver has been replaced under the library, which only a new process can load afresh.
-// It is nil if the library has never worked, since a new process would find the same one.
+// Obsolete is an error once only a new process can reach the GPUs again, since a library cannot be unloaded.
 func (p *Probe) Obsolete() error {
 	const lasting = 12
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.driver == "" || p.mismatches < lasting {
-		return nil
+	switch {
+	case p.failure == nil || p.lib == nil:
+	case p.lib.replaced(p.config.Library, p.config.Host):
+		return errors.New("the node has another library than the one that is loaded")
+	case p.driver == "" || p.failures < lasting: // If the library has never worked, a new process would fare no better.
+	case errors.Is(p.failure, nvml.ERROR_LIB_RM_VERSION_MISMATCH):
+		return fmt.Errorf("the driver is no longer version %s, and does not match the library that is loaded", p.driver)
+	case errors.Is(p.failure, nvml.ERROR_UNKNOWN):
+		// That is what systemd's daemon-reload does to a container that got its devices from NVIDIA's runtime hook.
+		return errors.New("the container has lost its access to the GPUs")
 	}
-	return fmt.Errorf("the driver is no longer version %s, and does not match the library that is loaded", p.driver)
+	return nil
 }
 
 func (p *Probe) collectAdapters(found adapters, ended bool) {

@@ -133,8 +133,9 @@ func TestEveryField(t *testing.T) {
 		},
 		Utilization: new(telemetry.Percent(37)), MemoryUsed: new(telemetry.Bytes(5 << 30)),
 		Power: new(telemetry.Milliwatts(650_000)), Energy: new(telemetry.Millijoules(1 << 41)), Temperature: new(telemetry.Celsius(71)),
-		Throttling:    []telemetry.Throttle{telemetry.PowerCap, telemetry.HardwareThermal},
-		NeedsRecovery: new(true), CorrectedECC: new(uint64(7)), UncorrectedECC: new(uint64(8)),
+		Throttling: []telemetry.Throttle{telemetry.PowerCap, telemetry.HardwareThermal},
+		Switched:   true, Fabric: telemetry.Fabric{State: telemetry.FabricJoined},
+		Recovery: telemetry.ResetNow, CorrectedECC: new(uint64(7)), UncorrectedECC: new(uint64(8)),
 		Rows:  &telemetry.Rows{Correctable: 2, Uncorrectable: 1, Pending: true},
 		Links: []telemetry.Link{{Index: 0, Up: true, Errors: new(uint64(1<<40 + 2))}, {Index: 1, Errors: new(uint64(0))}},
 	})
@@ -149,8 +150,10 @@ func TestEveryField(t *testing.T) {
 }
 
 func TestOnlyASurveyReadsWhatChangesSlowly(t *testing.T) {
-	r := play(t, nvmlstub.NVSwitch(8), probe.Config{SurveyEvery: 4})
-	r.read()
+	r := play(t, nvmlstub.NVSwitch(8), probe.Config{SurveyEvery: 12})
+	for range 8 {
+		r.read()
+	}
 	r.Change(func(m *nvmlstub.Machine) {
 		m.GPUs[0].UncorrectedECC, m.GPUs[1].UncorrectedECC = 1, 1
 		m.NICs[0].Ports[0].Downs = 1
@@ -172,10 +175,12 @@ func TestOnlyASurveyReadsWhatChangesSlowly(t *testing.T) {
 	equal(t, "a port that went down", fmt.Sprint(got.NICs[0].Ports[0].Active, *got.NICs[0].Ports[0].Downs), "false 1")
 
 	r.read()
+	r.read()
 	time.Sleep(150 * time.Millisecond)
 	survey := r.Calls(func() { got = r.read() })
 	equal(t, "ECC errors after a survey", each(got, ecc)[:2], []uint64{1, 1})
-	t.Logf("NVML calls for 8 GPUs: %d in a plain reading, %d in a survey", len(plain), len(survey))
+	linkStates := slices.DeleteFunc(survey, func(call string) bool { return call != "nvmlDeviceGetNvLinkState" })
+	equal(t, "links asked for in one reading, which are those of one GPU and the first that it lacks", len(linkStates), 19)
 }
 
 // BenchmarkRead surveys at the default rate, and reports the processor time of a reading, the stub's included.

@@ -70,7 +70,7 @@ func TestOldDriver(t *testing.T) {
 	m.GPUs[0].Links = nvmlstub.Links(12, nvmlstub.Switch)
 	m.GPUs[0].Utilization, m.GPUs[0].ClockReasons = 80, 8|32|128
 	got := play(t, m, probe.Config{}, without...).read()
-	equal(t, "unknown", got.Unknown, []string{"GPU 0, 1: cannot read the NVLink clique: the library lacks nvmlDeviceGetGpuFabricInfo"})
+	equal(t, "unknown", got.Unknown, []string{"GPU 0, 1: cannot read the NVLink fabric: the library lacks nvmlDeviceGetGpuFabricInfo"})
 	equal(t, "NVLinks", each(got, nvlinks), [][]int{{0, 12}, {12, 0}})
 	equal(t, "utilization", *got.GPUs[0].Utilization, 80)
 	equal(t, "throttling", got.GPUs[0].Throttling, []telemetry.Throttle{telemetry.Slowdown, telemetry.SoftwareThermal, telemetry.PowerBrake})

@@ -29,7 +29,7 @@ func (p *Probe) count(ctx context.Context) (int, error) {
 		return 0, errClosed
 	}
 	p.collectLate()
-	lib, path := p.lib, p.config.Library
+	lib := p.lib
 	restart := p.restart && p.counting.idle() && p.quiet()
 	var devices []*device
 	if restart {
@@ -38,7 +38,7 @@ func (p *Probe) count(ctx context.Context) (int, error) {
 	p.counting.start(func() loaded {
 		if lib == nil {
 			var err error
-			lib, err = load(path)
+			lib, err = load(p.config.Library, p.config.Host)
 			if err != nil {
 				return loaded{enumeration: enumeration{err: err}}
 			}
@@ -79,18 +79,18 @@ func (p *Probe) collectLate() {
 
 func (p *Probe) collect(slot *slot, v visit) {
 	slot.uuid = v.UUID
-	p.note(v.report)
+	p.note(v.reports)
 }
 
 func (p *Probe) open(found loaded) {
 	p.lib = found.lib
-	for _, report := range found.unread {
-		p.note(report)
-	}
+	p.note(found.unread)
 }
 
-func (p *Probe) note(report xidReport) {
-	p.xids[report.uuid] = append(p.xids[report.uuid], report.xids...)
+func (p *Probe) note(reports []xidReport) {
+	for _, report := range reports {
+		p.xids[report.uuid] = append(p.xids[report.uuid], report.xid)
+	}
 }
 
 // quiet says that no call holds a handle, so that NVML may be shut down.
@@ -109,11 +109,13 @@ func (p *Probe) dropSlots() (devices []*device) {
 // visit looks at all GPUs at once, and returns a sighting for each of NVML's indexes.
 func (p *Probe) visit(ctx context.Context, count int, survey bool) []sighting {
 	for i := len(p.slots); i < count; i++ {
-		p.slots = append(p.slots, &slot{device: &device{lib: p.lib, sysfs: sysfs(p.config.Sysfs), index: i}})
+		p.slots = append(p.slots, &slot{device: &device{lib: p.lib, host: p.config.Host, sysfs: sysfs(p.config.Sysfs), index: i}})
 	}
 	// An index past the count is visited too, for the Xids of the GPU that had it.
-	for _, slot := range p.slots {
-		slot.start(func() visit { return slot.device.visit(survey) })
+	for i, slot := range p.slots {
+		// The GPUs take turns, since the driver answers one call at a time, and a reading that overruns proves no pod idle.
+		due := (p.readings-1)%p.config.SurveyEvery == i%p.config.SurveyEvery
+		slot.start(func() visit { return slot.device.visit(due) })
 	}
 	sightings, handles := make([]sighting, len(p.slots)), map[string]nvml.Device{}
 	for i, slot := range p.slots {

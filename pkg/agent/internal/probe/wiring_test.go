@@ -2,6 +2,7 @@ package probe_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -113,4 +114,50 @@ func TestClique(t *testing.T) {
 		equal(t, "the clique", got.Clique, c.want)
 		equal(t, "unknown", got.Unknown, nil)
 	}
+}
+
+func TestFabric(t *testing.T) {
+	r := play(t, nvmlstub.NVSwitch(1), probe.Config{})
+	joined := func(fault string) telemetry.Fabric {
+		return telemetry.Fabric{State: telemetry.FabricJoined, Fault: fault}
+	}
+	for _, c := range []struct {
+		fabric *nvmlstub.Fabric
+		want   telemetry.Fabric
+	}{
+		{nil, telemetry.Fabric{}},
+		{&nvmlstub.Fabric{HealthMask: 0x51aa}, joined("")},
+		{&nvmlstub.Fabric{HealthMask: 0x1a9}, joined("its bandwidth is degraded")},
+		{&nvmlstub.Fabric{HealthMask: 0x19a}, joined("a route is unhealthy")},
+		{&nvmlstub.Fabric{HealthMask: 0x4aa}, joined("its configuration is incorrect")},
+		{&nvmlstub.Fabric{Joining: true}, telemetry.Fabric{State: telemetry.FabricJoining}},
+		{&nvmlstub.Fabric{Joining: true, HealthMask: 0x2000}, telemetry.Fabric{}},
+		{&nvmlstub.Fabric{Status: nvmlstub.UnknownError}, telemetry.Fabric{State: telemetry.FabricRefused, Fault: "Unknown Error"}},
+	} {
+		r.Change(func(m *nvmlstub.Machine) { m.Fabric = c.fabric })
+		equal(t, fmt.Sprintf("the fabric %+v", c.fabric), r.read().GPUs[0].Fabric, c.want)
+	}
+}
+
+func TestASleepingLinkIsUp(t *testing.T) {
+	m := nvmlstub.NVSwitch(1)
+	m.GPUs[0].Links = []nvmlstub.Link{{To: nvmlstub.HiddenSwitch, Asleep: true}, {To: nvmlstub.HiddenSwitch, Down: true}}
+	links := play(t, m, probe.Config{}).read().GPUs[0].Links
+	equal(t, "up", []bool{links[0].Up, links[1].Up}, []bool{true, false})
+}
+
+func TestAPortInAPodIsDetached(t *testing.T) {
+	r := play(t, nvmlstub.NVSwitch(1), probe.Config{})
+	for _, inPod := range []bool{false, true, false} {
+		r.Change(func(m *nvmlstub.Machine) {
+			m.NICs[0].Ports[0] = nvmlstub.Port{Ethernet: true, Down: true, InPod: inPod}
+		})
+		equal(t, "detached", r.read().NICs[0].Ports[0].Detached, inPod)
+	}
+}
+
+func TestPassedThroughGPUsAreNamed(t *testing.T) {
+	r := play(t, nvmlstub.NVSwitch(2), probe.Config{})
+	r.changeGPU(1, func(g *nvmlstub.GPU) { g.Gone, g.VFIO = true, true })
+	equal(t, "passed through", r.read().PassedThrough, []string{r.BusID(1)})
 }

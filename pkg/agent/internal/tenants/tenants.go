@@ -28,8 +28,8 @@ type Node struct {
 	Patience time.Duration
 	// Cgroups is where the kubelet makes its cgroups. If it is empty, pressure is not looked at.
 	Cgroups string
-	// UID is empty for a pod that it does not know. The kubelet gives none.
-	UID func(types.NamespacedName) types.UID
+	// Lookup returns the zero value for a pod that it does not know.
+	Lookup func(types.NamespacedName) Pod
 
 	// unknown is what the last call to Tenants had to leave out, and earlier what the call before it had to.
 	unknown, earlier []gap
@@ -54,6 +54,11 @@ func (n *Node) Tenants(ctx context.Context, gpus []telemetry.GPU) ([]telemetry.T
 	known := catalogOf(gpus)
 	for _, pod := range pods {
 		tenant := telemetry.Tenant{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}}
+		object := n.Lookup(tenant.NamespacedName)
+		if object.ByDaemonSet {
+			// Monitors such as DCGM claim every GPU with adminAccess, which the kubelet lists like any other claim.
+			dropClaims(pod)
+		}
 		tenant.Devices, tenant.Stray = known.heldBy(pod)
 		if tenant.Stray && len(gpus) > 0 {
 			n.unknown = append(n.unknown, gap{sentence: "the devices of some pods: the kubelet names GPUs that the driver does not list"})
@@ -61,7 +66,7 @@ func (n *Node) Tenants(ctx context.Context, gpus []telemetry.GPU) ([]telemetry.T
 		if len(tenant.Devices) == 0 {
 			continue
 		}
-		tenant.UID = n.UID(tenant.NamespacedName)
+		tenant.UID = object.UID
 		tenant.Stalled, err = stalled(n.Cgroups, tenant.UID)
 		if err != nil {
 			n.unknown = append(n.unknown, gap{"pressure in some pods: " + err.Error(), v1alpha1.SourcePressure})
@@ -69,6 +74,12 @@ func (n *Node) Tenants(ctx context.Context, gpus []telemetry.GPU) ([]telemetry.T
 		tenants = append(tenants, tenant)
 	}
 	return tenants, nil
+}
+
+func dropClaims(pod *podresources.PodResources) {
+	for _, container := range pod.Containers {
+		container.DynamicResources = nil
+	}
 }
 
 // Gaps says what Tenants has had to leave out, once for each cause, and which sources it could not reach. A cause must

@@ -134,6 +134,7 @@ type kubelet struct {
 func (kubelet) List(context.Context, *podresources.ListPodResourcesRequest) (*podresources.ListPodResourcesResponse, error) {
 	return &podresources.ListPodResourcesResponse{PodResources: []*podresources.PodResources{
 		{Name: "web"},
+		{Name: "dcgm", Containers: []*container{claim(draDriver, "gpu-0")}},
 		{Name: "train", Containers: []*container{plugin("nvidia.com/gpu", "GPU-a")}},
 		{Name: "new", Containers: []*container{plugin("nvidia.com/gpu", "GPU-b", "GPU-z")}},
 	}}, nil
@@ -142,7 +143,9 @@ func (kubelet) List(context.Context, *podresources.ListPodResourcesRequest) (*po
 func TestKubeletComesAndGoes(t *testing.T) {
 	root := t.TempDir()
 	makeCgroup(t, filepath.Join(root, "kubepods/podtrain"))
-	node := Node{Socket: filepath.Join(root, "k#1.sock"), Patience: time.Minute, Cgroups: root, UID: func(pod types.NamespacedName) types.UID { return types.UID(pod.Name) }}
+	node := Node{Socket: filepath.Join(root, "k#1.sock"), Patience: time.Minute, Cgroups: root, Lookup: func(pod types.NamespacedName) Pod {
+		return Pod{UID: types.UID(pod.Name), ByDaemonSet: pod.Name == "train" || pod.Name == "dcgm"}
+	}}
 	unknown := func() []string {
 		sentences, _ := node.Gaps()
 		return sentences

@@ -15,16 +15,20 @@ import (
 type gap struct {
 	reason reason
 	source v1alpha1.Source
-	fix    string
+	fix    func(*facts, machine) string
+}
+
+func always(fix string) func(*facts, machine) string {
+	return func(*facts, machine) string { return fix }
 }
 
 // The gap with no source is for whatever else an agent cannot see.
 var gaps = []gap{
-	{"AgentLacksNVML", v1alpha1.SourceNVML, "If the node has NVIDIA's driver, its runtime did not mount it in the pod: set the chart's value agent.runtimeClassName to nvidia."},
-	{"AgentLacksDriver", v1alpha1.SourceDriver, "Run nvidia-smi on the node, and load or reinstall the driver until that works."},
-	{"AgentLacksKubelet", v1alpha1.SourceKubelet, "Set the chart's value agent.kubeletRoot to the kubelet's --root-dir."},
-	{"AgentLacksPressure", v1alpha1.SourcePressure, "No pod there can be found idle. Boot the node with cgroup v2 and psi=1, or see --cgroup-root in docs/reference/configuration.md."},
-	{"AgentHasGaps", "", "See the agent's faults in docs/tasks/troubleshooting.md, and: kubectl get gpunode NODE -o yaml"},
+	{"AgentLacksNVML", v1alpha1.SourceNVML, (*facts).libraryAdvice},
+	{"AgentLacksDriver", v1alpha1.SourceDriver, (*facts).driverAdvice},
+	{"AgentLacksKubelet", v1alpha1.SourceKubelet, always("Set the chart's value agent.kubeletRoot to the kubelet's --root-dir.")},
+	{"AgentLacksPressure", v1alpha1.SourcePressure, always("No pod there can be found idle. Boot the node with cgroup v2 and psi=1, or see --cgroup-root in docs/reference/configuration.md.")},
+	{"AgentHasGaps", "", always("See the agent's faults in docs/tasks/troubleshooting.md, and: kubectl get gpunode NODE -o yaml")},
 }
 
 // sentencesIn returns what an agent says about this gap.
@@ -43,11 +47,14 @@ func checkAgents(f *facts, r *report) string {
 	if r.blind("agents", f.nodes.err, f.slices.err, f.gpuNodes.err) {
 		return ""
 	}
-	var silent, stale []string
+	var silent, stale, paused []string
 	var reporting []machine
 	for _, m := range f.machines() {
 		switch {
 		case !m.ready(): // The check of drivers reports it.
+		case m.hostsVirtualMachines():
+		case m.pausedByOperator():
+			paused = append(paused, m.Name)
 		case m.report == nil && m.nvidia:
 			silent = append(silent, m.Name)
 		case m.report == nil:
@@ -61,7 +68,9 @@ func checkAgents(f *facts, r *report) string {
 	f.explainSilence(silent, r)
 	r.addFor(stale, impaired, "AgentStale", "agents have missed two heartbeats, so no pod on their nodes can be found idle",
 		"Check the node's clock, and read the agent's log. This finds its pod: kubectl get pods -A -l "+ours+" --field-selector spec.nodeName=NODE")
-	checkGaps(reporting, r)
+	r.addFor(paused, impaired, "AgentPaused", "agents have left their nodes while the GPU Operator changes the driver or the MIG layout", "They return by themselves. If that takes long, read the logs of the Operator's pods on those nodes.")
+	f.checkGaps(reporting, r)
+	f.checkUpgrades(reporting, r)
 	checkHealth(reporting, r)
 	if len(reporting) == 0 {
 		return "no node needs one"
@@ -90,23 +99,29 @@ func (f *facts) explainSilence(nodes []string, r *report) {
 			mute = append(mute, node)
 		}
 	}
-	r.addFor(podless, impaired, "AgentMissing", "NVIDIA nodes have no pod of the agent, "+loss,
-		"Label them nvidia.com/gpu.present=true, or set the chart's value agent.nodeSelector. If they match, see what refuses the pods: kubectl describe daemonset -n "+who.namespace+" muster-agent")
+	fix := "Label them nvidia.com/gpu.present=true, or set the chart's value agent.nodeSelector. If they match, see what refuses the pods: kubectl describe daemonset -n " + who.namespace + " muster-agent"
+	if class := f.agentPod().RuntimeClassName; class != nil {
+		fix += fmt.Sprintf(". The RuntimeClass %s must exist, and the GPU Operator has none under NRI or DRA. %s", *class, letItSearch)
+	}
+	r.addFor(podless, impaired, "AgentMissing", "NVIDIA nodes have no pod of the agent, "+loss, fix)
 	r.addFor(mute, impaired, "AgentMute", "agents run and have written no GPUNode", "Read why: kubectl logs -n "+who.namespace+" -l app.kubernetes.io/component=agent,"+ours)
 }
 
-func checkGaps(machines []machine, r *report) {
+// checkGaps gives nodes that need different advice a finding each.
+func (f *facts) checkGaps(machines []machine, r *report) {
 	for _, g := range gaps {
-		var nodes []string
-		var example string
+		nodes, examples := groups[string]{}, map[string]string{}
 		for _, m := range machines {
 			sentences := g.sentencesIn(m.report)
 			if len(sentences) > 0 {
-				nodes = append(nodes, m.Name)
-				example = cmp.Or(example, fmt.Sprintf("the agent on %s says: %s", m.Name, strings.Join(sentences, "; ")))
+				fix := g.fix(f, m)
+				nodes.put(fix, m.Name)
+				examples[fix] = cmp.Or(examples[fix], fmt.Sprintf("the agent on %s says: %s", m.Name, strings.Join(sentences, "; ")))
 			}
 		}
-		r.addFor(nodes, impaired, g.reason, example, g.fix)
+		for _, fix := range nodes.keys() {
+			r.addFor(nodes[fix], impaired, g.reason, examples[fix], fix)
+		}
 	}
 }
 

@@ -103,6 +103,13 @@ func (f *facts) unlabel(key string, nodes ...int) {
 	}
 }
 
+// editNode adds the fields to n1.
+func (f *facts) editNode(fields string) {
+	if err := yaml.Unmarshal([]byte(fields), &f.nodes.value[1]); err != nil {
+		panic(err)
+	}
+}
+
 func (f *facts) setPod(i int, status string) {
 	f.pods.value[i].Status = parse[corev1.PodStatus]("%s", status)
 }
@@ -116,6 +123,18 @@ func TestEachFinding(t *testing.T) {
 			for _, source := range sources {
 				report.Lacks = append(report.Lacks, v1alpha1.Lack{Source: source, Message: sentence})
 			}
+		}
+	}
+	const (
+		operatorNode = `metadata: {labels: {nvidia.com/gpu.deploy.driver: "true", nvidia.com/gpu.deploy.client: "true"}}`
+		searching    = `{nodeSelector: {nvidia.com/gpu.deploy.client: "true"}, volumes: [{hostPath: {path: /}}], containers: [{securityContext: {privileged: true}}]}`
+	)
+	blind := func(node, pod string) func(*facts) {
+		return func(f *facts) {
+			says("NVML cannot be loaded", v1alpha1.SourceNVML)(f)
+			f.editNode(node)
+			*f.agentPod() = parse[corev1.PodSpec]("%s", pod)
+			f.agentPod().ServiceAccountName = "muster-agent"
 		}
 	}
 	// Each finding is its level, its reason and its objects. text is somewhere in a message or a fix.
@@ -188,11 +207,25 @@ func TestEachFinding(t *testing.T) {
 		"no pod, no report": {func(f *facts) { f.pods.value, f.gpuNodes.value = f.pods.value[:4], f.gpuNodes.value[:1] }, "Warning AgentMissing [n2]; Warning AgentMute [n1]", "agent.nodeSelector"},
 		"a stale agent":     {func(f *facts) { f.gpuNodes.value[2].Status.Heartbeat.Time = f.now.Add(-201 * time.Second) }, "Warning AgentStale [n2]", ""},
 		"written by hand":   {spoil: func(f *facts) { f.gpuNodes.value[2].Status.Heartbeat = metav1.Time{} }},
-		"no library":        {says("cannot read any GPU: NVML cannot be loaded: no such file", v1alpha1.SourceNVML), "Warning AgentLacksNVML [n1]", "runtimeClassName"},
-		"no driver":         {says("cannot read any GPU: NVML cannot start: Driver Not Loaded", v1alpha1.SourceDriver), "Warning AgentLacksDriver [n1]", "nvidia-smi"},
-		"no kubelet":        {says("which pods hold the GPUs: asking the kubelet at /x: refused", v1alpha1.SourceKubelet), "Warning AgentLacksKubelet [n1]", "kubeletRoot"},
-		"no pressure":       {says("they have no cgroup v2 under /x", v1alpha1.SourcePressure), "Warning AgentLacksPressure [n1]", "psi=1"},
-		"another gap":       {says("the GPUs are in different NVLink cliques"), "Warning AgentHasGaps [n1]", "different NVLink cliques"},
+		"no library":        {says("cannot read any GPU: NVML cannot be loaded: no such file", v1alpha1.SourceNVML), "Warning AgentLacksNVML [n1]", "agent.privileged to true"},
+		"no library, under the Operator's runtime": {blind(operatorNode, "{nodeSelector: {nvidia.com/gpu.deploy.client: 'true'}}"), "Warning AgentLacksNVML [n1]", "agent.runtimeClassName to nvidia"},
+		"no driver container yet":                  {blind(operatorNode, searching), "Warning AgentLacksNVML [n1]", "component=nvidia-driver"},
+		"no driver on GKE":                         {blind("metadata: {labels: {cloud.google.com/gke-accelerator: nvidia-l4}}", searching), "Warning AgentLacksNVML [n1]", "gpu-driver-version"},
+		"plain Bottlerocket":                       {blind("status: {nodeInfo: {osImage: Bottlerocket OS 1.35.0 (aws-k8s-1.34)}}", searching), "Warning AgentLacksNVML [n1]", "ends in -nvidia"},
+		"a driver elsewhere":                       {blind("{}", searching), "Warning AgentLacksNVML [n1]", "agent.driverRoot"},
+		"an agent that stays for an upgrade":       {func(f *facts) { f.editNode(operatorNode) }, "Warning AgentBlocksUpgrades [n1]", "gpu.deploy.client"},
+		"an upgrade under way": {func(f *facts) {
+			f.editNode("metadata: {labels: {nvidia.com/gpu.deploy.client: paused-for-driver-upgrade}}")
+			f.gpuNodes.value[1].Status.Heartbeat.Time = f.now.Add(-time.Hour)
+		}, "Warning AgentPaused [n1]", "return by themselves"},
+		"a runtime class that is gone": {func(f *facts) {
+			f.pods.value, f.gpuNodes.value = f.pods.value[:4], f.gpuNodes.value[:2]
+			f.agentPod().RuntimeClassName = new("nvidia")
+		}, "Warning AgentMissing [n2]", "The RuntimeClass nvidia must exist"},
+		"no driver":   {says("cannot read any GPU: NVML cannot start: Driver Not Loaded", v1alpha1.SourceDriver), "Warning AgentLacksDriver [n1]", "nvidia-smi"},
+		"no kubelet":  {says("which pods hold the GPUs: asking the kubelet at /x: refused", v1alpha1.SourceKubelet), "Warning AgentLacksKubelet [n1]", "kubeletRoot"},
+		"no pressure": {says("they have no cgroup v2 under /x", v1alpha1.SourcePressure), "Warning AgentLacksPressure [n1]", "psi=1"},
+		"another gap": {says("the GPUs are in different NVLink cliques"), "Warning AgentHasGaps [n1]", "different NVLink cliques"},
 		"two gaps on a node": {func(f *facts) {
 			says("they have no cgroup v2 under /x", v1alpha1.SourcePressure)(f)
 			says("the GPUs are in different NVLink cliques")(f)

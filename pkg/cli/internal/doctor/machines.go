@@ -39,8 +39,9 @@ func (m machine) outOfService() bool {
 // labelledNVIDIA goes by the labels that the chart's DaemonSet selects. They come from the hardware, so they outlast a broken driver.
 func labelledNVIDIA(labels map[string]string) bool {
 	count := labels["nvidia.com/gpu.count"]
+	onBus := func(device string) bool { return labels["feature.node.kubernetes.io/pci-"+device+".present"] == "true" }
 	return labels["nvidia.com/gpu.present"] == "true" || count != "" && count != "0" ||
-		labels["feature.node.kubernetes.io/pci-10de.present"] == "true" || labels["cloud.google.com/gke-accelerator"] != ""
+		onBus("10de") || onBus("0300_10de") || onBus("0302_10de") || labels[gkeLabel] != ""
 }
 
 // machines rests on nodes and slices, which the caller has checked.

@@ -19,6 +19,8 @@ type Failure struct {
 	Since           time.Time
 	// Pods hold it, and are written namespace/name.
 	Pods []string
+	// Contained is set if those pods are unharmed so far.
+	Contained bool
 
 	identity
 }
@@ -28,7 +30,7 @@ func (r *Report) readHealth(status *v1alpha1.GPUNodeStatus) {
 		switch {
 		case gpu.Health.State == v1alpha1.Failed:
 			r.Health.Failed |= 1 << position
-			r.Failures = append(r.Failures, Failure{position, gpu.Index, gpu.Health.Reason, gpu.Health.Since.Time, gpu.Use.Pods, r.gpus[position]})
+			r.Failures = append(r.Failures, Failure{position, gpu.Index, gpu.Health.Reason, gpu.Health.Since.Time, gpu.Use.Pods, gpu.Health.Contained, r.gpus[position]})
 		case gpu.Health.State == v1alpha1.Degraded || links.CutOff(status, position):
 			r.Health.Degraded |= 1 << position
 		}

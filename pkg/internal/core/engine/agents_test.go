@@ -86,10 +86,15 @@ var (
 
 // setGPUHealth sets the health of a GPU, which those pods hold, and has the agents say so.
 func (w *world) setGPUHealth(node types.NodeName, index int, state v1alpha1.HealthState, pods ...string) {
+	w.setHealth(node, index, v1alpha1.Health{State: state, Reason: "Xid 79"}, pods...)
+}
+
+func (w *world) setHealth(node types.NodeName, index int, health v1alpha1.Health, pods ...string) {
 	if w.healths[node] == nil {
 		w.healths[node] = map[int]v1alpha1.GPU{}
 	}
-	gpu := v1alpha1.GPU{Health: v1alpha1.Health{State: state, Reason: "Xid 79", Since: metav1.NewTime(w.now)}}
+	health.Since = metav1.NewTime(w.now)
+	gpu := v1alpha1.GPU{Health: health}
 	for _, pod := range pods {
 		gpu.Use.Pods = append(gpu.Use.Pods, "team/"+pod)
 	}

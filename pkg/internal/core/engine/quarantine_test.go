@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
@@ -51,6 +52,35 @@ func TestAGangOnAFailedGPUIsMadeWholeInItsLeaf(t *testing.T) {
 	w.expectOn("rival", "n1")
 	w.expectNodeReports("n1:QuarantineLifted")
 	w.expectEvicted("j-1")
+}
+
+func TestAContainedFailureStopsNewWorkAndGivesNotice(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 3)
+	w.submit(job("j", 2, 7).ownedBy("j").with(keys.CheckpointTimeout, "5m"))
+	w.setHealth("n1", 3, v1alpha1.Health{State: v1alpha1.Failed, Reason: "Xid 94", Contained: true}, "j-1")
+	w.expectNodeReports("n1:Quarantined")
+	w.expectNotice("j-0", 5*time.Minute)
+	w.expectNotice("j-1", 5*time.Minute)
+	w.submit(job("new", 1, 1).on(corev1.LabelHostname, "n1"))
+	w.crash()
+	w.run(4 * time.Minute)
+	w.expectRunning("j=2 new=0")
+	w.run(time.Minute + time.Second)
+	w.expectEvicted("j-0 j-1")
+	w.expectLastEviction("GPUFailing: gang j leaves GPU 3 of node n1, which is failing: Xid 94")
+	w.submit(job("j", 2, 7).ownedBy("j"))
+	w.expectOn("j", "n0 n2")
+}
+
+func TestAContainedFailureThatGetsWorseEndsTheNotice(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 3)
+	w.submit(job("j", 2, 8).ownedBy("j").with(keys.CheckpointTimeout, "5m"))
+	w.setHealth("n1", 3, v1alpha1.Health{State: v1alpha1.Failed, Reason: "Xid 94", Contained: true}, "j-1")
+	w.run(time.Minute)
+	w.setGPUHealth("n1", 3, v1alpha1.Failed, "j-1")
+	w.expectEvicted("j-1")
+	w.run(5 * time.Second)
+	w.expectNoNotice("j-0")
 }
 
 func TestAPluginNodeOpensAgainOnceThePluginHasWithdrawnTheGPU(t *testing.T) {

@@ -29,7 +29,7 @@ type Class string
 const (
 	// Failure is for pods that are of no use as they are.
 	Failure Class = "Failure"
-	// Maintenance is for pods on a node that an administrator needs.
+	// Maintenance is for pods on a node or a GPU that an administrator needs.
 	Maintenance Class = "Maintenance"
 	// Preemption is for pods whose room goes to another gang.
 	Preemption Class = "Preemption"
@@ -60,6 +60,7 @@ var Causes = []CauseRow{
 	{reasons.IdleReclaimed, Preemption, "It left its GPUs idle, and waiting work can use them.", idleAdvice},
 	{reasons.IdleReleased, Housekeeping, "It left its GPUs idle, in a queue with releaseIdle.", idleAdvice},
 	{reasons.Drained, Maintenance, "One of its nodes is due for maintenance.", ""},
+	{reasons.GPUFailing, Maintenance, "One of its GPUs needs a reset or a repair, though its work is unharmed so far.", ""},
 	{reasons.GangIncomplete, Failure, "It lost members, and could not be made whole in time.",
 		"Find why a member was lost and not replaced in time. Only a controller, such as a Job, replaces pods."},
 	{reasons.GPUFailed, Failure, "One of the pod's GPUs has failed.", ""},
@@ -256,6 +257,19 @@ func (c GPUFailed) why(gang workload.GangID) string {
 		return "is evicted " + failed
 	}
 	return fmt.Sprintf("loses a member: pod %s is evicted %s", c.Pod, failed)
+}
+
+// GPUFailing is a gang that has a GPU with a contained failure.
+type GPUFailing struct {
+	Node    types.NodeName
+	Failure dra.Failure
+}
+
+// Reason implements Cause.
+func (GPUFailing) Reason() reasons.Reason { return reasons.GPUFailing }
+
+func (c GPUFailing) why(workload.GangID) string {
+	return fmt.Sprintf("leaves GPU %d of node %s, which is failing: %s", c.Failure.Index, c.Node, c.Failure.Reason)
 }
 
 // NodeLost is a pod on a node that has stopped answering.

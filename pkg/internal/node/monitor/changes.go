@@ -24,7 +24,7 @@ func woke(old, status v1alpha1.GPUNodeStatus) bool {
 func failed(old, status v1alpha1.GPUNodeStatus) bool {
 	for _, gpu := range status.GPUs {
 		told := func(was v1alpha1.GPU) bool {
-			return keyOf(was) == keyOf(gpu) && was.Health.State == v1alpha1.Failed &&
+			return keyOf(was) == keyOf(gpu) && was.Health.State == v1alpha1.Failed && was.Health.Contained == gpu.Health.Contained &&
 				!slices.ContainsFunc(gpu.Use.Pods, func(pod string) bool { return !slices.Contains(was.Use.Pods, pod) })
 		}
 		if gpu.Health.State == v1alpha1.Failed && !slices.ContainsFunc(old.GPUs, told) {

@@ -1,7 +1,7 @@
 package monitor
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"time"
 
@@ -12,39 +12,36 @@ import (
 // gpuHealth follows one GPU.
 type gpuHealth struct {
 	symptoms
-	// unreachable and unrecovered are set by what only a reset cures.
-	unreachable, unrecovered bool
-	energy, uncorrected      counter
-	links                    map[int]*linkHealth
-	throttled                time.Time
+	// unreachable is set by what only a reset cures.
+	unreachable bool
+	// recovery is what the driver last asked for.
+	recovery                telemetry.Recovery
+	energy, uncorrected     counter
+	links                   map[int]*linkHealth
+	throttled, joiningSince time.Time
 	// beforeBoot is the reason that the GPU had in an earlier boot.
 	beforeBoot string
 }
 
-type linkHealth struct {
-	wasUp  bool
-	errors errorRate
-}
-
-func (h *gpuHealth) judge(gpu telemetry.GPU, now time.Time, timing Timing) v1alpha1.Health {
+// judge takes all the node's GPUs as siblings.
+func (h *gpuHealth) judge(gpu telemetry.GPU, siblings []telemetry.GPU, now time.Time, timing Timing) v1alpha1.Health {
 	if gpu.Fault == "" && h.wasReset(gpu) {
 		*h = gpuHealth{}
 	}
 	for _, xid := range gpu.Xids {
-		state, reason := judgeXid(xid)
-		h.note(state, reason, now)
+		gravity, reason := judgeXid(xid)
+		if xid == doubleBitXid {
+			gravity = h.memoryGravity(gpu)
+		}
+		h.note(gravity, reason, now)
 	}
 	switch gpu.Fault {
 	case "":
 		h.examineMemory(gpu, now)
-		h.examineLinks(gpu, now)
+		h.examineFabric(gpu.Fabric, now, timing)
+		h.examineLinks(gpu, siblings, now)
 		h.examineClocks(gpu, now, timing)
-		if gpu.NeedsRecovery != nil {
-			h.unrecovered = *gpu.NeedsRecovery
-		}
-		if h.unrecovered {
-			h.failed.note("the driver asks for a reset or a reboot", now)
-		}
+		h.examineRecovery(gpu.Recovery, now)
 		h.forgive(now, timing.Forgive)
 	case telemetry.Silent:
 		h.throttled = time.Time{}
@@ -58,15 +55,38 @@ func (h *gpuHealth) judge(gpu telemetry.GPU, now time.Time, timing Timing) v1alp
 // wasReset is asked once of each reading in which the GPU answers.
 func (h *gpuHealth) wasReset(gpu telemetry.GPU) bool {
 	reloaded := h.energy.move((*uint64)(gpu.Energy)) < 0
-	if gpu.NeedsRecovery != nil && *gpu.NeedsRecovery || gpu.Rows != nil && gpu.Rows.Pending {
+	if needsReset(gpu.Recovery) || gpu.Rows != nil && gpu.Rows.Pending {
 		return false
 	}
-	return reloaded || h.unreachable || h.unrecovered && gpu.NeedsRecovery != nil
+	return reloaded || h.unreachable || needsReset(h.recovery) && gpu.Recovery == telemetry.NoRecovery
+}
+
+func needsReset(recovery telemetry.Recovery) bool {
+	return recovery == telemetry.DrainAndReset || recovery == telemetry.ResetNow
+}
+
+func (h *gpuHealth) examineRecovery(recovery telemetry.Recovery, now time.Time) {
+	h.recovery = cmp.Or(recovery, h.recovery)
+	switch h.recovery {
+	case telemetry.DrainAndReset:
+		h.note(Contained, "the driver asks for a reset once its work has stopped", now)
+	case telemetry.ResetNow:
+		h.note(Fatal, "the driver asks for a reset or a reboot", now)
+	}
+}
+
+// memoryGravity is that of an uncorrected memory error, which is fatal unless the driver says that it has contained it.
+func (h *gpuHealth) memoryGravity(gpu telemetry.GPU) Gravity {
+	_, containedReason := judgeXid(containedMemoryXid)
+	if gpu.Recovery == telemetry.DrainAndReset || slices.Contains(gpu.Xids, containedMemoryXid) || h.failed.find(containedReason) >= 0 {
+		return Contained
+	}
+	return Fatal
 }
 
 func (h *gpuHealth) examineMemory(gpu telemetry.GPU, now time.Time) {
 	if h.uncorrected.move(gpu.UncorrectedECC) > 0 {
-		h.failed.note("an uncorrected memory error", now)
+		h.note(h.memoryGravity(gpu), "an uncorrected memory error", now)
 	}
 	if gpu.Rows != nil && gpu.Rows.Failed {
 		h.failed.note("a row of memory could not be remapped", now)
@@ -76,25 +96,7 @@ func (h *gpuHealth) examineMemory(gpu telemetry.GPU, now time.Time) {
 		h.degraded.note(pending, now)
 		// It proves that a GPU which has failed has not been reset since.
 		if len(h.failed.causes) > 0 {
-			h.failed.note(pending, now)
-		}
-	}
-}
-
-func (h *gpuHealth) examineLinks(gpu telemetry.GPU, now time.Time) {
-	// MIG turns the links off.
-	if h.links == nil || len(gpu.MIG) > 0 {
-		h.links = map[int]*linkHealth{}
-	}
-	for _, link := range gpu.Links {
-		known := entry(h.links, link.Index)
-		if link.Up {
-			known.wasUp = true
-		} else if down := fmt.Sprintf("NVLink %d is down", link.Index); known.wasUp || down == h.beforeBoot || h.degraded.find(down) >= 0 {
-			h.degraded.note(down, now)
-		}
-		if known.errors.high(link.Errors, now) {
-			h.degraded.note(fmt.Sprintf("NVLink %d makes errors", link.Index), now)
+			h.note(Contained, pending, now)
 		}
 	}
 }

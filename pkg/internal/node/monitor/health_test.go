@@ -11,6 +11,9 @@ import (
 )
 
 func verdict(health v1alpha1.Health) string {
+	if health.Contained {
+		health.State += ", contained:"
+	}
 	return strings.TrimSpace(string(health.State) + " " + health.Reason)
 }
 
@@ -44,10 +47,18 @@ func TestGPUHealth(t *testing.T) {
 	const (
 		healthy, lost, reset = "Healthy", "Failed Xid 79: it has fallen off the bus", "Failed Xid 119: it needs a reset"
 		linkDown             = "Degraded NVLink 2 is down"
+		contained            = "Failed, contained: Xid 94: a contained memory error"
+		drain                = "Failed, contained: the driver asks for a reset once its work has stopped"
 	)
 	xid := func(xids ...telemetry.Xid) func(*gpu) { return func(g *gpu) { g.Xids = xids } }
 	fault := func(f telemetry.Fault) func(*gpu) { return func(g *gpu) { g.Fault = f } }
-	recovery := func(needed bool) func(*gpu) { return func(g *gpu) { g.NeedsRecovery = &needed } }
+	recovery := func(r telemetry.Recovery) func(*gpu) { return func(g *gpu) { g.Recovery = r } }
+	fabric := func(state telemetry.FabricState, fault string) func(*gpu) {
+		return func(g *gpu) { g.Fabric = telemetry.Fabric{State: state, Fault: fault} }
+	}
+	recoveries := func(count uint64) func(*gpu) {
+		return func(g *gpu) { g.Links = []telemetry.Link{{Index: 2, Up: true, Errors: &count, OnlyRecoveries: true}} }
+	}
 	energy := func(e telemetry.Millijoules) func(*gpu) { return func(g *gpu) { g.Energy = &e } }
 	ecc := func(n uint64) func(*gpu) { return func(g *gpu) { g.UncorrectedECC = &n } }
 	rows := func(rows telemetry.Rows) func(*gpu) { return func(g *gpu) { g.Rows = &rows } }
@@ -56,19 +67,37 @@ func TestGPUHealth(t *testing.T) {
 		return func(g *gpu) { g.Links = []telemetry.Link{{Index: 2, Up: up, Errors: &errors}} }
 	}
 	play(t, map[string][]scene[gpu]{
-		"application faults": {{xid(13, 31, 43, 45, 63, 94), 0, healthy}},
-		"forgiven":           {{xid(119), 0, reset}, {nil, 14 * time.Minute, reset}, {nil, time.Minute, healthy}},
-		"a new sign":         {{xid(119), 10 * time.Minute, reset}, {xid(48), 10 * time.Minute, reset}, {nil, 6 * time.Minute, healthy}},
-		"NVLink Xid":         {{xid(74), 0, "Degraded Xid 74: an NVLink error"}, {xid(119), 0, reset}},
-		"unknown Xid":        {{xid(999), 0, "Degraded Xid 999: an error of unknown gravity"}, {nil, 15 * time.Minute, healthy}},
-		"lost and back":      {{xid(79), 0, lost}, {fault(telemetry.Lost), time.Hour, lost}, {fault(""), 0, healthy}},
-		"silence":            {{fault(telemetry.Silent), 0, ""}, {fault(""), 0, healthy}},
-		"failed and silent":  {{xid(79), 0, lost}, {fault(telemetry.Silent), time.Hour, lost}},
-		"recovered":          {{xid(119), 0, reset}, {recovery(true), time.Hour, reset}, {recovery(false), 0, healthy}},
-		"no recovery asked":  {{xid(119), 0, reset}, {recovery(false), time.Minute, reset}},
-		"driver reloaded":    {{energy(900), 0, healthy}, {xid(119), 0, reset}, {energy(1), 0, healthy}},
-		"restart":            {{xid(119), 0, reset}, {nil, 0, reset}, {nil, 15 * time.Minute, healthy}},
-		"ECC":                {{ecc(3), time.Minute, healthy}, {ecc(4), 0, "Failed an uncorrected memory error"}},
+		"application faults": {{xid(8, 13, 31, 43, 45, 63, 137, 154), 0, healthy}},
+		"a timeout":          {{xid(109), 0, "Degraded Xid 109: a context switch timed out"}, {xid(46), 0, "Failed Xid 46: it needs a reset"}},
+		"contained":          {{xid(94), 0, contained}, {nil, 0, contained}, {nil, 16 * time.Minute, healthy}},
+		"contained, with its other signs": {
+			{ecc(0), 0, healthy}, {func(g *gpu) { xid(94, 48, 63)(g); ecc(1)(g); rows(telemetry.Rows{Pending: true})(g) }, time.Hour, contained},
+			{xid(95), 0, "Failed Xid 95: it needs a reset"},
+		},
+		"not contained": {{xid(48), 0, "Failed Xid 48: a double-bit memory error"}},
+		"drained and reset": {
+			{recovery(telemetry.DrainAndReset), time.Hour, drain}, {xid(48), 0, drain}, {recovery(telemetry.NoRecovery), 0, healthy},
+		},
+		"joining at boot": {{fabric(telemetry.FabricJoining, ""), time.Minute, "Degraded " + notJoined}, {fabric(telemetry.FabricJoined, ""), 0, healthy}},
+		"never joining": {
+			{fabric(telemetry.FabricJoining, ""), 3 * time.Minute, "Failed, contained: " + notJoined}, {nil, 0, "Failed, contained: " + notJoined},
+			{fabric(telemetry.FabricJoined, ""), 0, healthy},
+		},
+		"refused by the fabric": {{fabric(telemetry.FabricRefused, "Timeout"), 0, "Failed, contained: it could not join its NVLink fabric: Timeout"}},
+		"a sick fabric":         {{fabric(telemetry.FabricJoined, "a route is unhealthy"), 0, "Degraded its NVLink fabric reports that a route is unhealthy"}},
+		"slow recoveries":       {{recoveries(5), 0, healthy}, {recoveries(6), 20 * time.Minute, healthy}, {recoveries(7), 0, "Degraded NVLink 2 makes errors"}},
+		"forgiven":              {{xid(119), 0, reset}, {nil, 14 * time.Minute, reset}, {nil, time.Minute, healthy}},
+		"a new sign":            {{xid(119), 10 * time.Minute, reset}, {xid(48), 10 * time.Minute, reset}, {nil, 6 * time.Minute, healthy}},
+		"NVLink Xid":            {{xid(74), 0, "Degraded Xid 74: an NVLink error"}, {xid(119), 0, reset}},
+		"unknown Xid":           {{xid(999), 0, "Degraded Xid 999: an error of unknown gravity"}, {nil, 15 * time.Minute, healthy}},
+		"lost and back":         {{xid(79), 0, lost}, {fault(telemetry.Lost), time.Hour, lost}, {fault(""), 0, healthy}},
+		"silence":               {{fault(telemetry.Silent), 0, ""}, {fault(""), 0, healthy}},
+		"failed and silent":     {{xid(79), 0, lost}, {fault(telemetry.Silent), time.Hour, lost}},
+		"recovered":             {{xid(119), 0, reset}, {recovery(telemetry.ResetNow), time.Hour, reset}, {recovery(telemetry.NoRecovery), 0, healthy}},
+		"no recovery asked":     {{xid(119), 0, reset}, {recovery(telemetry.NoRecovery), time.Minute, reset}},
+		"driver reloaded":       {{energy(900), 0, healthy}, {xid(119), 0, reset}, {energy(1), 0, healthy}},
+		"restart":               {{xid(119), 0, reset}, {nil, 0, reset}, {nil, 15 * time.Minute, healthy}},
+		"ECC":                   {{ecc(3), time.Minute, healthy}, {ecc(4), 0, "Failed an uncorrected memory error"}},
 		"rows": {
 			{rows(telemetry.Rows{Pending: true}), time.Hour, "Degraded a row of memory is remapped at the next reset"},
 			{rows(telemetry.Rows{Failed: true}), time.Hour, "Failed a row of memory could not be remapped"},
@@ -85,6 +114,42 @@ func TestGPUHealth(t *testing.T) {
 		"power cap":   {{throttle(telemetry.PowerCap), time.Hour, healthy}},
 		"heat":        {{throttle(telemetry.HardwareThermal), time.Minute, healthy}, {nil, time.Second, "Degraded it is throttled by heat"}},
 	}, func(r *rig) *gpu { return &r.GPUs[0] }, func(s v1alpha1.GPUNodeStatus) v1alpha1.Health { return s.GPUs[0].Health })
+}
+
+func TestLinksThatWereNeverUp(t *testing.T) {
+	gpu := func(product string, up int, switched bool) telemetry.GPU {
+		g := telemetry.GPU{GPU: v1alpha1.GPU{Product: product}, Switched: switched, Links: make([]telemetry.Link, 18)}
+		for i := range g.Links {
+			g.Links[i] = telemetry.Link{Index: i, Up: i < up}
+		}
+		return g
+	}
+	underMIG := gpu("H100", 0, false)
+	underMIG.LinksOff = true
+	for name, c := range map[string]struct {
+		gpu, sibling telemetry.GPU
+		want         string
+	}{
+		"all up":          {gpu("H100", 18, true), gpu("H100", 18, true), "Healthy"},
+		"one down":        {gpu("H100", 17, true), gpu("H100", 18, true), "Degraded " + fewerLinks},
+		"all down":        {gpu("H100", 0, false), gpu("H100", 18, true), "Degraded " + fewerLinks},
+		"a bad bridge":    {gpu("A100", 8, false), gpu("A100", 12, false), "Degraded " + fewerLinks},
+		"no bridge":       {gpu("A100", 0, false), gpu("A100", 12, false), "Healthy"},
+		"another product": {gpu("A100", 12, true), gpu("H100", 18, true), "Healthy"},
+		"under MIG":       {underMIG, gpu("H100", 18, true), "Healthy"},
+	} {
+		expect(t, name, verdict(new(gpuHealth).judge(c.gpu, []telemetry.GPU{c.gpu, c.sibling}, epoch, DefaultTiming)), c.want)
+	}
+}
+
+func TestAGPUInAVirtualMachineIsNotLost(t *testing.T) {
+	r := newRig(t, 2)
+	r.GPUs[1].BusID = "0000:3b:00.0"
+	r.step()
+	r.GPUs, r.PassedThrough = r.GPUs[:1], []string{"0000:3b:00.0"}
+	r.restart()
+	r.step()
+	expect(t, "health", verdict(r.stored().GPUs[1].Health), "")
 }
 
 func TestRelapsesAreForgivenMoreSlowly(t *testing.T) {
@@ -118,6 +183,10 @@ func TestNICHealth(t *testing.T) {
 		"down and up": {
 			{port(true, 0, 0), 0, healthy}, {port(false, 1, 0), 0, down}, {nil, 0, down}, {nil, time.Hour, down},
 			{port(true, 1, 0), 0, flapped}, {nil, 15 * time.Minute, healthy},
+		},
+		"lent to a pod": {
+			{port(true, 0, 0), 0, healthy}, {func(n *telemetry.NIC) { port(false, 1, 0)(n); n.Ports[0].Detached = true }, time.Hour, ""},
+			{port(false, 2, 0), 0, ""}, {port(true, 2, 0), 0, healthy},
 		},
 		"flaps":  {{port(true, 7, 0), 0, healthy}, {port(true, 8, 0), 0, flapped}},
 		"errors": {{port(true, 0, 90), 0, healthy}, {port(true, 0, 200), 0, "Degraded port 1 makes errors"}},

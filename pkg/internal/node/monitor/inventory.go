@@ -148,6 +148,16 @@ func row[T comparable](from gpuEntry, entries []gpuEntry, stored []v1alpha1.GPU,
 	return cells
 }
 
+// excusePassedThrough does not call a GPU lost that a virtual machine has. Its health is unknown.
+func excusePassedThrough(reading telemetry.Reading) telemetry.Reading {
+	for i, gpu := range reading.GPUs {
+		if gpu.Fault == telemetry.Lost && slices.Contains(reading.PassedThrough, gpu.BusID) {
+			reading.GPUs[i].Fault = telemetry.Silent
+		}
+	}
+	return reading
+}
+
 func holders(uuid string, tenants []telemetry.Tenant) []string {
 	var names []string
 	for _, tenant := range tenants {

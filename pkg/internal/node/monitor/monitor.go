@@ -94,7 +94,7 @@ func (m *Monitor) Sample(ctx context.Context, now time.Time) Snapshot {
 	}
 	m.sampled = now
 
-	reading := m.inventory.complete(m.config.Hardware.Read(ctx))
+	reading := excusePassedThrough(m.inventory.complete(m.config.Hardware.Read(ctx)))
 	status := v1alpha1.GPUNodeStatus{
 		Heartbeat: stamp(now), HeartbeatEvery: metav1.Duration{Duration: timing.Heartbeat},
 		BootID: m.config.BootID, Driver: reading.Driver, Clique: reading.Clique,
@@ -111,7 +111,7 @@ func (m *Monitor) Sample(ctx context.Context, now time.Time) Snapshot {
 
 	for _, gpu := range reading.GPUs {
 		key, judged := keyOf(gpu.GPU), gpu.GPU
-		judged.Health = entry(m.gpus, key).judge(gpu, now, timing)
+		judged.Health = entry(m.gpus, key).judge(gpu, reading.GPUs, now, timing)
 		if err == nil {
 			m.inventory.holders[key] = holders(gpu.UUID, tenants)
 		}

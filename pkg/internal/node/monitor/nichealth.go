@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
@@ -33,6 +34,10 @@ func (h *nicHealth) judge(nic telemetry.NIC, now time.Time, timing Timing) v1alp
 	if h.ports == nil {
 		h.ports = map[int]*portHealth{}
 	}
+	if slices.ContainsFunc(nic.Ports, func(port telemetry.Port) bool { return port.Detached }) {
+		// A move into a pod or back takes the port down, so nothing that was seen until now counts.
+		*h = nicHealth{ports: map[int]*portHealth{}}
+	}
 	var active, down bool
 	for _, port := range nic.Ports {
 		active = active || port.Active
@@ -58,7 +63,7 @@ func (h *nicHealth) examine(port telemetry.Port, now time.Time) (failed bool) {
 		failed = true
 		h.failed.note(says("is down"), now)
 	}
-	flapped, errs := known.downs.move(port.Downs) > 0, known.errors.high(port.Errors, now)
+	flapped, errs := known.downs.move(port.Downs) > 0, known.errors.high(port.Errors, usualErrorLimit, now)
 	// A port that comes back is still under suspicion.
 	if failed || known.wasActive && flapped {
 		h.degraded.note(says("has lately been down"), now)

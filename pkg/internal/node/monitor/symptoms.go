@@ -26,28 +26,42 @@ type episode struct {
 type cause struct {
 	reason string
 	seen   time.Time
+	// contained is set for a failure that spares the work which runs.
+	contained bool
 }
 
-func (s *episode) note(reason string, now time.Time) {
+func (s *episode) note(reason string, now time.Time) { s.add(cause{reason: reason, seen: now}) }
+
+func (s *episode) add(c cause) {
 	if len(s.causes) == 0 {
-		s.since = now
+		s.since = c.seen
 	}
-	if i := s.find(reason); i >= 0 {
-		s.causes[i].seen = now
+	i := s.find(c.reason)
+	if i < 0 {
+		s.causes = append(s.causes, c)
 		return
 	}
-	s.causes = append(s.causes, cause{reason, now})
+	s.causes[i].seen, s.causes[i].contained = c.seen, s.causes[i].contained && c.contained
+}
+
+// noteWhile is for a state that the hardware shows for as long as it lasts, and that leaves no doubt once it has ended.
+func (s *episode) noteWhile(holds bool, c cause) {
+	if holds {
+		s.add(c)
+	} else {
+		s.causes = slices.DeleteFunc(s.causes, func(known cause) bool { return known.reason == c.reason })
+	}
 }
 
 func (s *episode) find(reason string) int {
 	return slices.IndexFunc(s.causes, func(c cause) bool { return c.reason == reason })
 }
 
-func (s *symptoms) note(state v1alpha1.HealthState, reason string, now time.Time) {
-	switch state {
-	case v1alpha1.Failed:
-		s.failed.note(reason, now)
-	case v1alpha1.Degraded:
+func (s *symptoms) note(gravity Gravity, reason string, now time.Time) {
+	switch gravity {
+	case Fatal, Contained:
+		s.failed.add(cause{reason: reason, seen: now, contained: gravity == Contained})
+	case Degrading:
 		s.degraded.note(reason, now)
 	}
 }
@@ -83,9 +97,10 @@ func (s *symptoms) adopt(stored v1alpha1.Health, now time.Time) {
 	}
 	later := target.causes
 	*target = episode{}
-	target.note(stored.Reason, now)
+	target.add(cause{reason: stored.Reason, seen: now, contained: stored.Contained})
 	for _, c := range later {
-		target.note(c.reason, now)
+		c.seen = now
+		target.add(c)
 	}
 	if !stored.Since.IsZero() {
 		target.since = stored.Since.Time
@@ -105,8 +120,10 @@ func (s *symptoms) health(seen bool) v1alpha1.Health {
 	return v1alpha1.Health{State: v1alpha1.Healthy}
 }
 
+// health is named after the first cause that is not contained, if there is one.
 func (s *episode) health(state v1alpha1.HealthState) v1alpha1.Health {
-	return v1alpha1.Health{State: state, Reason: s.causes[0].reason, Since: stamp(s.since)}
+	first := s.causes[max(0, slices.IndexFunc(s.causes, func(c cause) bool { return !c.contained }))]
+	return v1alpha1.Health{State: state, Reason: first.reason, Since: stamp(s.since), Contained: first.contained}
 }
 
 // counter is the last value of a count that starts again from zero at a reset.
@@ -133,14 +150,19 @@ type errorRate struct {
 	at   time.Time
 }
 
-func (r *errorRate) high(errors *uint64, now time.Time) bool {
-	const tooMany, within = 10, time.Minute
+// errorLimit is the least number of errors that is too many for a span of time.
+type errorLimit struct {
+	count  float64
+	within time.Duration
+}
+
+func (r *errorRate) high(errors *uint64, limit errorLimit, now time.Time) bool {
 	if errors == nil {
 		return false
 	}
 	elapsed := now.Sub(r.at)
-	high := !r.at.IsZero() && *errors > r.base && float64(*errors-r.base) >= tooMany*max(1, float64(elapsed)/float64(within))
-	if high || *errors < r.base || elapsed >= within {
+	high := !r.at.IsZero() && *errors > r.base && float64(*errors-r.base) >= limit.count*max(1, float64(elapsed)/float64(limit.within))
+	if high || *errors < r.base || elapsed >= limit.within {
 		*r = errorRate{*errors, now}
 	}
 	return high

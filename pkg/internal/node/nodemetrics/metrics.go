@@ -10,15 +10,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/node/monitor"
 	"github.com/muster-scheduler/muster/pkg/internal/series"
 )
 
 // maxXid is well above every code that NVIDIA has given out. It keeps a confused driver from making endless series.
 const maxXid = 255
-
-var xidClasses = map[v1alpha1.HealthState]string{v1alpha1.Healthy: "harmless", v1alpha1.Degraded: "degrading", v1alpha1.Failed: "fatal"}
 
 var catalog series.Catalog
 
@@ -62,7 +59,7 @@ func (m *Metrics) Observe(snapshot monitor.Snapshot) {
 			if xid <= maxXid {
 				code = strconv.Itoa(int(xid))
 			}
-			m.xids.WithLabelValues(scope{}.gpu(gpu.GPU).with(code, xidClasses[monitor.Gravity(xid)]).labels...).Inc()
+			m.xids.WithLabelValues(scope{}.gpu(gpu.GPU).with(code, string(monitor.GravityOf(xid))).labels...).Inc()
 		}
 	}
 	m.latest.Store(&snapshot)

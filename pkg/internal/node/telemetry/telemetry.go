@@ -20,6 +20,8 @@ type Reading struct {
 	// GPUs keeps a GPU that has been lost, as last seen, so that the link matrix stays whole.
 	GPUs []GPU
 	NICs []NIC
+	// PassedThrough has the bus ids of the devices that VFIO keeps for virtual machines, and which the driver so does not count.
+	PassedThrough []string
 	// Unknown has a sentence for each thing that could not be read. It is the same while the cause is.
 	Unknown []string
 	// Lacks repeats the sentences that are about a source which could not be reached.
@@ -59,15 +61,47 @@ type GPU struct {
 	Throttling  []Throttle
 
 	// Xids came since the last reading.
-	Xids []Xid
-	// NeedsRecovery is the driver's own word on whether the GPU must be reset or the node rebooted.
-	NeedsRecovery *bool
+	Xids     []Xid
+	Recovery Recovery
 	// CorrectedECC and UncorrectedECC count since the driver was loaded.
 	CorrectedECC, UncorrectedECC *uint64
 	Rows                         *Rows
 	// Links has the NVLinks that the GPU has, whether or not they are in use.
 	Links []Link
+	// Switched is set if any link leads to an NVSwitch. LinksOff is set where none is meant to be up: under MIG, and while
+	// the GPU's partition of the fabric is not in use.
+	Switched, LinksOff bool
+	Fabric             Fabric
 }
+
+// Recovery is the driver's own word on what a GPU needs. It is empty where that is unknown.
+type Recovery string
+
+const (
+	// NoRecovery is a GPU that needs nothing.
+	NoRecovery Recovery = "none"
+	// DrainAndReset is one whose work may go on until it ends or has saved a checkpoint. The GPU must then be reset.
+	DrainAndReset Recovery = "drain and reset"
+	// ResetNow is one that must be reset, or its node rebooted.
+	ResetNow Recovery = "reset"
+)
+
+// Fabric is how a GPU stands with the NVSwitches. It is empty for one that needs no registration with them.
+type Fabric struct {
+	State FabricState
+	// Fault says why it was refused, or what is wrong though it has joined.
+	Fault string
+}
+
+// FabricState is how far a GPU's registration with Fabric Manager has come.
+type FabricState string
+
+// The states.
+const (
+	FabricJoining FabricState = "joining"
+	FabricJoined  FabricState = "joined"
+	FabricRefused FabricState = "refused"
+)
 
 // Fault is why a GPU gave no figures. It is empty for one that answered.
 type Fault string
@@ -113,6 +147,8 @@ type Link struct {
 	Up    bool
 	// Errors counts those that cost a replay or a recovery.
 	Errors *uint64
+	// OnlyRecoveries is set if Errors has no replays, as from NVLink 5.
+	OnlyRecoveries bool
 }
 
 // NIC is an InfiniBand or RoCE adapter.
@@ -129,6 +165,8 @@ type Port struct {
 	LinkLayer     string
 	Active        bool
 	BitsPerSecond uint64
+	// Detached is set for an Ethernet port whose interface is in a pod, or is switched off. Its going down is then no fault.
+	Detached bool
 	// Downs counts the times that the link went down, and Errors the damaged symbols and packets.
 	Downs, Errors *uint64
 }

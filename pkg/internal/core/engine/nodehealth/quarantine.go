@@ -198,8 +198,8 @@ func (ns *Nodes) reportQuarantine(n *node) {
 // AnyQuarantined reports whether failures keep any GPU out of use.
 func (ns *Nodes) AnyQuarantined() bool { return ns.quarantine.withheld > 0 }
 
-// FailureUnder returns that of a quarantined GPU which the pod has, or nil.
-func (ns *Nodes) FailureUnder(p *state.Pod) *dra.Failure {
+// FailureUnder returns that of a quarantined GPU which the pod has, or nil. It is a contained one only if the pod has no other.
+func (ns *Nodes) FailureUnder(p *state.Pod) (worst *dra.Failure) {
 	n := ns.quarantine.nodes[p.Node]
 	if n == nil || p.State != state.Bound {
 		return nil
@@ -209,16 +209,21 @@ func (ns *Nodes) FailureUnder(p *state.Pod) *dra.Failure {
 		// A report may name an earlier pod of the same name.
 		named := slices.Contains(failure.Pods, p.Info.Namespace+"/"+p.Info.Name) &&
 			(seenByAgent || !p.Started.After(moment.Earliest(failure.Since, n.gpus.since)))
-		if n.gpus.quarantined.Has(failure.Position) && (named || ns.store.Catalog.Uses(p.Devices, failure)) {
-			return &n.report.Failures[i]
+		if n.gpus.quarantined.Has(failure.Position) && (named || ns.store.Catalog.Uses(p.Devices, failure)) && (worst == nil || worst.Contained) {
+			worst = &n.report.Failures[i]
 		}
 	}
-	return nil
+	return worst
 }
 
-// NoteFailedPod is for a pod of which FailureUnder is true. If it got its GPU after that went into quarantine, the node is closed.
+// StartedInQuarantine reports whether a pod that has a FailureUnder it got its GPU after that went into quarantine.
+func (ns *Nodes) StartedInQuarantine(p *state.Pod) bool {
+	return p.Started.After(ns.quarantine.nodes[p.Node].gpus.since)
+}
+
+// NoteFailedPod is for a pod that has a FailureUnder it. If it StartedInQuarantine, the node is closed.
 func (ns *Nodes) NoteFailedPod(p *state.Pod) {
-	if n := ns.quarantine.nodes[p.Node]; p.Started.After(n.gpus.since) && !n.gpus.leaky {
+	if n := ns.quarantine.nodes[p.Node]; ns.StartedInQuarantine(p) && !n.gpus.leaky {
 		n.gpus.leaky = true
 		ns.confine(n, n.gpus.quarantined)
 	}

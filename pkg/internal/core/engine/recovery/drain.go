@@ -1,13 +1,11 @@
 package recovery
 
 import (
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/disruption"
@@ -78,19 +76,15 @@ func (m *Manager) findDrain(g *state.Gang) (e *disruption.Eviction, again time.T
 	if len(due) == 0 {
 		return nil, again
 	}
-	goes := func(p *state.Pod) bool { return due.Has(g.PieceOf(p, segments)) }
-	e.Pods = slices.Clone(g.Placed)
-	if g.Without(goes).Shortfall() == 0 {
-		e.Pods = state.Select(g.Placed, goes)
-	}
-	e.Whole, e.Cause = len(e.Pods) == len(g.Placed), explain.Drained{Node: node, Window: m.nodes.Window(node)}
+	e.Pods, e.Whole = piecesOrAll(g, due)
+	e.Cause = explain.Drained{Node: node, Window: m.nodes.Window(node)}
 	return e, again
 }
 
-// Evicting holds free room for the replacements of a gang that is drained whole.
+// Evicting holds free room for the replacements of a gang that leaves whole for maintenance.
 // That is done last, so that no room stands empty through a long notice.
 func (m *Manager) Evicting(e *disruption.Eviction) {
-	if e.Cause.Reason() != reasons.Drained || !e.Whole {
+	if explain.ClassOf(e.Cause) != explain.Maintenance || !e.Whole {
 		return
 	}
 	pods := state.Select(e.Pods, func(p *state.Pod) bool { return p.State == state.Bound && !p.IsPlaceholder() })

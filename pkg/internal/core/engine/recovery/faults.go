@@ -18,20 +18,6 @@ var faultFinders = []func(*Manager, *state.Gang) []*disruption.Eviction{
 	(*Manager).findCrashLoop,
 }
 
-func (m *Manager) findFailedGPUs(g *state.Gang) []*disruption.Eviction {
-	if !m.nodes.AnyQuarantined() {
-		return nil
-	}
-	return m.replaceEach(g, func(p *state.Pod) explain.Cause {
-		failure := m.nodes.FailureUnder(p)
-		if failure == nil {
-			return nil
-		}
-		m.nodes.NoteFailedPod(p)
-		return explain.GPUFailed{Pod: p.Info.Name, Node: p.Node, Failure: *failure}
-	})
-}
-
 func (m *Manager) findDeviceConflicts(g *state.Gang) []*disruption.Eviction {
 	return m.replaceEach(g, func(p *state.Pod) explain.Cause {
 		if conflict := m.claims.Conflict(p); conflict != nil {

@@ -1,7 +1,10 @@
 package recovery
 
 import (
+	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/disruption"
@@ -23,6 +26,18 @@ type noticeFinder struct {
 // noticeFinders are asked whenever a gang is reconciled.
 var noticeFinders = []noticeFinder{
 	{reason: reasons.Drained, find: (*Manager).findDrain, report: (*Manager).reportDrain},
+	{reason: reasons.GPUFailing, find: (*Manager).findFailingGPUs},
+}
+
+// piecesOrAll returns the members of those pieces if the gang can do without them, and otherwise all its placed members.
+func piecesOrAll(g *state.Gang, pieces sets.Set[state.Piece]) (pods []*state.Pod, whole bool) {
+	segments := g.Segments()
+	goes := func(p *state.Pod) bool { return pieces.Has(g.PieceOf(p, segments)) }
+	if g.Without(goes).Shortfall() > 0 {
+		return slices.Clone(g.Placed), true
+	}
+	pods = state.Select(g.Placed, goes)
+	return pods, len(pods) == len(g.Placed)
 }
 
 // GiveNotices gives, changes or withdraws a gang's notice, as the finders say. An eviction that is blocked is tried again shortly.

@@ -2,6 +2,7 @@
 package currency
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -23,6 +24,12 @@ type Product string
 
 // ProductLabel is on nodes that NVIDIA's feature discovery has labelled.
 const ProductLabel = "nvidia.com/gpu.product"
+
+// GKE's own device plugin has these in place of feature discovery's labels.
+const (
+	gkePartitionLabel = "cloud.google.com/gke-gpu-partition-size"
+	gkeReplicasLabel  = "cloud.google.com/gke-max-shared-clients-per-gpu"
+)
 
 var (
 	unlabellable = regexp.MustCompile(`[^\w .-]`)
@@ -101,13 +108,13 @@ func (t *PriceList) rate(name corev1.ResourceName) Milli {
 			return 0
 		}
 		// Under the single strategy, only the label tells a slice from a GPU.
-		rate, cut = t.Product.Slice(t.labels[base+".product"])
+		rate, cut = t.Product.Slice(cmp.Or(t.labels[gkePartitionLabel], t.labels[base+".product"]))
 		if !cut {
 			rate = Whole
 		}
 	}
 	// Where replicas have a name of their own, the plain name is of the GPUs that are not shared.
-	replicas, err := strconv.Atoi(t.labels[base+".replicas"])
+	replicas, err := strconv.Atoi(cmp.Or(t.labels[gkeReplicasLabel], t.labels[base+".replicas"]))
 	if err == nil && replicas > 1 && (renamed || t.offered[name+".shared"] == 0) {
 		rate = max(1, rate/Milli(replicas))
 	}

@@ -13,9 +13,15 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// WatchUIDs follows the pods of one node until the context ends, and returns a function for Node.UID.
+// Pod is what the API server knows of a pod, and the kubelet does not say.
+type Pod struct {
+	UID         types.UID
+	ByDaemonSet bool
+}
+
+// WatchPods follows the pods of one node until the context ends, and returns a function for Node.Lookup.
 // It does without metadatainformer, which links every type of Kubernetes into the program.
-func WatchUIDs(ctx context.Context, client metadata.Interface, node string) func(types.NamespacedName) types.UID {
+func WatchPods(ctx context.Context, client metadata.Interface, node string) func(types.NamespacedName) Pod {
 	pods := client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "pods"})
 	onNode := fields.OneTermEqualSelector("spec.nodeName", node).String()
 	store := cache.NewStore(cache.MetaNamespaceKeyFunc)
@@ -30,11 +36,13 @@ func WatchUIDs(ctx context.Context, client metadata.Interface, node string) func
 		},
 	}, &metav1.PartialObjectMetadata{}, store, 0).RunWithContext(ctx)
 
-	return func(name types.NamespacedName) types.UID {
+	return func(name types.NamespacedName) Pod {
 		object, _, _ := store.GetByKey(name.String()) // A store in memory cannot fail.
-		if pod, found := object.(*metav1.PartialObjectMetadata); found {
-			return pod.UID
+		pod, found := object.(*metav1.PartialObjectMetadata)
+		if !found {
+			return Pod{}
 		}
-		return ""
+		owner := metav1.GetControllerOfNoCopy(pod)
+		return Pod{UID: pod.UID, ByDaemonSet: owner != nil && owner.Kind == "DaemonSet"}
 	}
 }
