@@ -18,15 +18,16 @@ import (
 type peerKind struct{ apiVersion, kind, scope string }
 
 var (
-	volcanoGroup = peerKind{"scheduling.volcano.sh/v1beta1", "PodGroup", "Namespaced"}
-	volcanoJob   = peerKind{"batch.volcano.sh/v1alpha1", "Job", "Namespaced"}
-	volcanoQueue = peerKind{"scheduling.volcano.sh/v1beta1", "Queue", "Cluster"}
-	kubeflowJob  = peerKind{"kubeflow.org/v1", "PyTorchJob", "Namespaced"}
-	kaiGroup     = peerKind{"scheduling.run.ai/v2alpha2", "PodGroup", "Namespaced"}
-	pluginsGroup = peerKind{"scheduling.x-k8s.io/v1alpha1", "PodGroup", "Namespaced"}
-	localQueue   = peerKind{"kueue.x-k8s.io/v1beta1", "LocalQueue", "Namespaced"}
-	clusterQueue = peerKind{"kueue.x-k8s.io/v1beta1", "ClusterQueue", "Cluster"}
-	nativeGroup  = peerKind{"scheduling.k8s.io/v1beta1", "PodGroup", "Namespaced"}
+	volcanoGroup   = peerKind{"scheduling.volcano.sh/v1beta1", "PodGroup", "Namespaced"}
+	volcanoJob     = peerKind{"batch.volcano.sh/v1alpha1", "Job", "Namespaced"}
+	volcanoQueue   = peerKind{"scheduling.volcano.sh/v1beta1", "Queue", "Cluster"}
+	kubeflowJob    = peerKind{"kubeflow.org/v1", "PyTorchJob", "Namespaced"}
+	kaiGroup       = peerKind{"scheduling.run.ai/v2alpha2", "PodGroup", "Namespaced"}
+	pluginsGroup   = peerKind{"scheduling.x-k8s.io/v1alpha1", "PodGroup", "Namespaced"}
+	localQueue     = peerKind{"kueue.x-k8s.io/v1beta1", "LocalQueue", "Namespaced"}
+	clusterQueue   = peerKind{"kueue.x-k8s.io/v1beta1", "ClusterQueue", "Cluster"}
+	compositeGroup = peerKind{"scheduling.k8s.io/v1alpha3", "CompositePodGroup", "Namespaced"}
+	nativeGroup    = peerKind{"scheduling.k8s.io/v1beta1", "PodGroup", "Namespaced"}
 )
 
 func (k peerKind) resource() schema.GroupVersionResource {
@@ -110,8 +111,9 @@ func TestOtherSchedulers(t *testing.T) {
 	var flags []string
 	older := os.Getenv("MUSTER_APISERVER") != ""
 	if !older {
-		server := file(t, "kube-apiserver", fmt.Sprintf("#!/bin/sh\nexec '%s' run-kube-apiserver \"$@\" --runtime-config=%s=true "+
-			"--feature-gates=GenericWorkload=true,TopologyAwareWorkloadScheduling=true\n", binary(t, "muster-sandbox"), nativeGroup.apiVersion))
+		server := file(t, "kube-apiserver", fmt.Sprintf("#!/bin/sh\nexec '%s' run-kube-apiserver \"$@\" --runtime-config=%s=true,%s=true "+
+			"--feature-gates=GenericWorkload=true,TopologyAwareWorkloadScheduling=true,CompositePodGroup=true,DRAWorkloadResourceClaims=true\n",
+			binary(t, "muster-sandbox"), nativeGroup.apiVersion, compositeGroup.apiVersion))
 		check(t, os.Chmod(server, 0o700))
 		flags = []string{"--apiserver", server}
 	}
@@ -245,6 +247,10 @@ func TestOtherSchedulers(t *testing.T) {
 		c.expectOn("train", "n2 n3")
 		c.expectGroupStatus(nativeGroup, "train", "status:True type:PodGroupInitiallyScheduled")
 	})
+
+	if !older {
+		testWorkloadAPI(t, plane)
+	}
 
 	plane.run(t, "imported queues bind, unless Kueue keeps quota", func(c *cluster) {
 		c.fleet(1, 2)

@@ -8,7 +8,7 @@ type Expression string
 // WorkloadKind says how one kind of workload, or one scheduler's markers, come to a gang.
 //
 // Its expressions see `object`, `pod`, `owner` (the pod's own ownerReference), `marks` (the labels and annotations of the
-// pod and its owners, the nearest winning), and the variables.
+// pod and its owners, the nearest winning), `parents`, and the variables.
 type WorkloadKind struct {
 	// Name is for messages. An entry replaces the built-in one of the same name.
 	Name string `json:"name"`
@@ -21,6 +21,8 @@ type WorkloadKind struct {
 	Fields []string `json:"fields,omitempty"`
 	// NamedBy lists the marks that give the object's name. Without it, the object is one of the pod's owners.
 	NamedBy []string `json:"namedBy,omitempty"`
+	// Parent describes the objects above a named one. `parents` lists them, nearest first.
+	Parent *ParentKind `json:"parent,omitempty"`
 	// Optional has a named object that cannot be read taken for an empty one.
 	Optional bool `json:"optional,omitempty"`
 	// RecreatedBy is a kind of the same group that replaces the object at each retry. Where one owns the object, the
@@ -56,6 +58,14 @@ type WorkloadKind struct {
 	// by whole replicas. Replica gives a name that is unique within the object. Without one, any pods of one role make a replica.
 	Replica     Expression `json:"replica,omitempty"`
 	ReplicaSize Expression `json:"replicaSize,omitempty"`
+	// Subgroups lists the parts of the gang that the pod is in, outermost first. Each is a map with a `name`, without which it is the
+	// pod's role, and any of these: the levels `required` and `preferred`; `segmentSize`, which makes a subgroup of each run of that
+	// many ranks; `indivisible`, if its pods are evicted only together; and `minimum`, which counts the subgroups within it or,
+	// for the innermost, its pods. Where they have minimums, the outermost stands for the gang, and Role must name the innermost.
+	Subgroups Expression `json:"subgroups,omitempty"`
+	// Priority gives a number that stands in for the pod's own, or null. NeverPreempts is true for the preemption policy Never.
+	Priority      Expression `json:"priority,omitempty"`
+	NeverPreempts Expression `json:"neverPreempts,omitempty"`
 	// RoleMarks maps each role whose pods are created from the start to the labels and annotations of its template, with its
 	// scheduler under `spec.schedulerName`. Whatever the gang's size, it does not start before each such role has a pod.
 	RoleMarks Expression `json:"roleMarks,omitempty"`
@@ -74,6 +84,14 @@ type WorkloadKind struct {
 	Staged Expression `json:"staged,omitempty"`
 	// Keys gives a string for any of Muster's other keys. "" leaves the key unset.
 	Keys map[keys.Key]Expression `json:"keys,omitempty"`
+}
+
+// ParentKind is a kind of the same API group that lies above a workload kind, and above itself.
+type ParentKind struct {
+	Kind     string   `json:"kind"`
+	Versions []string `json:"versions"`
+	// NamedBy is the dotted path of the field in which an object names its parent.
+	NamedBy string `json:"namedBy"`
 }
 
 // Variable names the value of an expression.

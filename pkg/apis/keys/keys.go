@@ -17,16 +17,25 @@ type Key string
 
 // The keys that describe a gang.
 const (
-	Gang              Key = Prefix + "gang"
-	GangSize          Key = Prefix + "gang-size"
-	Role              Key = Prefix + "role"
-	RoleSize          Key = Prefix + "role-size"
-	TopologyRequired  Key = Prefix + "topology-required"
-	TopologyPreferred Key = Prefix + "topology-preferred"
-	SegmentSize       Key = Prefix + "segment-size"
-	SegmentTopology   Key = Prefix + "segment-topology"
-	GPULinks          Key = Prefix + "gpu-links"
-	ReadyTimeout      Key = Prefix + "ready-timeout"
+	Gang         Key = Prefix + "gang"
+	GangSize     Key = Prefix + "gang-size"
+	Role         Key = Prefix + "role"
+	RoleSize     Key = Prefix + "role-size"
+	GPULinks     Key = Prefix + "gpu-links"
+	ReadyTimeout Key = Prefix + "ready-timeout"
+)
+
+// The keys that say where in the network a gang goes.
+const (
+	TopologyRequired      Key = Prefix + "topology-required"
+	TopologyPreferred     Key = Prefix + "topology-preferred"
+	TopologySplit         Key = Prefix + "topology-split"
+	TopologyExempt        Key = Prefix + "topology-exempt"
+	RoleTopologyRequired  Key = Prefix + "role-topology-required"
+	RoleTopologyPreferred Key = Prefix + "role-topology-preferred"
+	// SegmentSize and SegmentTopology may each be a list with commas, for segments within segments.
+	SegmentSize     Key = Prefix + "segment-size"
+	SegmentTopology Key = Prefix + "segment-topology"
 )
 
 // The keys that say how many pods a Spark driver or a Flink JobManager will create, and what each requests.

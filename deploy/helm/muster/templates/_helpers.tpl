@@ -69,6 +69,7 @@
 - {apiGroups: [serving.kserve.io], resources: [inferenceservices, llminferenceservices], verbs: [get, list, watch]}
 - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch]}
 - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups], verbs: [get, list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups], verbs: [get, list, watch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [get, list, watch]}
 {{- range .Values.extraWorkloads }}
 - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [get, list, watch]}

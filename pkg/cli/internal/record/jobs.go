@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,9 +49,6 @@ func (h *history) addJobs(t *tables, s *site, pods []*pod) (count tally) {
 		}
 		spec := agree(members)
 		settings, confined := s.settings(&spec, j.namespace)
-		if !confined {
-			count.unconfined++
-		}
 		if size := j.size(spec.Size, started, ended); size != len(j.successions) {
 			settings[keys.GangSize] = strconv.Itoa(size)
 		}
@@ -69,7 +67,12 @@ func (h *history) addJobs(t *tables, s *site, pods []*pod) (count tally) {
 			}
 			p.Submit, p.Duration, p.Settings, p.Times = trace.Seconds(submit.Unix()), p.duration(), maps.Clone(settings), times(&spec)
 			p.addRole(spec.RoleSizes[p.role], parts, started)
-			t.jobs = append(t.jobs, p.Job)
+			role := spec.RoleTopologies[p.role]
+			roleConfined := s.setLevels(p.Settings, map[keys.Key]fabric.Key{keys.RoleTopologyRequired: role.Required, keys.RoleTopologyPreferred: role.Preferred})
+			t.jobs, confined = append(t.jobs, p.Job), confined && roleConfined
+		}
+		if !confined {
+			count.unconfined++
 		}
 	}
 	slices.SortStableFunc(t.jobs, func(a, b trace.Job) int { return cmp.Compare(a.Submit, b.Submit) })
@@ -186,7 +189,7 @@ func (p *part) addRole(size int, parts []*part, started bool) {
 
 // agree takes each key from the first pod that sets it. Under another scheduler nothing has made the pods agree.
 func agree(pods []*pod) (spec workload.Spec) {
-	spec.RoleSizes = map[workload.Role]int{}
+	spec.RoleSizes, spec.RoleTopologies = map[workload.Role]int{}, map[workload.Role]workload.Levels{}
 	for _, p := range pods {
 		set := &p.member.Spec
 		if p.member.GangName != "" {
@@ -195,11 +198,15 @@ func agree(pods []*pod) (spec workload.Spec) {
 		for role, size := range set.RoleSizes {
 			spec.RoleSizes[role] = cmp.Or(spec.RoleSizes[role], size)
 		}
-		spec.Topology = fabric.Constraints{
+		spec.Topology = workload.Topology{
 			Required:  cmp.Or(spec.Topology.Required, set.Topology.Required),
 			Segment:   cmp.Or(spec.Topology.Segment, set.Topology.Segment),
 			Preferred: cmp.Or(spec.Topology.Preferred, set.Topology.Preferred),
 		}
+		if spec.InnerSegments == nil {
+			spec.InnerSegments = set.InnerSegments
+		}
+		spec.RoleTopologies[p.member.Role], spec.Split = cmp.Or(spec.RoleTopologies[p.member.Role], roleLevels(p.member)), cmp.Or(spec.Split, set.Split)
 		spec.SegmentSize, spec.Links = cmp.Or(spec.SegmentSize, set.SegmentSize), cmp.Or(spec.Links, set.Links)
 		spec.Queue, spec.Preemptible = cmp.Or(spec.Queue, set.Queue), cmp.Or(spec.Preemptible, set.Preemptible)
 		spec.Runtime.Duration = cmp.Or(spec.Runtime.Duration, set.Runtime.Duration, p.member.Lifetime)
@@ -208,23 +215,46 @@ func agree(pods []*pod) (spec workload.Spec) {
 	return spec
 }
 
+// roleLevels are those of the pod's role, or else of the innermost subgroup that has any. The tables have no other subgroups.
+func roleLevels(pod *workload.Pod) workload.Levels {
+	levels := pod.RoleTopologies[pod.Role]
+	for _, subgroup := range slices.Backward(pod.Subgroups) {
+		if subgroup.SegmentSize == 0 {
+			levels = cmp.Or(levels, subgroup.Levels)
+		}
+	}
+	return levels
+}
+
 // settings reports false if it had to leave out a topology key, which the simulator would refuse.
 func (s *site) settings(spec *workload.Spec, namespace string) (settings map[keys.Key]string, whole bool) {
-	settings, whole = map[keys.Key]string{
-		keys.Queue:       cmp.Or(string(spec.Queue), s.queues[namespace], namespace),
-		keys.GPULinks:    string(spec.Links),
-		keys.Preemptible: string(spec.Preemptible),
-	}, true
-	for key, level := range map[keys.Key]fabric.Key{
-		keys.TopologyRequired: spec.Topology.Required, keys.TopologyPreferred: spec.Topology.Preferred, keys.SegmentTopology: spec.Topology.Segment,
-	} {
+	settings = map[keys.Key]string{
+		keys.Queue:         cmp.Or(string(spec.Queue), s.queues[namespace], namespace),
+		keys.GPULinks:      string(spec.Links),
+		keys.TopologySplit: string(spec.Split),
+		keys.Preemptible:   string(spec.Preemptible),
+	}
+	whole = s.setLevels(settings, map[keys.Key]fabric.Key{keys.TopologyRequired: spec.Topology.Required, keys.TopologyPreferred: spec.Topology.Preferred})
+	var sizes, levels []string
+	for _, segment := range spec.Segments() {
+		column := string(s.columns[segment.Level])
+		if column != "" {
+			sizes, levels = append(sizes, strconv.Itoa(segment.Size)), append(levels, column)
+		}
+		whole = whole && column != ""
+	}
+	settings[keys.SegmentSize], settings[keys.SegmentTopology] = strings.Join(sizes, ","), strings.Join(levels, ",")
+	return settings, whole
+}
+
+// setLevels reports false if it had to leave one out.
+func (s *site) setLevels(settings map[keys.Key]string, levels map[keys.Key]fabric.Key) (whole bool) {
+	whole = true
+	for key, level := range levels {
 		settings[key] = string(s.columns[level])
 		whole = whole && (level == "" || settings[key] != "")
 	}
-	if settings[keys.SegmentTopology] != "" && spec.SegmentSize > 0 {
-		settings[keys.SegmentSize] = strconv.Itoa(spec.SegmentSize)
-	}
-	return settings, whole
+	return whole
 }
 
 // longestRuntime is the most that the key takes. A longer activeDeadlineSeconds says nothing of use.

@@ -104,6 +104,11 @@ func (h *history) newSite(pods []*pod) *site {
 	}
 	for _, p := range pods {
 		named.Insert(p.member.Topology.Required, p.member.Topology.Segment, p.member.Topology.Preferred)
+		for _, segment := range p.member.InnerSegments {
+			named.Insert(segment.Level)
+		}
+		role := roleLevels(p.member)
+		named.Insert(role.Required, role.Preferred)
 	}
 	usual := fabric.Levels(labels, nil, fabric.Constraints{})
 	s.levels = usual

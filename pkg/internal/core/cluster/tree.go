@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fvbommel/sortorder"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/effort"
@@ -24,7 +25,9 @@ type Tree struct {
 
 	hosts  map[types.NodeName]*Domain
 	shapes map[gaugeKey]int
-	meter  *effort.Meter
+	// named is made when it is first needed.
+	named map[string][]*Domain
+	meter *effort.Meter
 }
 
 // treeKey is what a gang asks of the fabric. Most keys share a tree.
@@ -134,3 +137,15 @@ func (t *Tree) Depth(key fabric.Key) int { return slices.Index(t.Levels, key) + 
 
 // Host returns the domain that is just that node, or nil if there is no such node.
 func (t *Tree) Host(name types.NodeName) *Domain { return t.hosts[name] }
+
+// HostsNamed returns the nodes with that host name label. It need not be the node's name, nor unique.
+func (t *Tree) HostsNamed(hostname string) []*Domain {
+	if t.named == nil {
+		t.named = map[string][]*Domain{}
+		for _, host := range t.Root().Hosts {
+			name := host.Node.Labels[corev1.LabelHostname]
+			t.named[name] = append(t.named[name], host)
+		}
+	}
+	return t.named[hostname]
+}

@@ -384,6 +384,16 @@ func TestAGangWithChannelsStaysInOneClique(t *testing.T) {
 	w.remove("a-0", "a-1", "b-0", "b-1", "c-0", "c-1")
 	w.run(0)
 	w.expectRunning("larger=4")
+
+	// A launcher has no channel, and runs on a node that is in no clique.
+	w.remove("larger-0", "larger-1", "larger-2", "larger-3")
+	w.node("cpu", 0, "pool", "cpu")
+	w.submit(withChannel("a", 2), withChannel("b", 2))
+	w.submit(withChannel("mpi", 2).size(3), job("mpi", 1, 0).size(3).from(2).on("pool", "cpu"))
+	w.expectOn("mpi", "")
+	w.remove("b-0", "b-1")
+	w.run(0)
+	w.expectOn("mpi", "n3 n4 cpu")
 }
 
 func TestPackingLeavesNoGPUWithoutCPU(t *testing.T) {

@@ -273,7 +273,11 @@ func (s *script) reportActivity(a arguments) {
 }
 
 func (s *script) reportHealth(a arguments) {
-	s.setGPUHealth(types.NodeName(a.word(0)), a.number("gpu", 0), v1alpha1.HealthState(a.word(1)), strings.Fields(a.take("used-by", ""))...)
+	health := v1alpha1.Health{State: v1alpha1.HealthState(a.word(1)), Reason: "Xid 79"}
+	if a.take("contained", "false") == "true" {
+		health.Reason, health.Contained = "Xid 94", true
+	}
+	s.setHealth(types.NodeName(a.word(0)), a.number("gpu", 0), health, strings.Fields(a.take("used-by", ""))...)
 	s.nextBeat = s.now.Add(beatEvery)
 }
 

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -44,6 +45,19 @@ func (f MissingPods) describe(*report) string {
 		return fmt.Sprintf("has %d of its %d pods%s", f.Exist, f.Minimum, f.words())
 	}
 	return fmt.Sprintf("has %d of its %d pods of role %s%s", f.Exist, f.Minimum, f.Role, f.words())
+}
+
+// MissingSubgroups is a gang, or a subgroup, whose minimum counts subgroups and that has pods of too few.
+type MissingSubgroups struct {
+	Of             string
+	Exist, Minimum int
+}
+
+// Code implements Fact.
+func (MissingSubgroups) Code() v1alpha1.WaitCode { return "MissingPods" }
+
+func (f MissingSubgroups) describe(*report) string {
+	return fmt.Sprintf("has pods of %d of the %d subgroups that %s needs", f.Exist, f.Minimum, f.Of)
 }
 
 // OnlyOneRole is a gang whose one known role is smaller than the gang, and so implies another.
@@ -124,7 +138,7 @@ func (f InvalidGang) describe(*report) string {
 	return fmt.Sprintf("is invalid: %v", f.Fault)
 }
 
-// UnknownLevel is a topology key whose value no node has as a label.
+// UnknownLevel is a topology key whose value no node has as a label. Key is empty where a group object names the level.
 type UnknownLevel struct {
 	Key   keys.Key
 	Level fabric.Key
@@ -132,10 +146,11 @@ type UnknownLevel struct {
 
 func (f UnknownLevel) words(r *report) string {
 	r.Level = string(f.Level)
-	if (fabric.Constraints{Required: f.Level}).Tiered() {
-		return fmt.Sprintf("%s is %q, and the nodes' labels show no such level of switches", f.Key, f.Level)
+	key := cmp.Or(string(f.Key), "the topology of a subgroup")
+	if f.Level.IsTier() {
+		return fmt.Sprintf("%s is %q, and the nodes' labels show no such level of switches", key, f.Level)
 	}
-	return fmt.Sprintf("%s is %q, and no node has that label", f.Key, f.Level)
+	return fmt.Sprintf("%s is %q, and no node has that label", key, f.Level)
 }
 
 // Code implements Fact.

@@ -21,9 +21,17 @@ type Need struct {
 	Devices []DeviceNeed
 	// Several is set if there is more than one pod, and More if others of the gang have nodes already.
 	Several, More bool
-	// Within and SegmentsWithin are the required topology levels, if they bear on the obstacle.
-	Within, SegmentsWithin fabric.Key
-	NVLink                 bool
+	// Within and Subgroups are the required topology levels, if they bear on the obstacle.
+	Within    fabric.Key
+	Subgroups []SubgroupLevel
+	NVLink    bool
+}
+
+// SubgroupLevel is the level that a part of the gang requires.
+type SubgroupLevel struct {
+	// Name is a text such as "role decode". It is empty for segments.
+	Name  string
+	Level fabric.Key
 }
 
 // PodSize counts the pods that ask for the same amount.
@@ -53,10 +61,15 @@ func (n Need) words(r *report) string {
 	if n.Within != "" {
 		text += within(n.Within)
 	}
-	if n.SegmentsWithin != "" {
-		text += ", each segment" + within(n.SegmentsWithin)
+	r.Level = string(n.Within)
+	for i, subgroup := range n.Subgroups {
+		if i == maxListed {
+			text += ", …"
+			break
+		}
+		text += ", " + cmp.Or(subgroup.Name, "each segment") + within(subgroup.Level)
+		r.Level = cmp.Or(r.Level, string(subgroup.Level))
 	}
-	r.Level = string(cmp.Or(n.Within, n.SegmentsWithin))
 	if r.Level != "" {
 		r.note(topologyRequired)
 	}

@@ -1,11 +1,13 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
@@ -120,6 +122,11 @@ type TooFewFit struct {
 	SegmentSize int
 	// Like names one of the pods, if the gang has others that differ.
 	Like string
+	// Subgroup is set if the pods make up one that has a name. Fit then counts those that one domain of its level takes.
+	Subgroup SubgroupLevel
+	// PinnedTo is set if the pods select one node, and Exempt if they need not be in the gang's domain.
+	PinnedTo types.NodeName
+	Exempt   bool
 	// OwnDomain is set if the gang is tied to one domain by the members that it has there.
 	OwnDomain string
 	// Short lists the other resources that keep the pods off nodes.
@@ -136,7 +143,7 @@ type ShortOnNodes struct {
 
 // Code implements Fact.
 func (f TooFewFit) Code() v1alpha1.WaitCode {
-	if f.Within == "" && f.SegmentsWithin == "" {
+	if f.PinnedTo != "" || (f.Within == "" || f.Exempt) && len(f.Subgroups) == 0 {
 		return "NoRoomOnNodes"
 	}
 	return "NoRoomInDomain"
@@ -147,12 +154,19 @@ func (f TooFewFit) describe(r *report) string {
 	switch {
 	case f.SegmentSize > 0:
 		room = fmt.Sprintf("%d of the %s", f.Fit/f.SegmentSize, Count(f.Pods/f.SegmentSize, "segment"))
+	case f.Subgroup.Name != "":
+		room = fmt.Sprintf("%d of the %s of %s", f.Fit, Count(f.Pods, "pod"), f.Subgroup.Name)
 	case f.Like != "":
 		room = fmt.Sprintf("%d of the %s like %s", f.Fit, Count(f.Pods, "pod"), f.Like)
 	}
 	text := f.words(r)
 	switch {
-	case f.Within == "":
+	case f.PinnedTo != "":
+		r.Node = string(f.PinnedTo)
+		text += fmt.Sprintf("; the selected node, %s, has room for %s", f.PinnedTo, room)
+	case f.Subgroup.Name != "":
+		text += fmt.Sprintf("; the best %s has room for %s", f.Subgroup.Level.Noun(), room)
+	case f.Within == "" || f.Exempt:
 		text += "; the nodes have room for " + room
 	case f.OwnDomain != "":
 		text += fmt.Sprintf("; its %s, %s, has room for %s", f.Within.Noun(), f.OwnDomain, room)
@@ -168,11 +182,12 @@ func (f TooFewFit) describe(r *report) string {
 	return text + f.RuledOut.words(r) + f.Conditions
 }
 
-// NoDomain is a gang or a segment for which no domain is open at all.
+// NoDomain is a gang or a subgroup for which no domain is open at all.
 type NoDomain struct {
 	Need
-	// SegmentOf names a pod of the segment that has no room. It is empty if no node has the labels of both levels.
-	SegmentOf  string
+	// Subgroup is the one that has no room, and Pod names one of its pods. They are empty if no node has the labels of all the levels.
+	Subgroup   SubgroupLevel
+	Pod        string
 	Conditions string
 }
 
@@ -180,10 +195,11 @@ type NoDomain struct {
 func (NoDomain) Code() v1alpha1.WaitCode { return "NoRoomInDomain" }
 
 func (f NoDomain) describe(r *report) string {
-	if f.SegmentOf == "" {
-		return f.words(r) + "; no node has both labels" + f.Conditions
+	if f.Pod == "" {
+		return f.words(r) + "; no node has all those labels" + f.Conditions
 	}
-	return fmt.Sprintf("%s; no %s that the segment of pod %s may use has room for it%s", f.words(r), f.SegmentsWithin.Noun(), f.SegmentOf, f.Conditions)
+	subgroup := cmp.Or(f.Subgroup.Name, "the segment of pod "+f.Pod)
+	return fmt.Sprintf("%s; no %s that %s may use has room for it%s", f.words(r), f.Subgroup.Level.Noun(), subgroup, f.Conditions)
 }
 
 // PodsExcludeEachOther is a gang with more pods that need a place of their own than there are places.

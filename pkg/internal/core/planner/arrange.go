@@ -24,35 +24,49 @@ func (p *plan) arrange() layout {
 	if p.scatter || p.cpuFirst {
 		depth = p.required
 	}
-	for ; depth >= p.required; depth-- {
-		if proposals := p.arrangeInOne(p.scopes(depth), all); proposals != nil {
-			return proposals
+	var best rival
+	for ; depth >= p.required && !p.exhausted(); depth-- {
+		p.compete(&best, p.scopes(depth), all)
+		// A preferred level outweighs the wider ones, so a wider domain may still do better.
+		if best.layout != nil && depth >= p.narrowestPreferred() {
+			break
 		}
 	}
-	return nil
+	if p.exhausted() {
+		return nil
+	}
+	return best.layout
 }
 
-func (p *plan) arrangeInOne(scopes []*cluster.Domain, all []*batch) layout {
-	var best layout
-	var lowest price
+func (p *plan) narrowestPreferred() (depth int) {
+	for _, key := range p.Topology.SubgroupsPrefer.Keys() {
+		depth = max(depth, p.tree.Depth(key))
+	}
+	return max(depth, p.preferred)
+}
+
+// rival is the cheapest layout so far.
+type rival struct {
+	layout layout
+	price  price
+}
+
+// compete lays the gang out in some of the scopes, and keeps any layout that is cheaper than the best.
+func (p *plan) compete(best *rival, scopes []*cluster.Domain, all []*batch) {
 	var rivals int
 	for _, scope := range scopes {
-		if p.exhausted() {
-			return nil
+		if p.exhausted() || rivals == maxRivals {
+			return
 		}
 		if !p.fill(scope, all) {
 			continue
 		}
 		proposals := p.lift()
-		if price := p.priceOf(proposals); best == nil || price.compare(&lowest) < 0 {
-			best, lowest = proposals, price
+		if price := p.priceOf(proposals); best.layout == nil || price.compare(&best.price) < 0 {
+			*best = rival{proposals, price}
 		}
 		rivals++
-		if rivals == maxRivals {
-			break
-		}
 	}
-	return best
 }
 
 // fill takes proposals for all the batches within one domain, or for none.
@@ -69,10 +83,26 @@ func (p *plan) fill(scope *cluster.Domain, all []*batch) bool {
 	})
 }
 
-// put takes proposals for a batch in one of the scopes. If it fails it may have taken some.
+// put takes proposals for a batch in one of the scopes, or anywhere if it is exempt. If it fails it may have taken some.
 func (p *plan) put(b *batch, scopes []*cluster.Domain) bool {
+	if !b.exempt {
+		return p.putWithin(b, scopes)
+	}
+	before := len(p.trail)
+	beside := len(scopes) == 1 && !p.cpuFirst && p.putWithin(b, scopes)
+	if beside {
+		return true
+	}
+	p.rewind(before)
+	return p.putWithin(b, p.tree.Layers[0])
+}
+
+func (p *plan) putWithin(b *batch, scopes []*cluster.Domain) bool {
 	if b.parts != nil {
 		return slices.ContainsFunc(p.homesFor(b, scopes[0]), func(home *cluster.Domain) bool { return p.fill(home, b.parts) })
+	}
+	if pin := p.pins[b.pods[0]]; pin != nil {
+		return p.roomAtPin(b.pods[0], scopes) >= len(b.pods) && p.distribute(b.pods, []share{{host: pin, pods: len(b.pods)}})
 	}
 	size := len(b.pods)
 	if p.scatter {
@@ -82,11 +112,20 @@ func (p *plan) put(b *batch, scopes []*cluster.Domain) bool {
 		if p.cpuFirst {
 			pods = p.putOnCPUNodes(b, pods, scopes)
 		}
-		if len(pods) > 0 && !p.distribute(pods, p.splitter(b, len(pods), p.allowed(pods[0])).into(scopes)) {
+		if len(pods) > 0 && !p.distribute(pods, p.split(b, pods, scopes)) {
 			return false
 		}
 	}
 	return true
+}
+
+// split finds room for some of a batch's pods in the best of the scopes. It returns nil if none takes them.
+func (p *plan) split(b *batch, pods []int, scopes []*cluster.Domain) []share {
+	s := p.splitter(b, len(pods), p.allowed(pods[0]))
+	if p.Even && len(p.Placed) == 0 {
+		return s.evenly(scopes)
+	}
+	return s.into(scopes)
 }
 
 // distribute hands the shares out in rank order, and reports whether there were any.
@@ -100,38 +139,4 @@ func (p *plan) distribute(pods []int, shares []share) bool {
 		pods = pods[s.pods:]
 	}
 	return shares != nil
-}
-
-// homesFor returns the domains within a scope that might take a segment, nearest to the gang first.
-func (p *plan) homesFor(segment *batch, scope *cluster.Domain) []*cluster.Domain {
-	candidates := p.tree.Layers[p.segment]
-	if home := p.homes[p.Pods[segment.pods[0]].Segment]; home != nil {
-		candidates = []*cluster.Domain{home}
-	}
-	var homes []*cluster.Domain
-	for _, d := range candidates {
-		switch {
-		case !d.Labelled:
-		case scope.Contains(d):
-			homes = append(homes, d)
-		case d.Contains(scope):
-			homes = append(homes, scope)
-		}
-	}
-	homes = p.holding(homes, segment.pods)
-	slices.SortStableFunc(homes, func(a, b *cluster.Domain) int {
-		if order := p.meeting(b) - p.meeting(a); order != 0 {
-			return order
-		}
-		return p.tighter(a, b)
-	})
-	return homes
-}
-
-// meeting returns the depth of the narrowest domain that holds both d and some of the gang.
-func (p *plan) meeting(d *cluster.Domain) int {
-	for d.Depth > 0 && !p.near(d) {
-		d = d.Parent
-	}
-	return d.Depth
 }

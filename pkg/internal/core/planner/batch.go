@@ -2,6 +2,7 @@ package planner
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/cluster"
@@ -12,10 +13,49 @@ import (
 // batch is pods that are placed in one go.
 type batch struct {
 	pods []int
-	// run is the length of each of its segments, or 0.
-	run int
-	// parts is set on a single segment whose pods differ or that already has a home.
+	// runs is set where the pods are alike and come in alike subgroups. It describes those, outermost first.
+	runs []run
+	// parts is set on a single subgroup whose pods differ or that already has a home. They must share a domain of that depth.
 	parts []*batch
+	depth int
+	// subgroup is that one, or the first of the alike ones.
+	subgroup *Subgroup
+	// exempt is set on a batch that lies in no other, if all its pods are exempt.
+	exempt bool
+}
+
+// run says that each so many pods, in order, must share a domain of that depth.
+type run struct{ depth, pods int }
+
+// together is the most pods of the batch that must share a domain, or 0 if none must.
+func (b *batch) together() int {
+	switch {
+	case b.parts != nil:
+		return len(b.pods)
+	case b.runs != nil:
+		return b.runs[0].pods
+	}
+	return 0
+}
+
+// bySubgroup turns a batch with runs into one with parts for each of its outermost subgroups.
+func (b *batch) bySubgroup() (all []*batch) {
+	for pods := range slices.Chunk(b.pods, b.runs[0].pods) {
+		part := &batch{pods: pods}
+		if len(b.runs) > 1 {
+			part.runs = b.runs[1:]
+		}
+		all = append(all, &batch{pods: pods, parts: []*batch{part}, depth: b.runs[0].depth})
+	}
+	return all
+}
+
+// scopeOf returns the domain within which a batch goes, where the gang goes within the scope.
+func (p *plan) scopeOf(b *batch, scope *cluster.Domain) *cluster.Domain {
+	if b.exempt {
+		return p.tree.Root()
+	}
+	return scope
 }
 
 // kind is equal for pods that are alike as far as is known. Pods of different classes start out
@@ -23,38 +63,60 @@ type batch struct {
 type kind struct {
 	shape  capacity.Shape
 	survey *survey
+	pin    *cluster.Domain
 }
 
 func (p *plan) kind(pod int) kind {
-	return kind{p.Pods[pod].Pod.Shape, p.surveys[p.class(pod)]}
+	return kind{p.Pods[pod].Pod.Shape, p.surveys[p.class(pod)], p.pins[pod]}
 }
 
 // batches groups the pods that have one key, hardest batch first.
 func batches[K comparable](p *plan, key func(pod int) K) []*batch {
 	p.look(len(p.Pods))
-	var all []*batch
-	type segmentKind struct {
-		key K
-		run int
+	all := batchesIn(p, nil, p.everyPod(), key)
+	for _, b := range all {
+		b.exempt = !slices.ContainsFunc(b.pods, func(pod int) bool { return !p.Pods[pod].Exempt })
 	}
-	byKind := map[segmentKind]*batch{}
-	for _, pods := range groupBy(p.everyPod(), func(pod int) Segment { return p.Pods[pod].Segment }) {
-		var parts []*batch
-		for _, alike := range groupBy(pods, key) {
-			parts = append(parts, &batch{pods: alike})
+	return all
+}
+
+// batchesIn is batches for the pods of one subgroup, or of the gang if that is nil.
+func batchesIn[K comparable](p *plan, outer *Subgroup, pods []int, key func(pod int) K) (all []*batch) {
+	type likeness struct {
+		key        K
+		exempt     bool
+		preferring *Subgroup
+		runs       string
+	}
+	likenessOf := func(pod int) likeness {
+		return likeness{key: key(pod), exempt: p.Pods[pod].Exempt, preferring: p.preferring(pod)}
+	}
+	subgroupOf := func(pod int) *Subgroup { return p.Pods[pod].Subgroup.below(outer) }
+	merged := map[likeness]*batch{}
+	for _, pods := range groupBy(pods, subgroupOf) {
+		subgroup := subgroupOf(pods[0])
+		if subgroup == nil {
+			for _, alike := range groupBy(pods, likenessOf) {
+				all = append(all, &batch{pods: alike})
+			}
+			continue
 		}
-		slices.SortStableFunc(parts, p.harder)
-		switch segment, k := p.Pods[pods[0]].Segment, (segmentKind{key(pods[0]), len(pods)}); {
-		case segment == 0:
+		parts, depth := batchesIn(p, subgroup, pods, key), p.requiredDepth(subgroup)
+		if depth == 0 {
 			all = append(all, parts...)
-		case len(parts) > 1 || p.homes[segment] != nil:
-			all = append(all, &batch{pods: flatten(parts), run: len(pods), parts: parts})
-		case byKind[k] == nil:
-			byKind[k] = &batch{pods: pods, run: len(pods)}
-			all = append(all, byKind[k])
-		default:
-			byKind[k].pods = append(byKind[k].pods, pods...)
+			continue
 		}
+		if len(parts) > 1 || parts[0].parts != nil || p.homes[subgroup] != nil {
+			all = append(all, &batch{pods: flatten(parts), parts: parts, subgroup: subgroup, depth: depth})
+			continue
+		}
+		like, runs := likenessOf(pods[0]), append([]run{{depth, len(pods)}}, parts[0].runs...)
+		like.runs = fmt.Sprint(runs)
+		if merged[like] == nil {
+			merged[like] = &batch{runs: runs, subgroup: subgroup}
+			all = append(all, merged[like])
+		}
+		merged[like].pods = append(merged[like].pods, parts[0].pods...)
 	}
 	slices.SortStableFunc(all, p.harder)
 	return all
@@ -70,11 +132,12 @@ func flatten(batches []*batch) []int {
 
 func (p *plan) harder(a, b *batch) int {
 	x, y := p.Pods[a.pods[0]], p.Pods[b.pods[0]]
-	if tied := p.homes[x.Segment] != nil; tied != (p.homes[y.Segment] != nil) {
-		return first(tied)
+	tied := func(b *batch) bool { return p.homes[b.subgroup] != nil || p.pins[b.pods[0]] != nil }
+	if tied(a) != tied(b) {
+		return first(tied(a))
 	}
 	slots := func(b *batch) int { return p.gauge(b.pods[0]).Slots(p.tree.Root()) }
-	return cmp.Or(cmp.Compare(y.GPUs, x.GPUs), cmp.Compare(b.run, a.run), cmp.Compare(slots(a), slots(b)))
+	return cmp.Or(cmp.Compare(y.GPUs, x.GPUs), cmp.Compare(b.together(), a.together()), cmp.Compare(slots(a), slots(b)))
 }
 
 // maxOrders bounds the orders in which the batches of one gang are tried in one domain.
@@ -101,7 +164,7 @@ func reorder(batches []*batch, attempt func(order []*batch) (failed *batch)) boo
 
 // holding returns the domains that might hold the pods, going by totals.
 func (p *plan) holding(domains []*cluster.Domain, pods []int) []*cluster.Domain {
-	return p.holdingAll(domains, p.byShape(pods))
+	return slices.DeleteFunc(p.holdingAll(domains, p.byShape(pods)), func(d *cluster.Domain) bool { return !p.holdsPins(d, pods) })
 }
 
 func (p *plan) byShape(pods []int) [][]int {
@@ -124,7 +187,7 @@ func (p *plan) holdingAll(domains []*cluster.Domain, shapes [][]int) []*cluster.
 	return domains
 }
 
-// scopes returns the domains of a depth that might hold the whole gang, tightest first.
+// scopes returns the domains of a depth that might hold the whole gang but for its exempt pods, tightest first.
 func (p *plan) scopes(depth int) []*cluster.Domain {
 	domains := p.bounds
 	if depth > p.required {
@@ -133,7 +196,7 @@ func (p *plan) scopes(depth int) []*cluster.Domain {
 			return p.members[d] < placed || !p.labelled(d)
 		})
 	}
-	domains = p.holding(domains, p.everyPod())
+	domains = p.holding(domains, p.confined())
 	slices.SortStableFunc(domains, p.tighter)
 	return domains
 }

@@ -35,7 +35,7 @@ func (p *plan) putOnCPUNodes(b *batch, pods []int, scopes []*cluster.Domain) (re
 		return math.MaxInt
 	}
 	count := len(pods)
-	if len(scopes) == 1 && b.run == 0 {
+	if len(scopes) == 1 && b.runs == nil {
 		count = p.splitter(b, count, onCPUNodes).capacity(scopes[0])
 	}
 	if count == 0 {

@@ -31,7 +31,7 @@ func Crowded(c *cluster.Cluster, rules Rules, request Request) bool {
 func (p *plan) findCrowding() *crowding {
 	for _, alike := range groupBy(p.everyPod(), p.class) {
 		pod := alike[0]
-		if p.Pods[pod].Pod.Traits.Coupling < workload.ByFilters {
+		if p.Pods[pod].Pod.Traits.Coupling < workload.ByFilters || p.pins[pod] != nil {
 			continue
 		}
 		exclusions := p.rules.Exclusions(p.Pods[pod].Pod)
@@ -49,7 +49,7 @@ func (p *plan) findCrowding() *crowding {
 		}
 		for i, exclusion := range exclusions {
 			var most int
-			for _, scope := range p.bounds {
+			for _, scope := range p.boundsOf(p.Pods[pod].Exempt) {
 				most = max(most, p.places(pod, exclusion, scope))
 			}
 			if most < counts[i] {

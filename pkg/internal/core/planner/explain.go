@@ -14,6 +14,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/core/topology/fabric"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
@@ -43,6 +44,9 @@ const (
 	// Unfinished means that the budget ran out, and the request may well fit.
 	Unfinished
 )
+
+// maxSubgroupsNamed is more than a message lists.
+const maxSubgroupsNamed = 16
 
 // looksPerExplanation is about how often the wording of a refusal looks at each node, for each class.
 const looksPerExplanation = 3
@@ -109,7 +113,9 @@ func (p *plan) askEachOnce() {
 
 // obstacle returns the plainest true reason, and the pod that it concerns.
 func (p *plan) obstacle(classes [][]int) (pod int, obstacle explain.Fact) {
-	p.look(len(classes) * looksPerExplanation * len(p.tree.Root().Hosts))
+	for _, pods := range classes {
+		p.look(looksPerExplanation * len(p.hostsFor(pods[0])))
+	}
 	total := capacity.Resources{}
 	for _, pods := range classes {
 		first := p.Pods[pods[0]].Pod
@@ -123,7 +129,7 @@ func (p *plan) obstacle(classes [][]int) (pod int, obstacle explain.Fact) {
 	}
 	everyone := p.everyPod()
 	need, shortage := p.deviceShortage(classes)
-	if p.required == 0 && p.segment == 0 {
+	if p.Topology.Hard() == (fabric.Constraints{}) {
 		if shortage != nil {
 			shortage.Need = need
 			return shortage.pod, shortage.NotEnoughDevices
@@ -178,31 +184,55 @@ func (p *plan) oversize(pods []int) (tooLarge explain.PodTooLarge, found bool) {
 
 // shortfall says how much of a batch fits by itself. It returns nil if all of it does.
 func (p *plan) shortfall(b *batch, need explain.Need, mixed bool) explain.Fact {
-	pod, first := b.pods[0], p.Pods[b.pods[0]].Pod
-	if len(p.bounds) == 0 {
+	pod, first, scopes := b.pods[0], p.Pods[b.pods[0]].Pod, p.boundsOf(b.exempt)
+	if len(scopes) == 0 {
 		return explain.NoDomain{Need: need, Conditions: first.Devices.Conditions()}
 	}
 	if b.parts != nil {
-		if slices.ContainsFunc(p.bounds, func(scope *cluster.Domain) bool { return len(p.homesFor(b, scope)) > 0 }) {
+		if slices.ContainsFunc(scopes, func(scope *cluster.Domain) bool { return len(p.homesFor(b, scope)) > 0 }) {
 			return nil
 		}
-		return explain.NoDomain{Need: need, SegmentOf: first.Name, Conditions: first.Devices.Conditions()}
+		subgroup := explain.SubgroupLevel{Name: b.subgroup.Name, Level: b.subgroup.Required}
+		return explain.NoDomain{Need: need, Subgroup: subgroup, Pod: first.Name, Conditions: first.Devices.Conditions()}
 	}
-	s := p.splitter(b, len(b.pods), p.allowed(pod))
-	best := slices.MaxFunc(p.bounds, func(a, b *cluster.Domain) int { return cmp.Compare(s.capacity(a), s.capacity(b)) })
-	short := explain.TooFewFit{Need: need, Fit: s.capacity(best), Pods: len(b.pods), SegmentSize: b.run}
-	if short.Fit == len(b.pods) {
+	best, room := p.roomiest(b)
+	if room == len(b.pods) {
 		return nil
 	}
+	short := explain.TooFewFit{Need: need, Fit: room, Pods: len(b.pods), Conditions: first.Devices.Conditions()}
 	if mixed {
 		short.Like = first.Name
 	}
 	open := p.tree.Root()
-	if p.near(best) {
+	switch {
+	case best.Node != nil:
+		short.PinnedTo = best.Node.Name
+	case b.exempt:
+		short.Exempt = true
+	case p.near(best):
 		open, short.OwnDomain = best, best.Value
 	}
-	short.Short, short.RuledOut, short.Conditions = p.lacking(pod, best), p.ruledOut(pod, open), first.Devices.Conditions()
+	switch {
+	case b.runs == nil || best.Node != nil:
+	case b.subgroup.Name == "":
+		short.SegmentSize = b.together()
+	case b.together() == len(b.pods):
+		short.Subgroup = explain.SubgroupLevel{Name: b.subgroup.Name, Level: b.subgroup.Required}
+		short.Fit = p.mostOfSubgroup(b.bySubgroup()[0], scopes)
+	}
+	short.Short, short.RuledOut = p.lacking(pod, best), p.ruledOut(pod, open)
 	return short
+}
+
+// mostOfSubgroup counts the pods of a subgroup of alike ones that the best domain of its level takes.
+func (p *plan) mostOfSubgroup(b *batch, scopes []*cluster.Domain) (most int) {
+	s := p.splitter(b.parts[0], len(b.pods), p.allowed(b.pods[0]))
+	for _, scope := range scopes {
+		for _, home := range p.possibleHomes(b, scope) {
+			most = max(most, s.capacity(home))
+		}
+	}
+	return most
 }
 
 // lacking lists what keeps a pod off nodes that have enough of its main resource.
@@ -295,8 +325,13 @@ func (p *plan) constrained(need explain.Need) explain.Need {
 	if p.required > 0 {
 		need.Within = p.Topology.Required
 	}
-	if p.segment > 0 {
-		need.SegmentsWithin = p.Topology.Segment
+	for _, member := range p.Pods {
+		at := len(need.Subgroups)
+		for s := range member.Subgroup.Outwards() {
+			if level := (explain.SubgroupLevel{Name: s.Name, Level: s.Required}); s.Required != "" && at < maxSubgroupsNamed && !slices.Contains(need.Subgroups, level) {
+				need.Subgroups = slices.Insert(need.Subgroups, at, level)
+			}
+		}
 	}
 	need.NVLink = p.Links == dra.Required
 	return need

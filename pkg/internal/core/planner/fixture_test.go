@@ -71,7 +71,7 @@ func (n nodeSpec) labels() fabric.Labels {
 type podSpec struct {
 	gpus, cores int64
 	hostPort    bool
-	segment     planner.Segment
+	planner.Position
 }
 
 func pods(count int, gpus int64) []podSpec {
@@ -85,10 +85,26 @@ func withHostPort(specs []podSpec) []podSpec {
 	return specs
 }
 
-// inPairs makes a segment of every two pods.
-func inPairs(specs []podSpec) []podSpec {
+// inPairs makes a segment under one rack of every two pods.
+func inPairs(specs []podSpec) []podSpec { return inSegments(specs, 2, rack) }
+
+// inSegments cuts the innermost subgroups that the pods are in into segments.
+func inSegments(specs []podSpec, size int, level fabric.Key) []podSpec {
+	var segment *planner.Subgroup
+	var filled int
 	for i := range specs {
-		specs[i].segment = planner.Segment(i/2 + 1)
+		if segment == nil || filled == size || segment.Parent != specs[i].Subgroup {
+			segment, filled = &planner.Subgroup{Parent: specs[i].Subgroup, Required: level}, 0
+		}
+		specs[i].Subgroup, filled = segment, filled+1
+	}
+	return specs
+}
+
+func inRole(name string, specs []podSpec, required, preferred fabric.Key) []podSpec {
+	role := &planner.Subgroup{Name: "role " + name, Required: required, Preferred: preferred}
+	for i := range specs {
+		specs[i].Subgroup = role
 	}
 	return specs
 }
@@ -275,7 +291,7 @@ func (f *fixture) allowEviction(gang []planner.Assignment, priority int64) {
 func members(prefix string, specs []podSpec) (members []planner.Member) {
 	for i, spec := range specs {
 		members = append(members, planner.Member{
-			Pod: spec.build(fmt.Sprint(prefix, i)), Segment: spec.segment, GPUs: currency.Milli(spec.gpus) * currency.Whole,
+			Pod: spec.build(fmt.Sprint(prefix, i)), Position: spec.Position, GPUs: currency.Milli(spec.gpus) * currency.Whole,
 		})
 	}
 	return members
@@ -283,6 +299,11 @@ func members(prefix string, specs []podSpec) (members []planner.Member) {
 
 // request asks for nodes for the pods p0, p1 and so on.
 func request(specs []podSpec, topology fabric.Constraints) planner.Request {
+	for _, spec := range specs {
+		for s := range spec.Subgroup.Outwards() {
+			topology.SubgroupsRequire, topology.SubgroupsPrefer = topology.SubgroupsRequire.With(s.Required), topology.SubgroupsPrefer.With(s.Preferred)
+		}
+	}
 	return planner.Request{Policy: planner.Policy{Levels: []fabric.Key{spine, rack}}, Topology: topology, Pods: members("p", specs)}
 }
 

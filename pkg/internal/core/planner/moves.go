@@ -28,6 +28,9 @@ type move struct {
 
 // freeSlot makes the cheapest move within a domain. Where there is none, it frees remote devices until there is.
 func (e *evictor) freeSlot(pod int, scope *cluster.Domain) bool {
+	if pin := e.pins[pod]; pin != nil && scope.Contains(pin) {
+		scope = pin
+	}
 	for {
 		best := e.cheapestMove(pod, scope)
 		if e.exhausted() {
@@ -161,7 +164,8 @@ func lonelier(crowd map[*cluster.Domain]int, a, b *cluster.Domain) int {
 
 // open is false where no eviction would let the pod onto the node.
 func (e *evictor) open(pod int, host *cluster.Domain) bool {
-	return e.reachable(host, e.Pods[pod].Segment) && !e.barred(nil, host) && (Lasting{Rules: e.rules}).Check(e.Pods[pod].Pod, host.Node.Name) == nil
+	return cmp.Or(e.pins[pod], host) == host && e.reachable(host, pod) &&
+		!e.barred(nil, host) && (Lasting{Rules: e.rules}).Check(e.Pods[pod].Pod, host.Node.Name) == nil
 }
 
 func (e *evictor) move(pod int, host *cluster.Domain) *move {

@@ -18,28 +18,25 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
-// Segment numbers a run of ranks that must share a domain. It is 0 for a pod that is in none.
-type Segment int
-
 // Member is a pod to place.
 type Member struct {
-	Pod     *workload.Pod
-	Segment Segment
+	Pod *workload.Pod
+	Position
 	// GPUs is what the pod is expected to take, by whatever route.
 	GPUs currency.Milli
 }
 
 // Anchor is a member that already has a node.
 type Anchor struct {
-	Node    types.NodeName
-	Segment Segment
+	Node types.NodeName
+	Position
 }
 
 // Policy is the part of a request that comes from the profile.
 type Policy struct {
 	// Levels replace the usual fabric labels, widest first.
 	Levels []fabric.Key
-	// Flat has no preference in the fabric. The keys that a gang requires, for itself or its segments, still hold.
+	// Flat has no preference in the fabric. The keys that a gang requires, for itself or its subgroups, still hold.
 	Flat bool
 	// Spread keeps replicas apart instead of packing them.
 	Spread bool
@@ -51,7 +48,9 @@ type Policy struct {
 type Request struct {
 	Policy
 	Topology fabric.Constraints
-	Links    dra.Links
+	// Even asks for the most even of the splits that take equally few switches.
+	Even  bool
+	Links dra.Links
 	// Mix has the shapes that later pods are expected to have. Without it, a request is packed by BestFit.
 	Mix *packing.Mix
 	// Pods are in rank order.
@@ -68,7 +67,7 @@ type Request struct {
 // tree has the levels by which the request sees the cluster.
 func (r Request) tree(c *cluster.Cluster) *cluster.Tree {
 	if r.Flat {
-		return c.Tree([]fabric.Key{fabric.NoLevel}, fabric.Constraints{Required: r.Topology.Required, Segment: r.Topology.Segment})
+		return c.Tree([]fabric.Key{fabric.NoLevel}, r.Topology.Hard())
 	}
 	return c.Tree(r.Levels, r.Topology)
 }
@@ -149,7 +148,7 @@ func (p *plan) solve() layout {
 		return proposals
 	}
 	defer p.cluster.Meter().Extend()()
-	return p.prefer(proposals)
+	return p.prefer(p.tighten(proposals))
 }
 
 // withSpare plans for the spare pods too, and keeps the part that was asked for.
@@ -166,7 +165,7 @@ func (p *plan) withSpare() layout {
 		return nil
 	}
 	defer p.cluster.Meter().Extend()()
-	proposals = slices.DeleteFunc(all.prefer(proposals), func(s proposal) bool { return s.pod >= len(p.Pods) })
+	proposals = slices.DeleteFunc(all.prefer(all.tighten(proposals)), func(s proposal) bool { return s.pod >= len(p.Pods) })
 	if p.verify(proposals) != nil {
 		return nil
 	}

@@ -64,12 +64,12 @@ func TestPlace(t *testing.T) {
 			nodes: nodes("s1/r1/a", "s2/r1/b"), pods: pods(2, 8), topology: fabric.Constraints{Required: rack},
 		},
 		"each segment stays in a rack": {
-			nodes:    nodes("r1/a", "r1/b", "r1/c", "r2/d", "r3/e", "r3/f"),
-			pods:     inPairs(pods(4, 8)),
-			topology: fabric.Constraints{Segment: rack}, want: "a b e f",
+			nodes: nodes("r1/a", "r1/b", "r1/c", "r2/d", "r3/e", "r3/f"),
+			pods:  inPairs(pods(4, 8)),
+			want:  "a b e f",
 		},
 		"segments refuse room that would split one": {
-			nodes: nodes("r1/a", "r1/b", "r1/c", "r2/d"), pods: inPairs(pods(4, 8)), topology: fabric.Constraints{Segment: rack},
+			nodes: nodes("r1/a", "r1/b", "r1/c", "r2/d"), pods: inPairs(pods(4, 8)),
 		},
 		"a new member joins the rack of those that are placed": {
 			nodes:  []nodeSpec{node("r1/a").using(4), node("r2/b").using(8), node("r2/c")},

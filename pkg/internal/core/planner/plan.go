@@ -29,7 +29,9 @@ type plan struct {
 	rules   Rules
 
 	// These are depths in the tree, 0 where the gang names no such key. Leaves are the parents of nodes.
-	required, segment, preferred, leaves int
+	required, preferred, leaves int
+	// needLabels has the depths at which the gang cannot do with nodes that lack the label.
+	needLabels []int
 	// bounds are the domains of which the gang may use one: those of its required key, or the root.
 	bounds []*cluster.Domain
 	// scatter is set where each pod is a replica by itself, to keep apart from the others.
@@ -41,8 +43,11 @@ type plan struct {
 
 	// members and replicas count the pods in each domain, the tentative ones included.
 	members, replicas map[*cluster.Domain]int
-	// homes has the domain of each segment that has a member on a node.
-	homes map[Segment]*cluster.Domain
+	// homes has the required domain of each subgroup that has a member on a node, and present counts its members in its preferred ones.
+	homes   map[*Subgroup]*cluster.Domain
+	present map[presence]int
+	// pins has the one node that a pod can go on, where its selector names it.
+	pins  map[int]*cluster.Domain
 	ties  dra.Ties
 	trail []step
 	// inexact is set once a node had fewer devices than its slots promised.
@@ -55,7 +60,9 @@ type plan struct {
 	wasted wasted
 	open   []share
 
+	// surveys has that of each class, and shared those that another class may have too.
 	surveys map[workload.Class]*survey
+	shared  []*survey
 	// fatal ends the plan: no other node would meet it.
 	fatal *rejection
 	// deadEnd is the furthest that the search came.
@@ -76,7 +83,7 @@ type plan struct {
 type step struct {
 	proposal
 	grant   *dra.Grant
-	founded bool
+	founded []*Subgroup
 	tied    []dra.ClaimID
 	undo    func()
 }
@@ -90,7 +97,6 @@ func newPlan(c *cluster.Cluster, rules Rules, request Request) *plan {
 		rules:     rules,
 		patience:  patiencePerPlan,
 		required:  tree.Depth(request.Topology.Required),
-		segment:   tree.Depth(request.Topology.Segment),
 		preferred: tree.Depth(request.Topology.Preferred),
 		leaves:    tree.NodeDepth() - 1,
 		scatter:   request.Spread && request.Topology == fabric.Constraints{},
@@ -98,18 +104,24 @@ func newPlan(c *cluster.Cluster, rules Rules, request Request) *plan {
 		ties:      dra.Ties{},
 		members:   map[*cluster.Domain]int{},
 		replicas:  map[*cluster.Domain]int{},
-		homes:     map[Segment]*cluster.Domain{},
+		homes:     map[*Subgroup]*cluster.Domain{},
 		surveys:   map[workload.Class]*survey{},
 	}
-	p.cpuFirst = p.prefersCPUNodes()
+	p.cpuFirst, p.needLabels = p.prefersCPUNodes(), p.labelsNeeded()
+	p.findPins()
 	p.look(len(request.Pods) + len(request.Placed) + len(request.Replicas))
 	for _, member := range request.Pods {
 		p.coupling = max(p.coupling, member.Pod.Traits.Coupling)
 	}
 	for _, anchor := range request.Placed {
-		if host := tree.Host(anchor.Node); host != nil {
+		host := tree.Host(anchor.Node)
+		if host == nil {
+			continue
+		}
+		p.found(anchor.Subgroup, host)
+		p.countPresence(anchor.Subgroup, host, 1)
+		if !anchor.Exempt { // The others do not follow a member that could go anywhere.
 			count(p.members, host, 1)
-			p.found(anchor.Segment, host)
 		}
 	}
 	for _, node := range request.Replicas {
@@ -144,28 +156,6 @@ func count(counts map[*cluster.Domain]int, host *cluster.Domain, change int) {
 	}
 }
 
-// labelled is false for a domain whose nodes lack a key that the gang must stay within.
-func (p *plan) labelled(d *cluster.Domain) bool {
-	return (d.Depth < p.required || d.At(p.required).Labelled) && (d.Depth < p.segment || d.At(p.segment).Labelled)
-}
-
-// reachable is labelled for a pod of that segment. One that is in none does not need the segments' key.
-func (p *plan) reachable(d *cluster.Domain, segment Segment) bool {
-	if segment == 0 {
-		return d.Depth < p.required || d.At(p.required).Labelled
-	}
-	return p.labelled(d)
-}
-
-// found makes the host's domain the home of a segment that has none, and reports whether it did.
-func (p *plan) found(segment Segment, host *cluster.Domain) bool {
-	if segment == 0 || p.homes[segment] != nil || !host.At(p.segment).Labelled {
-		return false
-	}
-	p.homes[segment] = host.At(p.segment)
-	return true
-}
-
 // take places a pod for now, by room alone. It reports false if the node lacks the devices, or the budget is spent.
 func (p *plan) take(s proposal) bool {
 	if p.exhausted() {
@@ -182,8 +172,8 @@ func (p *plan) take(s proposal) bool {
 func (p *plan) occupy(s proposal, grant *dra.Grant) {
 	member := p.Pods[s.pod]
 	p.cluster.Charge(s.host.Node.Name, cluster.Load{Requests: member.Pod.Requests, Devices: grant})
-	p.tally(s.host, 1)
-	taken := step{proposal: s, grant: grant, founded: p.found(member.Segment, s.host)}
+	p.tally(s, 1)
+	taken := step{proposal: s, grant: grant, founded: p.found(member.Subgroup, s.host)}
 	for _, a := range grant.All() {
 		if p.ties[a.Claim] == nil && member.Pod.Devices.Particular(a.Claim) {
 			p.ties[a.Claim], taken.tied = a, append(taken.tied, a.Claim)
@@ -225,9 +215,9 @@ func (p *plan) rewind(keep int) {
 		for _, id := range s.tied {
 			delete(p.ties, id)
 		}
-		p.tally(s.host, -1)
-		if s.founded {
-			delete(p.homes, member.Segment)
+		p.tally(s.proposal, -1)
+		for _, subgroup := range s.founded {
+			delete(p.homes, subgroup)
 		}
 		if s.undo != nil {
 			s.undo()
@@ -236,10 +226,11 @@ func (p *plan) rewind(keep int) {
 	p.trail = p.trail[:keep]
 }
 
-func (p *plan) tally(host *cluster.Domain, change int) {
-	count(p.members, host, change)
+func (p *plan) tally(s proposal, change int) {
+	count(p.members, s.host, change)
+	p.countPresence(p.Pods[s.pod].Subgroup, s.host, change)
 	if p.scatter {
-		count(p.replicas, host, change)
+		count(p.replicas, s.host, change)
 	}
 }
 

@@ -44,7 +44,7 @@ type evictor struct {
 	// order has the nodes of the cluster as a Rough search visits them.
 	order []*cluster.Domain
 
-	// shapes has the gang's pods, grouped by shape.
+	// shapes has the gang's pods that are not exempt, grouped by shape.
 	shapes [][]int
 	// listed has all the pool's victims, once many are taken. The first few of it, up to skipped, have no pod left.
 	listed  []*Victim
@@ -102,8 +102,8 @@ func preempt(c *cluster.Cluster, rules Rules, request Request, leaving []Assignm
 		e.out[a.Pod.UID]++
 	}
 	defer e.giveBack(0)
-	e.shapes = e.byShape(e.everyPod())
-	e.remote = slices.ContainsFunc(e.shapes, func(alike []int) bool { return e.Pods[alike[0]].Pod.Devices.Remote() })
+	e.shapes = e.byShape(e.confined())
+	e.remote = slices.ContainsFunc(e.Pods, func(m Member) bool { return m.Pod.Devices.Remote() })
 	e.countRivals()
 	scopes := e.rank()
 	found := slices.ContainsFunc(scopes[:min(len(scopes), maxProofs)], func(scope *cluster.Domain) bool {
@@ -190,10 +190,17 @@ func emptiestFirst(domains []*cluster.Domain) []*cluster.Domain {
 }
 
 // makeRoom takes victims until the domain has a slot for each pod, counting each class by itself.
-func (e *evictor) makeRoom(scope *cluster.Domain) bool {
-	for _, b := range batches(e.plan, e.class) {
-		pod, useless := b.pods[0], 0
-		if b.run > 0 || e.tether(pod) > 0 || e.gauge(pod).Slots(scope) >= len(b.pods) && e.coupling != workload.Independent {
+func (e *evictor) makeRoom(gangScope *cluster.Domain) bool {
+	all := batches(e.plan, e.class)
+	if slices.ContainsFunc(all, func(b *batch) bool { return b.together() > 0 }) {
+		e.makeRoomForSubgroups(all, gangScope)
+	}
+	for _, b := range all {
+		pod, useless, scope := b.pods[0], 0, e.scopeOf(b, gangScope)
+		if pin := e.pins[pod]; pin != nil && scope.Contains(pin) {
+			scope = pin
+		}
+		if b.together() > 0 || e.tether(pod) > 0 || e.gauge(pod).Slots(scope) >= len(b.pods) && e.coupling != workload.Independent {
 			continue // Only the planner can say what these lack.
 		}
 		if e.gauge(pod).Slots(scope) > 0 {
@@ -281,43 +288,6 @@ func (e *evictor) pay() bool {
 		}
 	}
 	return false
-}
-
-// freeMore frees a slot for the pod, or room for its whole segment.
-func (e *evictor) freeMore(pod int, scope *cluster.Domain) bool {
-	segment := e.Pods[pod].Segment
-	if segment == 0 || e.segment <= scope.Depth {
-		return e.freeSlot(pod, scope)
-	}
-	if home := e.homes[segment]; home != nil {
-		return e.freeSlot(pod, home)
-	}
-	var run int
-	for _, m := range e.Pods {
-		if m.Segment == segment {
-			run++
-		}
-	}
-	widen := func(d *cluster.Domain) bool {
-		for want := (e.gauge(pod).Slots(d)/run + 1) * run; e.gauge(pod).Slots(d) < want; {
-			if !e.freeSlot(pod, d) {
-				return false
-			}
-		}
-		return true
-	}
-	var best *cluster.Domain
-	var least Damage
-	before := len(e.taken)
-	for _, d := range e.tree.Layers[e.segment] {
-		if d.Labelled && scope.Contains(d) && widen(d) {
-			if damage := damageOf(e.taken[before:]); best == nil || damage.Compare(&least) < 0 {
-				best, least = d, damage
-			}
-		}
-		e.giveBack(before)
-	}
-	return best != nil && widen(best)
 }
 
 // mightFit goes by totals.

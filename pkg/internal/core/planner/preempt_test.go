@@ -89,7 +89,7 @@ func TestPreempt(t *testing.T) {
 		},
 		"room is made for a whole segment": {
 			nodes: nodes("r1/a", "r1/b", "r2/c"), running: acrossRacks,
-			pods: inPairs(pods(2, 8)), topology: fabric.Constraints{Segment: rack}, want: outcome{"w x", "a b"},
+			pods: inPairs(pods(2, 8)), want: outcome{"w x", "a b"},
 		},
 		"a gang is split if the pool minds the damage of one rack": {
 			nodes: nodes("r1/a", "r1/b", "r2/c"), running: acrossRacks,

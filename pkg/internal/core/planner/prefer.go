@@ -80,7 +80,7 @@ func (s *scorer) of(pod int) Scores {
 	if !found {
 		var nodes []types.NodeName
 		gauge := s.gauge(pod)
-		for _, host := range s.tree.Root().Hosts {
+		for _, host := range s.hostsFor(pod) {
 			if gauge.Slots(host) > 0 {
 				nodes = append(nodes, host.Node.Name)
 			}
@@ -153,9 +153,10 @@ func (s *scorer) worth(b *batch, scope *cluster.Domain) (total int64) {
 
 // follow fills the best-scored nodes first, and among equal ones stays close.
 func (s *scorer) follow(b *batch, scope *cluster.Domain) bool {
-	if b.parts != nil {
+	if b.parts != nil || s.pins[b.pods[0]] != nil {
 		return s.put(b, []*cluster.Domain{scope})
 	}
+	scope = s.scopeOf(b, scope)
 	for pods := b.pods; len(pods) > 0; {
 		shares := s.nextShares(b, pods, scope)
 		if shares == nil {
@@ -179,8 +180,8 @@ func (s *scorer) nextShares(b *batch, pods []int, scope *cluster.Domain) []share
 	switch {
 	case s.scatter:
 		want = 1
-	case s.coupling == workload.ByScores && b.run > 0:
-		want = b.run
+	case s.coupling == workload.ByScores && b.runs != nil:
+		want = b.together()
 	case s.coupling == workload.ByScores:
 		// Pods that go in on one set of scores do not see each other, so they do not share a node.
 		want, perNode = min(want, s.stride), 1

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/core/cluster/packing"
@@ -15,7 +16,7 @@ import (
 
 // span counts the domains that a placement adds to the gang, by depth, and is compared in that
 // order: one spine fewer outweighs any number of leaves. The root is never counted, so lane 0 repeats
-// the preferred level, which outweighs all. The last lane counts the wholly free domains among them.
+// the preferred levels, which outweigh all. The last lane counts the wholly free domains among them.
 //
 // Lanes are 16 bits, which no gang overflows, packed so that adding and comparing words does the same for lanes.
 type span [wholeLane/lanesPerWord + 1]uint64
@@ -24,6 +25,9 @@ const (
 	wholeLane    = fabric.MaxLevels + 1
 	lanesPerWord = 4
 )
+
+// onePreferredDomain is the span of a subgroup's first member in a domain of its preferred level.
+var onePreferredDomain = span{1 << shift(0)}
 
 func shift(lane int) int { return 16 * (lanesPerWord - 1 - lane%lanesPerWord) }
 
@@ -169,6 +173,23 @@ func (p *plan) price(shares []share) price {
 		}
 		previous = s.host
 	}
+	if p.Topology.SubgroupsPrefer != "" {
+		total.span = total.span.plus(p.preferredBySubgroups(shares))
+	}
+	return total
+}
+
+// preferredBySubgroups counts the domains of their preferred levels that the shares add to their subgroups.
+func (p *plan) preferredBySubgroups(shares []share) (total span) {
+	counted := sets.New[presence]()
+	for _, s := range shares {
+		for subgroup := range p.Pods[s.like].Subgroup.Outwards() {
+			if at := (presence{subgroup, s.host.At(p.tree.Depth(subgroup.Preferred))}); p.enters(subgroup, at.domain) && !counted.Has(at) {
+				total = total.plus(onePreferredDomain)
+				counted.Insert(at)
+			}
+		}
+	}
 	return total
 }
 
@@ -177,7 +198,8 @@ func (p *plan) priceOf(proposals layout) price {
 	slices.SortStableFunc(proposals, func(a, b proposal) int { return cmp.Compare(a.host.Index, b.host.Index) })
 	var shares []share
 	for _, s := range proposals {
-		if last := len(shares) - 1; last >= 0 && shares[last].host == s.host && p.class(shares[last].like) == p.class(s.pod) {
+		alike := func(pod int) bool { return p.class(pod) == p.class(s.pod) && p.preferring(pod) == p.preferring(s.pod) }
+		if last := len(shares) - 1; last >= 0 && shares[last].host == s.host && alike(shares[last].like) {
 			shares[last].pods++
 		} else {
 			shares = append(shares, share{s.host, 1, s.pod})

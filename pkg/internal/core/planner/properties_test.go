@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -40,16 +41,26 @@ func drawPod(t *rapid.T) podSpec {
 	}
 }
 
-// drawRequest makes a gang of up to two kinds of pod, with any mix of a required level and segments.
+// drawRequest makes a gang of up to two kinds of pod, with any mix of a required level, roles, segments and exempt pods.
 func drawRequest(t *rapid.T, most int) planner.Request {
 	specs := slices.Repeat([]podSpec{drawPod(t)}, rapid.IntRange(1, most).Draw(t, "pods"))
-	other := drawPod(t)
-	for i := range rapid.IntRange(0, len(specs)-1).Draw(t, "pods of another kind") {
+	other, others := drawPod(t), rapid.IntRange(0, len(specs)-1).Draw(t, "pods of another kind")
+	other.Exempt = oneIn(t, 4, "exempt")
+	for i := range others {
 		specs[i] = other
 	}
-	topology := fabric.Constraints{Required: rapid.SampledFrom([]fabric.Key{"", spine, rack}).Draw(t, "required")}
-	if len(specs)%2 == 0 && oneIn(t, 2, "segments") {
-		topology.Segment, specs = rack, inPairs(specs)
+	level := rapid.SampledFrom([]fabric.Key{"", spine, rack})
+	topology := fabric.Constraints{Required: level.Draw(t, "required")}
+	if oneIn(t, 2, "roles") {
+		first := rapid.IntRange(0, len(specs)).Draw(t, "pods of the first role")
+		inRole("a", specs[:first], level.Draw(t, "a requires"), level.Draw(t, "a prefers"))
+		inRole("b", specs[first:], level.Draw(t, "b requires"), "")
+	}
+	if oneIn(t, 4, "long segments") {
+		inSegments(specs, 4, spine)
+	}
+	if oneIn(t, 2, "segments") {
+		inPairs(specs)
 	}
 	r := request(specs, topology)
 	r.Spread = oneIn(t, 5, "spread")
@@ -87,14 +98,18 @@ func (f *fixture) check(r planner.Request, on []types.NodeName, victims []*plann
 	}
 	for i, member := range r.Pods {
 		n := f.rules.nodes[on[i]]
-		first := slices.IndexFunc(r.Pods, func(m planner.Member) bool { return m.Segment == member.Segment })
+		for s := range member.Subgroup.Outwards() {
+			first := slices.IndexFunc(r.Pods, func(m planner.Member) bool { return slices.Contains(slices.Collect(m.Subgroup.Outwards()), s) })
+			if !n.sharesDomain(f.rules.nodes[on[first]], s.Required) {
+				return errors.New("a subgroup is not in one domain")
+			}
+		}
+		first := slices.IndexFunc(r.Pods, func(m planner.Member) bool { return !m.Exempt })
 		switch {
 		case n.hasTaint:
 			return errors.New("a pod is on a tainted node")
-		case !n.sharesDomain(f.rules.nodes[on[0]], r.Topology.Required):
+		case !member.Exempt && !n.sharesDomain(f.rules.nodes[on[first]], r.Topology.Required):
 			return errors.New("the gang is not in one required domain")
-		case !n.sharesDomain(f.rules.nodes[on[first]], r.Topology.Segment):
-			return errors.New("a segment is not in one domain")
 		case !n.holds(all):
 			return errors.New("a node is overfilled, or its port is used twice")
 		}
@@ -201,6 +216,76 @@ func TestAlikePodsSpanAsFewSpinesAndThenRacksAsBruteForce(t *testing.T) {
 		for other := range f.placements(r, nil) {
 			if got == nil || slices.Compare(span(other), span(got)) < 0 {
 				t.Fatalf("%v spans %v spines and racks, and %v only %v", got, span(got), other, span(other))
+			}
+		}
+	})
+}
+
+// footprint is what placements are ranked by: the domains that subgroups prefer, the spines, the racks, the wholly free ones among those, and the nodes.
+func (f *fixture) footprint(r planner.Request, on []types.NodeName) []int {
+	preferred, spines, racks, whole := sets.New[string](), sets.New[string](), sets.New[string](), sets.New[string]()
+	for i, name := range on {
+		n := f.rules.nodes[name]
+		spines.Insert(n.spine)
+		racks.Insert(n.rack)
+		for key, domain := range n.labels() {
+			if !slices.ContainsFunc(f.nodes, func(other nodeSpec) bool { return other.labels()[key] == domain && other.usedGPUs > 0 }) {
+				whole.Insert(domain)
+			}
+		}
+		for s := range r.Pods[i].Subgroup.Outwards() {
+			if s.Preferred != "" {
+				preferred.Insert(s.Name + n.labels()[string(s.Preferred)])
+			}
+		}
+	}
+	return []int{len(preferred), len(spines), len(racks), len(whole), len(sets.New(on...))}
+}
+
+func TestASmallMixedGangTakesAsFewSwitchesAndThenNodesAsBruteForce(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		f, r := newFixture(t, drawNodes(t, 6)...), drawRequest(t, 5)
+		r.Spread = false
+		mixed := slices.ContainsFunc(r.Pods, func(m planner.Member) bool { return m.Pod.Shape != r.Pods[0].Pod.Shape })
+		if !mixed || slices.ContainsFunc(r.Pods, func(m planner.Member) bool { return hasHostPort(m.Pod) }) {
+			return
+		}
+		assignments, _ := f.place(r)
+		got := nodesOf(r, assignments)
+		// A gang that has one leaf and the fewest nodes is not searched for a leaf that is less free.
+		compared := func(on []types.NodeName) []int {
+			footprint := f.footprint(r, on)
+			if footprint[2] == 1 && footprint[3] == f.footprint(r, got)[3] || f.footprint(r, got)[2] > 1 {
+				return footprint
+			}
+			return footprint[:3]
+		}
+		for other := range f.placements(r, nil) {
+			if better := compared(other); slices.Compare(better, f.footprint(r, got)[:len(better)]) < 0 {
+				t.Fatalf("%v takes %v, and %v only %v", got, f.footprint(r, got), other, better)
+			}
+		}
+	})
+}
+
+func TestAnEvenSplitIsAsEvenAsBruteForceOnAsFewSwitches(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		f := newFixture(t, drawNodes(t, 6)...)
+		r := request(pods(rapid.IntRange(2, 6).Draw(t, "pods"), rapid.Int64Range(2, 4).Draw(t, "GPUs")), fabric.Constraints{})
+		r.Even = true
+		rank := func(on []types.NodeName) []int {
+			perRack := map[string]int{}
+			for _, name := range on {
+				perRack[f.rules.nodes[name].rack]++
+			}
+			shares := slices.Sorted(maps.Values(perRack))
+			return append(f.footprint(r, on)[:3], -shares[0], shares[len(shares)-1])
+		}
+		assignments, _ := f.place(r)
+		got := nodesOf(r, assignments)
+		for other := range f.placements(r, nil) {
+			if slices.IsSorted(other) && (got == nil || slices.Compare(rank(other), rank(got)) < 0) {
+				t.Fatalf("%v is split better than %v", other, got)
 			}
 		}
 	})

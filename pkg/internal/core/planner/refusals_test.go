@@ -16,14 +16,15 @@ import (
 )
 
 func needOf(count int, gpus int64, topology fabric.Constraints) explain.Need {
-	return explain.Need{
-		Resource: gpu, Sizes: []explain.PodSize{{Pods: count, Each: gpus}}, Several: count > 1,
-		Within: topology.Required, SegmentsWithin: topology.Segment,
+	need := explain.Need{Resource: gpu, Sizes: []explain.PodSize{{Pods: count, Each: gpus}}, Several: count > 1, Within: topology.Required}
+	for _, level := range topology.SubgroupsRequire.Keys() {
+		need.Subgroups = append(need.Subgroups, explain.SubgroupLevel{Level: level})
 	}
+	return need
 }
 
 func TestARefusalNamesItsObstacle(t *testing.T) {
-	anywhere, inOneRack, segmentsInRacks := fabric.Constraints{}, fabric.Constraints{Required: rack}, fabric.Constraints{Segment: rack}
+	anywhere, inOneRack, segmentsInRacks := fabric.Constraints{}, fabric.Constraints{Required: rack}, fabric.Constraints{SubgroupsRequire: fabric.KeySet(rack)}
 	for name, tc := range map[string]struct {
 		nodes     []nodeSpec
 		pods      []podSpec

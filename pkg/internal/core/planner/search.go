@@ -34,12 +34,13 @@ type deadEnd struct {
 // searcher places pods one at a time, and backtracks.
 type searcher struct {
 	*plan
-	// These describe one attempt.
-	order    []int
-	hosts    []*cluster.Domain
-	segments map[Segment][]int
-	stuck    *deadEnd
-	giveUpAt int
+	subgroups map[*Subgroup][]int
+	// These describe one attempt. hosts are those of its scope, and anywhere goes on with all the others.
+	order           []int
+	scope           *cluster.Domain
+	hosts, anywhere []*cluster.Domain
+	stuck           *deadEnd
+	giveUpAt        int
 }
 
 // search looks for any layout where arranging by batches found none.
@@ -59,10 +60,7 @@ func (p *plan) search() layout {
 			return nil
 		}
 	}
-	s := &searcher{plan: p, segments: map[Segment][]int{}}
-	for pod, member := range p.Pods {
-		s.segments[member.Segment] = append(s.segments[member.Segment], pod)
-	}
+	s := &searcher{plan: p, subgroups: p.bySubgroup()}
 	proposals := s.inAny(scopes, all)
 	if proposals == nil || p.anyLayout || p.scatter {
 		return proposals
@@ -83,8 +81,19 @@ func (p *plan) lacksRoom(b *batch) bool {
 	if b.parts != nil || p.Pods[b.pods[0]].Pod.Traits.Coupling == workload.Independent {
 		return false
 	}
+	_, room := p.roomiest(b)
+	return room < len(b.pods)
+}
+
+// roomiest returns the domain that takes most of a batch without parts, among those that it may use, and how many pods that is.
+func (p *plan) roomiest(b *batch) (best *cluster.Domain, room int) {
+	scopes := p.boundsOf(b.exempt)
+	if pin := p.pins[b.pods[0]]; pin != nil {
+		return pin, min(len(b.pods), p.roomAtPin(b.pods[0], scopes))
+	}
 	s := p.splitter(b, len(b.pods), p.allowed(b.pods[0]))
-	return !slices.ContainsFunc(p.bounds, func(d *cluster.Domain) bool { return s.capacity(d) == len(b.pods) })
+	best = slices.MaxFunc(scopes, func(a, b *cluster.Domain) int { return cmp.Compare(s.capacity(a), s.capacity(b)) })
+	return best, s.capacity(best)
 }
 
 func (s *searcher) inAny(scopes []*cluster.Domain, all []*batch) layout {
@@ -93,7 +102,7 @@ func (s *searcher) inAny(scopes []*cluster.Domain, all []*batch) layout {
 			break
 		}
 		s.look(len(scope.Hosts))
-		s.hosts = s.walk(nil, scope, s.gauge(all[0].pods[0]))
+		s.scope, s.hosts, s.anywhere = scope, s.walk(nil, scope, s.gauge(all[0].pods[0])), nil
 		if reorder(all, s.attempt) {
 			return s.lift()
 		}
@@ -103,9 +112,6 @@ func (s *searcher) inAny(scopes []*cluster.Domain, all []*batch) layout {
 
 // walk lists a domain's nodes so that the first few span few switches.
 func (s *searcher) walk(hosts []*cluster.Domain, d *cluster.Domain, gauge *cluster.Gauge) []*cluster.Domain {
-	if !s.labelled(d) && (s.segments[0] == nil || !s.reachable(d, 0)) {
-		return hosts
-	}
 	if d.Node != nil {
 		return append(hosts, d)
 	}
@@ -117,6 +123,20 @@ func (s *searcher) walk(hosts []*cluster.Domain, d *cluster.Domain, gauge *clust
 		hosts = s.walk(hosts, child, gauge)
 	}
 	return hosts
+}
+
+// candidates lists the nodes that a pod is tried on, in order.
+func (s *searcher) candidates(pod int) []*cluster.Domain {
+	switch pin := s.pins[pod]; {
+	case pin != nil:
+		return pin.Hosts // Each scope holds the pins of the pods that are not exempt.
+	case !s.Pods[pod].Exempt:
+		return s.hosts
+	case s.anywhere == nil:
+		s.look(len(s.tree.Root().Hosts))
+		s.anywhere = slices.Concat(s.hosts, slices.DeleteFunc(slices.Clone(s.tree.Root().Hosts), s.scope.Contains))
+	}
+	return s.anywhere
 }
 
 func (s *searcher) attempt(order []*batch) (failed *batch) {
@@ -134,22 +154,24 @@ func (s *searcher) attempt(order []*batch) (failed *batch) {
 	return order[slices.IndexFunc(order, func(b *batch) bool { return slices.Contains(b.pods, s.stuck.pod) })]
 }
 
-// descend places the pods from the nth on. The one before is on hosts[from].
+// descend places the pods from the nth on. The one before is on its candidate with the index from.
 func (s *searcher) descend(n, from int) bool {
 	if n == len(s.order) {
 		return true
 	}
-	pod, looks := s.order[n], len(s.hosts)
+	pod := s.order[n]
+	hosts := s.candidates(pod)
+	looks := len(hosts)
 	switch {
-	case n == 0 || s.class(pod) != s.class(s.order[n-1]):
+	case n == 0 || s.class(pod) != s.class(s.order[n-1]) || s.Pods[pod].Exempt != s.Pods[s.order[n-1]].Exempt:
 		from = 0
-	case s.coupling == workload.Independent && s.Pods[pod].Segment == s.Pods[s.order[n-1]].Segment:
+	case s.coupling == workload.Independent && s.Pods[pod].Subgroup == s.Pods[s.order[n-1]].Subgroup:
 		looks -= from // Alike pods are interchangeable, so the earlier nodes were tried in effect.
 	}
 	end := &deadEnd{progress: n, pod: pod, ruledOut: explain.RuledOut{}}
 	for look := 0; look < looks && s.spend(1); look++ {
-		at := (from + look) % len(s.hosts)
-		if !s.try(proposal{pod, s.hosts[at]}, end) {
+		at := (from + look) % len(hosts)
+		if !s.try(proposal{pod, hosts[at]}, end) {
 			continue
 		}
 		if s.descend(n+1, at) {
@@ -174,7 +196,7 @@ func (s *searcher) spend(cost int) bool {
 
 // try takes a proposal if it can, and otherwise notes the rule that was in the way.
 func (s *searcher) try(st proposal, end *deadEnd) bool {
-	if s.gauge(st.pod).Slots(st.host) == 0 || !s.keepsSegment(st) {
+	if s.gauge(st.pod).Slots(st.host) == 0 || !s.keepsSubgroups(st) {
 		return false
 	}
 	known := s.surveys[s.class(st.pod)]
@@ -198,14 +220,13 @@ func (s *searcher) try(st proposal, end *deadEnd) bool {
 	return true
 }
 
-func (s *searcher) keepsSegment(st proposal) bool {
-	segment := s.Pods[st.pod].Segment
-	if segment == 0 {
-		return true
+func (s *searcher) keepsSubgroups(st proposal) bool {
+	for subgroup := range s.Pods[st.pod].Subgroup.Outwards() {
+		switch domain, home := st.host.At(s.requiredDepth(subgroup)), s.homes[subgroup]; {
+		case domain.Depth == 0 || domain == home:
+		case home != nil || !domain.Labelled || len(s.holding([]*cluster.Domain{domain}, s.subgroups[subgroup])) == 0:
+			return false
+		}
 	}
-	domain := st.host.At(s.segment)
-	if home := s.homes[segment]; home != nil {
-		return home == domain
-	}
-	return domain.Labelled && len(s.holding([]*cluster.Domain{domain}, s.segments[segment])) > 0
+	return true
 }

@@ -18,10 +18,12 @@ type splitter struct {
 	// like is one of the pods.
 	like  int
 	limit limit
-	// want counts the pods. They come in segments of run pods, unless that is 0.
-	want, run int
-	fronts    map[*cluster.Domain][]option
-	scratch   [3][]option
+	// want counts the pods, and runs has the subgroups in which they come.
+	want    int
+	runs    []run
+	portion portion
+	fronts  map[*cluster.Domain][]option
+	scratch [3][]option
 }
 
 // option is one way to use a domain: it takes that many pods for that span.
@@ -35,7 +37,28 @@ type option struct {
 }
 
 func (p *plan) splitter(b *batch, want int, l limit) *splitter {
-	return &splitter{plan: p, gauge: p.gauge(b.pods[0]), like: b.pods[0], limit: l, want: want, run: b.run, fronts: map[*cluster.Domain][]option{}}
+	return &splitter{plan: p, gauge: p.gauge(b.pods[0]), like: b.pods[0], limit: l, want: want, runs: b.runs, fronts: map[*cluster.Domain][]option{}}
+}
+
+// forPods returns a splitter for another number of the same pods.
+func (s *splitter) forPods(want int) *splitter {
+	return &splitter{plan: s.plan, gauge: s.gauge, like: s.like, limit: s.limit, want: want, runs: s.runs, portion: s.portion, fronts: map[*cluster.Domain][]option{}}
+}
+
+// usable returns how many of the pods that a domain has room for it may take, going by the subgroups and the portion.
+func (s *splitter) usable(d *cluster.Domain, pods int) int {
+	if s.portion.depth == d.Depth && s.portion.most > 0 {
+		pods = min(pods, s.portion.most)
+	}
+	for _, r := range s.runs {
+		if r.depth == d.Depth {
+			pods -= pods % r.pods
+		}
+	}
+	if s.portion.depth == d.Depth && pods < s.portion.least {
+		return 0
+	}
+	return pods
 }
 
 // capacity returns how many of the wanted pods the domain can take.
@@ -65,8 +88,7 @@ func (s *splitter) room(d *cluster.Domain) int {
 // front lists the options of a domain that no other beats in both span and pods, cheapest first.
 // Only the last can take all the pods.
 func (s *splitter) front(d *cluster.Domain) []option {
-	segments := s.run > 0 && d.Depth == s.plan.segment
-	if s.gauge.Slots(d) == 0 || segments && !d.Labelled {
+	if s.gauge.Slots(d) == 0 || slices.ContainsFunc(s.runs, func(r run) bool { return !labelledAt(d, r.depth) }) {
 		return nil
 	}
 	if front, found := s.fronts[d]; found {
@@ -83,18 +105,26 @@ func (s *splitter) front(d *cluster.Domain) []option {
 			inner = s.merge(inner, child)
 		}
 	}
-	front, entry, most := make([]option, 0, len(inner)), s.plan.entry(d), 0
+	front, entry, most := make([]option, 0, len(inner)), s.entry(d), 0
 	for _, o := range inner {
-		o.span = o.span.plus(entry)
-		if segments {
-			o.pods -= o.pods % s.run
-		}
+		o.span, o.pods = o.span.plus(entry), s.usable(d, o.pods)
 		if o.pods > most {
 			front, most = append(front, o), o.pods
 		}
 	}
 	s.fronts[d] = front
 	return front
+}
+
+// entry is the span of the first of the pods in a domain.
+func (s *splitter) entry(d *cluster.Domain) span {
+	entry := s.plan.entry(d)
+	for subgroup := range s.plan.Pods[s.like].Subgroup.Outwards() {
+		if s.plan.enters(subgroup, d) {
+			entry = entry.plus(onePreferredDomain)
+		}
+	}
+	return entry
 }
 
 // merge extends the front of some children by one more. Options point into the front they extend,
@@ -151,7 +181,7 @@ func (s *splitter) total(d *cluster.Domain) span {
 	front := s.front(d)
 	total := front[len(front)-1].span
 	for above := d.Parent; above != nil; above = above.Parent {
-		total = total.plus(s.plan.entry(above))
+		total = total.plus(s.entry(above))
 	}
 	return total
 }
@@ -210,8 +240,7 @@ func (s *splitter) divide(d *cluster.Domain) []share {
 	left := s.want
 	for _, part := range parts {
 		if want := min(part.share, left); want > 0 {
-			inner := &splitter{plan: s.plan, gauge: s.gauge, like: s.like, limit: s.limit, want: want, run: s.run, fronts: map[*cluster.Domain][]option{}}
-			shares, left = append(shares, inner.divide(part.child)...), left-want
+			shares, left = append(shares, s.forPods(want).divide(part.child)...), left-want
 		}
 	}
 	return shares

@@ -3,6 +3,7 @@ package planner
 import (
 	"maps"
 	"math"
+	"slices"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
@@ -69,10 +70,10 @@ func (p *plan) survey(pod int) *survey {
 		return known
 	}
 	s := &survey{barred: map[*cluster.Domain]Objection{}}
-	p.look(len(p.tree.Root().Hosts))
+	p.look(len(p.hostsFor(pod)))
 	gauge, subject := p.gauge(pod), p.Pods[pod].Pod
 	fragments := int(min(p.Pods[pod].GPUs, 1)) * maxFragments
-	for _, host := range p.tree.Root().Hosts {
+	for _, host := range p.hostsFor(pod) {
 		slots := gauge.Slots(host)
 		if p.stopped() || slots == 0 && (fragments == 0 || host.FreeGPUs == 0) {
 			continue
@@ -85,10 +86,12 @@ func (p *plan) survey(pod int) *survey {
 			p.note(rejection{proposal: proposal{pod, host}, Objection: *objection})
 		}
 	}
-	for _, other := range p.surveys {
-		if maps.Equal(other.barred, s.barred) {
-			s = other
+	if p.pins[pod] == nil {
+		same := slices.IndexFunc(p.shared, func(other *survey) bool { return maps.Equal(other.barred, s.barred) })
+		if same < 0 {
+			same, p.shared = len(p.shared), append(p.shared, s)
 		}
+		s = p.shared[same]
 	}
 	p.surveys[p.class(pod)] = s
 	return s
@@ -115,13 +118,13 @@ type limit func(host *cluster.Domain) int
 
 // allowed is the limit that follows from what is known of a pod so far.
 func (p *plan) allowed(pod int) limit {
-	s, tether := p.surveys[p.class(pod)], p.tether(pod)
-	if s == nil && p.Avoid == nil && tether == 0 {
+	s, tether, pin := p.surveys[p.class(pod)], p.tether(pod), p.pins[pod]
+	if s == nil && p.Avoid == nil && tether == 0 && pin == nil {
 		return nil
 	}
 	return func(host *cluster.Domain) int {
 		switch {
-		case p.barred(s, host) || tether > 0 && !p.canTake(host, pod, tether):
+		case pin != nil && host != pin || p.barred(s, host) || tether > 0 && !p.canTake(host, pod, tether):
 			return 0
 		case s != nil && s.perNode > 0:
 			return max(0, s.perNode-p.members[host])

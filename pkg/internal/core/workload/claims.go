@@ -50,10 +50,10 @@ func (p *Pod) Equipped(devices *dra.Ask) *Pod {
 	return &equipped
 }
 
-// kind is the pod's class, whatever has become of its claims so far, and whatever out-of-tree plugins make of it.
+// kind is the pod's class, whatever has become of its claims so far, whatever out-of-tree plugins make of it, and whichever node it is pinned to.
 func (p *Pod) kind() Class {
 	if p.bare == nil {
-		return p.Traits.Class ^ p.Traits.outOfTree.class()
+		return p.Traits.Class ^ p.Traits.outOfTree.class() ^ p.Traits.pin
 	}
 	return p.bare.kind() ^ Class(p.Devices.Kind)
 }

@@ -57,6 +57,7 @@ func (l Late) Placeholder(member *Pod) *Pod {
 	p.Namespace, p.Gang, p.Owner, p.Series, p.Created = member.Namespace, member.Gang, member.Owner, cmp.Or(l.Series, member.Series), member.Created
 	p.OwnSegmentSize = l.SegmentSize
 	p.Priority, p.NeverPreempts, p.Lifetime, p.Profile, p.Role = member.Priority, member.NeverPreempts, member.Lifetime, member.Profile, l.Role
+	p.followTopology(member)
 	return p
 }
 

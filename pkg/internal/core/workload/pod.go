@@ -153,7 +153,7 @@ func Member(pod *corev1.Pod) *Pod { return Derive(pod, Derivation{}) }
 // Derive is Member, with what the pod's owners and other schedulers' markers add.
 func Derive(pod *corev1.Pod, d Derivation) *Pod {
 	p := Occupant(pod)
-	p.Priority = ptr.Deref(pod.Spec.Priority, 0)
+	p.Priority = ptr.Deref(cmp.Or(d.Priority, pod.Spec.Priority), 0)
 	p.Created = pod.CreationTimestamp.Time
 	p.Gated = len(pod.Spec.SchedulingGates) > 0
 	p.Tolerates = readTolerations(&pod.Spec)
@@ -175,6 +175,7 @@ func Derive(pod *corev1.Pod, d Derivation) *Pod {
 		p.Origin.Created = p.Created
 	}
 	p.Traits, p.Sharing = readTraits(&pod.Spec, p.Shape), readSharing(pod)
+	p.NeverPreempts = p.NeverPreempts || d.NeverPreempts
 	if p.Node != "" {
 		p.Marks, p.Startup = readMarks(pod), readStartup(pod, p.Started)
 	}

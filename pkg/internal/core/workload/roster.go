@@ -37,6 +37,10 @@ type Derivation struct {
 	Ranked      bool
 	Series      Series
 	SegmentSize SegmentSize
+	Subgroups   []Subgroup
+	// Priority, if set, is that of the pod's group, and stands in for the pod's own. NeverPreempts is the group's too.
+	Priority      *int32
+	NeverPreempts bool
 	// Workload is the owner that recreates the gang's pods, where that is not the pod's own.
 	Workload Owner
 	// Origin is zero unless the pod has an owner of a known kind.

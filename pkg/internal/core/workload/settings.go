@@ -26,24 +26,24 @@ type Terms struct {
 	Scope    Scope  `json:"scope,omitempty"`
 	Role     Role   `json:"role,omitempty"`
 	// Backfilled is set on a pod that was let into room reserved for another gang.
-	Backfilled bool `json:"guest,omitempty"`
+	Backfilled bool      `json:"guest,omitempty"`
+	Exemption  Exemption `json:"exempt,omitempty"`
+	// OwnRoleTopology is set if the pod itself has keys.RoleTopologyRequired, and not just its owner.
+	OwnRoleTopology bool `json:"ownRoleTopology,omitempty"`
+	// Subgroups are those that the pod is in, outermost first.
+	Subgroups []Subgroup `json:"subgroups,omitempty"`
 	Spec
 }
 
 func readKeys(pod *corev1.Pod, d Derivation) (Terms, error) {
 	r := keyReader{pod: pod, derived: d.Keys, fault: d.Fault}
 	terms := Terms{
-		GangName: r.name(keys.Gang),
-		Scope:    d.Scope,
-		Role:     Role(r.name(keys.Role)),
+		GangName:  r.name(keys.Gang),
+		Scope:     d.Scope,
+		Subgroups: d.Subgroups,
+		Role:      Role(r.name(keys.Role)),
 		Spec: Spec{
-			Size:        r.count(keys.GangSize),
-			SegmentSize: r.count(keys.SegmentSize),
-			Topology: fabric.Constraints{
-				Required:  r.level(keys.TopologyRequired),
-				Segment:   r.level(keys.SegmentTopology),
-				Preferred: r.level(keys.TopologyPreferred),
-			},
+			Size:              r.count(keys.GangSize),
 			Links:             either(&r, keys.GPULinks, LinksRequired, LinksPreferred),
 			Queue:             quota.Name(r.name(keys.Queue)),
 			Preemptible:       either(&r, keys.Preemptible, Freely, Never),
@@ -52,6 +52,7 @@ func readKeys(pod *corev1.Pod, d Derivation) (Terms, error) {
 			ReadyTimeout:      r.duration(keys.ReadyTimeout, MaxReadyTimeout),
 		},
 	}
+	r.readTopology(&terms)
 	if pod.Spec.NodeName == "" {
 		r.rejectUnknown()
 	}
@@ -109,7 +110,7 @@ func (r *keyReader) reject(key keys.Key, why string) {
 var known = []keys.Key{
 	keys.Gang, keys.GangSize, keys.Role, keys.RoleSize, keys.TopologyRequired, keys.TopologyPreferred, keys.SegmentSize, keys.SegmentTopology,
 	keys.GPULinks, keys.Queue, keys.Runtime, keys.Preemptible, keys.CheckpointTimeout, keys.CheckpointBy, keys.CheckpointDone,
-	keys.LatePods, keys.LateRequests, keys.ReadyTimeout,
+	keys.LatePods, keys.LateRequests, keys.ReadyTimeout, keys.TopologySplit, keys.TopologyExempt, keys.RoleTopologyRequired, keys.RoleTopologyPreferred,
 }
 
 // rejectUnknown catches a misspelt key, which would otherwise drop a guarantee in silence.
@@ -143,9 +144,15 @@ func (r *keyReader) name(key keys.Key) string {
 
 func (r *keyReader) count(key keys.Key) int {
 	text, found := r.text(key)
-	count, err := strconv.Atoi(text)
+	if !found {
+		return 0
+	}
+	return r.parseCount(key, text)
+}
+
+func (r *keyReader) parseCount(key keys.Key, text string) int {
+	count, err := strconv.Atoi(strings.TrimSpace(text))
 	switch {
-	case !found:
 	case count > keys.MaxGangSize && (err == nil || errors.Is(err, strconv.ErrRange)):
 		r.reject(key, fmt.Sprintf("a gang may have at most %d pods", keys.MaxGangSize))
 	case err != nil || count < 1:
@@ -158,7 +165,15 @@ func (r *keyReader) count(key keys.Key) int {
 
 func (r *keyReader) level(key keys.Key) fabric.Key {
 	text, found := r.text(key)
-	if found && len(validation.IsQualifiedName(text)) > 0 {
+	if !found {
+		return ""
+	}
+	return r.parseLevel(key, text)
+}
+
+func (r *keyReader) parseLevel(key keys.Key, text string) fabric.Key {
+	text = strings.TrimSpace(text)
+	if len(validation.IsQualifiedName(text)) > 0 {
 		r.reject(key, "it must be the key of a node label")
 		return ""
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
-	"github.com/muster-scheduler/muster/pkg/internal/core/topology/fabric"
 )
 
 // MaxClasses bounds the time that one gang can take to plan.
@@ -42,10 +41,14 @@ type Spec struct {
 	Size      int          `json:"size,omitempty"`
 	RoleSizes map[Role]int `json:"roleSizes,omitempty"`
 	// Derived is set where the sizes are those of a Roster.
-	Derived     bool               `json:"derived,omitempty"`
-	SegmentSize int                `json:"segmentSize,omitempty"`
-	Topology    fabric.Constraints `json:"topology,omitzero"`
-	Links       Links              `json:"links,omitempty"`
+	Derived     bool `json:"derived,omitempty"`
+	SegmentSize int  `json:"segmentSize,omitempty"`
+	// InnerSegments lie within those of SegmentSize, longest first.
+	InnerSegments  []Segment       `json:"innerSegments,omitempty"`
+	Topology       Topology        `json:"topology,omitzero"`
+	RoleTopologies map[Role]Levels `json:"roleTopologies,omitempty"`
+	Split          Split           `json:"split,omitempty"`
+	Links          Links           `json:"links,omitempty"`
 
 	Queue             quota.Name      `json:"queue,omitempty"`
 	Preemptible       Preemptible     `json:"preemptible,omitempty"`
@@ -61,7 +64,7 @@ func Agree(before Spec, members []*Pod) (Spec, error) {
 		return before, fmt.Errorf("more than %d pods carry %s=%q, and a gang may have no more", keys.MaxGangSize, keys.Gang, members[0].Gang.Name)
 	}
 	spec, classes := before, sets.New[Class]()
-	spec.RoleSizes = maps.Clone(before.RoleSizes)
+	spec.RoleSizes, spec.RoleTopologies = maps.Clone(before.RoleSizes), maps.Clone(before.RoleTopologies)
 	for _, pod := range members {
 		if pod.Node == "" && classes.Insert(pod.kind()).Len() > MaxClasses {
 			return before, fmt.Errorf("its pods have more than %d different sets of requests, claims and node rules, and a gang may have no more", MaxClasses)
@@ -100,6 +103,8 @@ func (s *Spec) merge(pod *Pod) error {
 		merge(pod, keys.TopologyRequired, &s.Topology.Required, set.Topology.Required),
 		merge(pod, keys.TopologyPreferred, &s.Topology.Preferred, set.Topology.Preferred),
 		merge(pod, keys.SegmentTopology, &s.Topology.Segment, set.Topology.Segment),
+		merge(pod, keys.TopologySplit, &s.Split, set.Split),
+		s.mergeTopology(pod),
 		merge(pod, keys.GPULinks, &s.Links, set.Links),
 		merge(pod, keys.Queue, &s.Queue, set.Queue),
 		merge(pod, keys.Preemptible, &s.Preemptible, set.Preemptible),

@@ -3,6 +3,7 @@ package workload
 import (
 	"encoding/json"
 	"hash/fnv"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,6 +35,9 @@ const (
 type Traits struct {
 	Class    Class
 	Coupling Coupling
+	// Hostname is set if the pod's node selector pins it to one node. pin is what that has changed of Class.
+	Hostname string
+	pin      Class
 	// volumes sums up those that filters look at. ownVolumes is set if any is made for the pod alone.
 	volumes    uint64
 	ownVolumes bool
@@ -87,7 +91,11 @@ func (p *Pod) Volumes() Volumes {
 }
 
 func readTraits(spec *corev1.PodSpec, shape capacity.Shape) Traits {
-	coupling := readCoupling(spec)
+	coupling, selector, hostname := readCoupling(spec), spec.NodeSelector, spec.NodeSelector[corev1.LabelHostname]
+	if hostname != "" {
+		selector = maps.Clone(selector)
+		delete(selector, corev1.LabelHostname)
+	}
 	hash := fnv.New64a()
 	// API types always encode, and a hash takes every write.
 	_ = json.NewEncoder(hash).Encode(struct {
@@ -98,8 +106,13 @@ func readTraits(spec *corev1.PodSpec, shape capacity.Shape) Traits {
 		Tolerations []corev1.Toleration
 		Spread      []corev1.TopologySpreadConstraint
 		Weights     []images.Reference `json:",omitempty"`
-	}{shape, coupling, spec.NodeSelector, spec.Affinity, spec.Tolerations, spec.TopologySpreadConstraints, images.Weights(spec)})
-	traits := Traits{Class: Class(hash.Sum64()), Coupling: coupling}
+	}{shape, coupling, selector, spec.Affinity, spec.Tolerations, spec.TopologySpreadConstraints, images.Weights(spec)})
+	traits := Traits{Class: Class(hash.Sum64()), Coupling: coupling, Hostname: hostname}
+	if hostname != "" {
+		_, _ = hash.Write([]byte(hostname))
+		traits.pin = Class(hash.Sum64())
+		traits.Class ^= traits.pin
+	}
 	hash.Reset()
 	for _, v := range spec.Volumes {
 		if attached(v) {

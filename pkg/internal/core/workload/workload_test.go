@@ -15,7 +15,6 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/capacity"
-	"github.com/muster-scheduler/muster/pkg/internal/core/topology/fabric"
 )
 
 // podWith takes Muster's keys as "gang=a,gang-size=2".
@@ -71,7 +70,7 @@ func TestFaultsNameTheKeyAndValue(t *testing.T) {
 
 func TestMembersFollowThoseThatSetAKey(t *testing.T) {
 	got, err := agree("gang=a,role=launcher", "gang=a,gang-size= 3 ,role=worker,role-size=2,topology-required=rack")
-	want := Spec{Profile: keys.SchedulerName, Size: 3, RoleSizes: map[Role]int{"worker": 2}, Topology: fabric.Constraints{Required: "rack"}}
+	want := Spec{Profile: keys.SchedulerName, Size: 3, RoleSizes: map[Role]int{"worker": 2}, Topology: Topology{Required: "rack"}}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Error(err, diff)
 	}
@@ -130,9 +129,9 @@ func TestStoredMarks(t *testing.T) {
 		"placement.muster.dev/finished":   `{"":1,"worker":2}`,
 		"placement.muster.dev/release-by": "2030-01-31T22:00:00Z",
 	}
-	want := Marks{Run: "first", Rank: 3, RepairBy: new(time.Date(2030, 1, 31, 22, 0, 0, 0, time.UTC)), Finished: Headcount{"": 1, "worker": 2}, Terms: &Terms{"a", "", "worker", true, Spec{
+	want := Marks{Run: "first", Rank: 3, RepairBy: new(time.Date(2030, 1, 31, 22, 0, 0, 0, time.UTC)), Finished: Headcount{"": 1, "worker": 2}, Terms: &Terms{GangName: "a", Role: "worker", Backfilled: true, Spec: Spec{
 		Queue: "q", Preemptible: Freely, Runtime: metav1.Duration{Duration: time.Hour}, CheckpointTimeout: metav1.Duration{Duration: time.Minute},
-		Size: 4, RoleSizes: map[Role]int{"worker": 3}, SegmentSize: 2, Topology: fabric.Constraints{Required: "r", Segment: "s", Preferred: "p"},
+		Size: 4, RoleSizes: map[Role]int{"worker": 3}, SegmentSize: 2, Topology: Topology{Required: "r", Segment: "s", Preferred: "p"},
 	}}}
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: stored}, Spec: corev1.PodSpec{NodeName: "n"}}
 	if diff := cmp.Diff(want, Member(pod).Marks) + cmp.Diff(stored, want.Annotations()); diff != "" {

@@ -22,7 +22,10 @@ type answer struct {
 	fault, failure error
 	warnings       []string
 	keys           map[keys.Key]string
-	// Only keys count if gang is empty.
+	subgroups      []workload.Subgroup
+	priority       *int32
+	neverPreempts  bool
+	// The rest counts only if gang is set.
 	gang           string
 	role           workload.Role
 	roster         *workload.Roster
@@ -78,6 +81,13 @@ func (m match) answer(l *lineage, key func(keys.Key) (string, bool)) *answer {
 		if text := evaluate[string](e, program); text != "" {
 			a.keys[key] = text
 		}
+	}
+	a.priority, a.neverPreempts = evaluate[*int32](e, p.priority), evaluate[bool](e, p.neverPreempts)
+	if list := evaluate[*structpb.Value](e, p.subgroups); e.err == nil {
+		a.subgroups, a.fault = readSubgroups(list)
+	}
+	if a.fault != nil {
+		a.fault = fmt.Errorf("its %s cannot be understood: %w", m.Name, a.fault)
 	}
 	a.gang = evaluate[string](e, p.gang)
 	if a.gang != "" {
@@ -137,6 +147,11 @@ func (m match) begin(p *programs, l *lineage) *evaluation {
 	if owner := ownerOf(&l.pod.ObjectMeta); owner != nil {
 		e.inputs["owner"] = map[string]string{"apiVersion": owner.APIVersion, "kind": owner.Kind, "name": owner.Name, "uid": string(owner.UID)}
 	}
+	parents := make([]map[string]any, len(m.parents))
+	for i, parent := range m.parents {
+		parents[i] = parent.Content
+	}
+	e.inputs["parents"] = parents
 	e.inputs["pod"] = func() ref.Val {
 		content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(l.pod) // API types always convert.
 		return types.DefaultTypeAdapter.NativeToValue(content)

@@ -79,6 +79,8 @@ func (k *kind) check(before []config.WorkloadKind) error {
 		return fmt.Errorf("versions is missing: list the versions of %s that the expressions suit", k.Kind)
 	case k.Kind == "" && len(k.NamedBy)+len(k.Versions)+len(k.Group) > 0:
 		return errors.New("kind is missing")
+	case k.Parent != nil && (len(k.NamedBy) == 0 || k.Parent.Kind == "" || len(k.Parent.Versions) == 0 || k.Parent.NamedBy == ""):
+		return errors.New("parent needs its kind, versions and namedBy, and namedBy beside it")
 	case k.Gang != "" && k.Size+k.Roles == "":
 		return errors.New("gang needs size or roles beside it")
 	}
@@ -96,7 +98,7 @@ func (c *Catalog) Fields(of schema.GroupKind) (paths [][]string) {
 		paths = append(paths, []string{"spec", "spec"})
 	}
 	for _, k := range c.kinds {
-		if k.Kind != "" && k.groupKind() == of {
+		if k.Kind != "" && k.groupKind() == of || k.Parent != nil && k.parentKind() == of {
 			for _, field := range k.Fields {
 				paths = append(paths, strings.Split(field, "."))
 			}
@@ -110,6 +112,9 @@ func (c *Catalog) Kinds() (all []schema.GroupKind) {
 	for _, k := range c.kinds {
 		if k.Kind != "" && !slices.Contains(all, k.groupKind()) {
 			all = append(all, k.groupKind())
+		}
+		if k.Parent != nil && !slices.Contains(all, k.parentKind()) {
+			all = append(all, k.parentKind())
 		}
 	}
 	return all

@@ -29,9 +29,10 @@ type Result struct {
 type match struct {
 	*kind
 	// object is nil for an entry that goes by marks, or whose object is optional.
-	object *Object
-	scope  workload.Scope
-	owner  workload.Owner
+	object  *Object
+	parents []*Object
+	scope   workload.Scope
+	owner   workload.Owner
 }
 
 type deriver struct {
@@ -87,6 +88,7 @@ func (c *Catalog) Derive(pod *corev1.Pod, store Store) (Result, error) {
 	}
 	d.takeGang(best)
 	d.takeReplica(answers)
+	d.takeSubgroups(answers, best)
 	if named && d.Scope == "" && d.Roster == nil {
 		best = nil
 	}
@@ -151,9 +153,12 @@ func (d *deriver) match(k *kind) (m match, applies bool, err error) {
 			continue
 		}
 		m.object, err = d.store(Reference{GroupKind: k.groupKind(), Versions: k.Versions, Namespace: d.pod.Namespace, Name: name})
+		if err == nil {
+			m.parents, err = d.parentsOf(k, m.object)
+		}
 		switch {
 		case err == nil:
-			d.groups = append(d.groups, m.object)
+			d.groups = append(append(d.groups, m.object), m.parents...)
 		case !k.Optional || errors.Is(err, ErrPending):
 			return m, false, fmt.Errorf("%s names %s %.253q, which %w", key, k.Name, name, err)
 		}
@@ -209,7 +214,7 @@ var queueKind = schema.GroupKind{Group: v1alpha1.Queues.Group, Kind: "Queue"}
 func (d *deriver) takeSettings(answers []*answer) error {
 	givers := map[keys.Key]*answer{}
 	for _, a := range answers {
-		d.SegmentSize = cmp.Or(d.SegmentSize, a.segmentSize)
+		d.SegmentSize, d.Priority, d.NeverPreempts = cmp.Or(d.SegmentSize, a.segmentSize), cmp.Or(d.Priority, a.priority), d.NeverPreempts || a.neverPreempts
 		if a.ranked && !d.Ranked {
 			d.Rank, d.Series, d.Ranked = a.rank, a.series, true
 		}

@@ -1,22 +1,48 @@
 # Other schedulers' groups, and then their markers. The first entry that gives a gang, a key or a rank decides it.
 
-- name: PodGroup
+- &native
+  name: PodGroup
   group: scheduling.k8s.io
   kind: PodGroup
   versions: [v1beta1, v1alpha3, v1alpha2]
   namedBy: [spec.schedulingGroup.podGroupName]
-  fault: >-
-    has(object.spec.parentCompositePodGroupName) ?
-    'a CompositePodGroup is not supported; use one PodGroup, with muster.dev/role and muster.dev/role-size on its pods' :
-    object.spec.?resourceClaims.orValue([]).size() > 0 ?
-    'the resourceClaims of a PodGroup are not supported; name one ResourceClaim in every pod' : ''
-  warnings: &groupPriority >-
-    [object.?spec.priorityClassName.orValue('')].filter(class, class != '' && class != pod.spec.?priorityClassName.orValue('')).map(class,
-      'the priorityClassName of its PodGroup, ' + class + ', has no effect; set spec.priorityClassName in the pod')
-  gang: "has(object.spec.schedulingPolicy.gang) ? object.metadata.name : ''"
-  size: object.spec.schedulingPolicy.gang.minCount
+  parent: {kind: CompositePodGroup, versions: [v1beta1, v1alpha3], namedBy: spec.parentCompositePodGroupName}
+  podVariables:
+    - {name: line, expression: "([object] + parents).reverse()"}
+    - {name: root, expression: "line[0].spec"}
+    # The gang is the outermost group that ties what lies in it together. tied lists the groups from that one down.
+    - name: ties
+      expression: >-
+        line.transformList(i, g, has(g.spec.schedulingPolicy.gang) || g.spec.?disruptionMode.all.hasValue() ||
+          g.spec.?schedulingConstraints.topology[?0].hasValue(), i)
+    - {name: tied, expression: "line.slice(ties[?0].orValue(line.size()), line.size())"}
+    - {name: level, expression: "tied[?0].spec.schedulingConstraints.topology[?0].key.orValue('')"}
+    - {name: prioritized, expression: "root.?priorityClassName.orValue('') != '' || root.?priority.orValue(0) != 0"}
+  gang: "tied.size() == 1 ? object.metadata.name : ''"
+  size: object.spec.schedulingPolicy.?gang.minCount.orValue(1)
+  subgroups: "tied.size() == 1 && object.spec.?disruptionMode.all.hasValue() ? [{'name': object.metadata.name, 'indivisible': dyn(true)}] : []"
+  priority: "prioritized && has(root.priority) ? root.priority : null"
+  neverPreempts: root.?preemptionPolicy.orValue('') == 'Never'
+  warnings: >-
+    [prioritized && has(root.priority) && pod.spec.?priorityClassName.orValue('') != '' && pod.spec.?priority.orValue(0) != root.priority ?
+     'its own priorityClassName has no effect, since the priority of its group counts' : '']
   keys:
-    muster.dev/topology-required: object.spec.?schedulingConstraints.topology[?0].key.orValue('')
+    muster.dev/topology-required: level
+    # Kubernetes keeps every pod of the group in the domain.
+    muster.dev/topology-exempt: "level != '' ? 'false' : ''"
+
+- <<: *native
+  name: CompositePodGroup
+  warnings: ""
+  gang: "tied.size() > 1 ? tied[0].metadata.name : ''"
+  size: "1"
+  role: object.metadata.name
+  subgroups: >-
+    tied.size() < 2 ? [] : tied.transformList(i, g, {
+      'name': g.metadata.name,
+      'required': dyn(i == 0 ? '' : g.spec.?schedulingConstraints.topology[?0].key.orValue('')),
+      'minimum': g.spec.schedulingPolicy.?gang.minGroupCount.or(g.spec.schedulingPolicy.?gang.minCount).orValue(1),
+      'indivisible': dyn(g.spec.?disruptionMode.all.hasValue())})
 
 - name: Volcano PodGroup
   group: scheduling.volcano.sh
@@ -45,7 +71,9 @@
     'subgroups that differ in size or topology are not supported; use one muster.dev/segment-size and muster.dev/segment-topology' :
     spec.?topologyAffinity.orValue({}).exists(rule, spec.topologyAffinity[rule].?required.orValue([]).size() > 0) ?
     'a required topologyAffinity is not supported; give the pods an affinity or anti-affinity, with a switch label as its topologyKey' : ''
-  warnings: *groupPriority
+  warnings: &groupPriority >-
+    [object.?spec.priorityClassName.orValue('')].filter(class, class != '' && class != pod.spec.?priorityClassName.orValue('')).map(class,
+      'the priorityClassName of its PodGroup, ' + class + ', has no effect; set spec.priorityClassName in the pod')
   gang: object.metadata.name
   size: spec.?minMember.orValue(1)
   role: marks[?'volcano.sh/task-spec'].orValue('')
@@ -78,11 +106,26 @@
   variables:
     - {name: spec, expression: "object.?spec.orValue({})"}
     - {name: groups, expression: "spec.?subGroups.orValue([])"}
-  fault: >-
-    groups.exists(g, g.?topologyConstraint.requiredTopologyLevel.orValue('') != '') ?
-    'the requiredTopologyLevel of a subgroup is not supported; use muster.dev/segment-size and muster.dev/segment-topology' :
-    ([spec] + groups).exists(g, has(g.minSubGroup) && g.minSubGroup < groups.filter(c, c.?parent.orValue('') == g.?name.orValue('')).size()) ?
-    'a minSubGroup below the number of subgroups is not supported; use minMember' : ''
+    - {name: named, expression: "groups.transformMapEntry(i, g, {g.name: g})"}
+    # This counts the subgroups that lie directly in each, and in the group itself under the empty name. Optional ones are left out.
+    - name: children
+      expression: >-
+        ([''] + groups.map(g, g.name)).transformMapEntry(i, name, {name: groups.filter(c, c.?parent.orValue('') == name &&
+          (c.?minMember.orValue(0) > 0 || groups.exists(d, d.?parent.orValue('') == c.name))).size()})
+    # Without a choice among subgroups, the size and the roles say it all.
+    - {name: choice, expression: "([spec] + groups).exists(g, has(g.minSubGroup) && g.minSubGroup < children[g.?name.orValue('')])"}
+  podVariables:
+    - name: path
+      expression: >-
+        pathTo(named, marks[?'kai.scheduler/subgroup-name'].orValue('')).map(g, {
+          'name': g.name,
+          'required': g.?topologyConstraint.requiredTopologyLevel.orValue(''),
+          'preferred': g.?topologyConstraint.preferredTopologyLevel.orValue(''),
+          'minimum': dyn(!choice ? 0 : children[g.name] > 0 ? g.?minSubGroup.orValue(children[g.name]) : g.?minMember.orValue(1))})
+  fault: "choice && path.size() == 0 ? 'its PodGroup has a minSubGroup, so it needs the label kai.scheduler/subgroup-name with one of the subgroups' : ''"
+  subgroups: >-
+    choice ? [{'name': object.metadata.name, 'minimum': spec.?minSubGroup.orValue(children[''])}] + path :
+    path.filter(g, g.required != '' || g.preferred != '')
   warnings: *groupPriority
   gang: object.metadata.name
   size: spec.?minMember.orValue(1)
@@ -149,19 +192,34 @@
     - kueue.x-k8s.io/max-exec-time-seconds
     - kueue.x-k8s.io/job-min-parallelism
     - kueue.x-k8s.io/priority-class
+  podVariables:
+    - {name: spent, expression: "'kueue.x-k8s.io/workload' in marks"}
+    # Without a name, the subgroup is the pod's role, which is its pod set.
+    - name: podSet
+      expression: >-
+        {'name': marks[?'kueue.x-k8s.io/podset-group-name'].orValue(''),
+         'required': marks[?'kueue.x-k8s.io/podset-required-topology'].orValue(''),
+         'preferred': marks[?'kueue.x-k8s.io/podset-preferred-topology'].orValue('')}
+    # Only a JobSet may leave the size out. Each of its Jobs is then a slice.
+    - name: slices
+      expression: >-
+        spent ? [] :
+        'kueue.x-k8s.io/podset-slice-required-topology-constraints' in marks ? fromJSON(marks['kueue.x-k8s.io/podset-slice-required-topology-constraints']) :
+        'kueue.x-k8s.io/podset-slice-required-topology' in marks ? [{
+          'topology': marks['kueue.x-k8s.io/podset-slice-required-topology'],
+          'size': marks[?'kueue.x-k8s.io/podset-slice-size'].orValue('jobset.sigs.k8s.io/jobset-name' in marks ? '16384' : '0')}] : []
   fault: >-
-    'kueue.x-k8s.io/podset-slice-required-topology-constraints' in marks && !('kueue.x-k8s.io/workload' in marks) ?
-    'kueue.x-k8s.io/podset-slice-required-topology-constraints is not supported; use muster.dev/segment-size and muster.dev/segment-topology' : ''
+    slices.all(s, has(s.topology) && string(s.?size.orValue(0)).matches('^[1-9][0-9]{0,8}$')) ? '' :
+    'each slice of a pod set needs a topology and a size above 0, as in kueue.x-k8s.io/podset-slice-size'
+  subgroups: >-
+    (spent || podSet.required + podSet.preferred == '' ? [] : [dyn(podSet)]) +
+    slices.map(s, dyn({'required': s.topology, 'segmentSize': dyn(int(s.size))}))
   warnings: >-
     ['kueue.x-k8s.io/priority-class' in marks && !('kueue.x-k8s.io/workload' in marks) && pod.spec.?priorityClassName.orValue('') == '' ?
      'kueue.x-k8s.io/priority-class has no effect on Muster; set spec.priorityClassName in the pod' : '']
   gang: "'kueue.x-k8s.io/job-min-parallelism' in marks && owner.?kind.orValue('') == 'Job' ? owner.name : ''"
   size: int(marks['kueue.x-k8s.io/job-min-parallelism'])
   keys:
-    muster.dev/topology-required: "'kueue.x-k8s.io/workload' in marks ? '' : marks[?'kueue.x-k8s.io/podset-required-topology'].orValue('')"
-    muster.dev/topology-preferred: "'kueue.x-k8s.io/workload' in marks ? '' : marks[?'kueue.x-k8s.io/podset-preferred-topology'].orValue('')"
-    muster.dev/segment-topology: "'kueue.x-k8s.io/workload' in marks ? '' : marks[?'kueue.x-k8s.io/podset-slice-required-topology'].orValue('')"
-    muster.dev/segment-size: "'kueue.x-k8s.io/workload' in marks ? '' : marks[?'kueue.x-k8s.io/podset-slice-size'].orValue('')"
     muster.dev/runtime: marks[?'kueue.x-k8s.io/max-exec-time-seconds'].orValue('')
 
 - name: KAI fractions

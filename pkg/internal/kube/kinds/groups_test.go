@@ -16,6 +16,8 @@ import (
 func TestOtherSchedulersKeys(t *testing.T) {
 	c, _ := New(nil)
 	const inVolcano, inKAI = "annotations: {scheduling.k8s.io/group-name: g}", "annotations: {pod-group-name: g}"
+	const inB = ", labels: {kai.scheduler/subgroup-name: b}"
+	const native, layers = "schedulingGroup: {podGroupName: g}", "kueue.x-k8s.io/podset-slice-required-topology-constraints: "
 	const hard = "networkTopology: {mode: hard, highestTierAllowed: 1}"
 	ofJob := ownedBy("batch/v1", "Job", "g") + ", "
 	const job = "spec: {parallelism: 4}"
@@ -46,7 +48,11 @@ func TestOtherSchedulersKeys(t *testing.T) {
 		{metadata: inKAI, spec: "priority: 100", object: "spec: {minMember: 2, queue: default-queue}", want: "size=2 queue=default-queue preemptible=false"},
 		{metadata: inKAI, spec: "priority: 100", object: "spec: {queue: q, preemptibility: preemptible}", want: "size=1 queue=q"},
 		{metadata: inKAI, object: "spec: {minSubGroup: 1, subGroups: [{name: all, minSubGroup: 2}, {name: a, parent: all, minMember: 1}, {name: b, parent: all, minMember: 2}]}", want: "size=3 roles=map[a:1 b:2]"},
-		{metadata: inKAI, object: "spec: {minSubGroup: 1, subGroups: [{name: a, minMember: 1}, {name: b, minMember: 2}]}", want: "use minMember"},
+		{metadata: inKAI, object: "spec: {minSubGroup: 1, subGroups: [{name: a, minMember: 1}, {name: b, minMember: 2}]}", want: "needs the label kai.scheduler/subgroup-name"},
+		{metadata: inKAI + inB, object: "spec: {minSubGroup: 1, subGroups: [{name: a, minMember: 1}, {name: b, minMember: 2}]}", want: "size=3 roles=map[a:1 b:2] subgroups=g:1/b:2"},
+		{metadata: inKAI + inB, object: "spec: {subGroups: [{name: a, topologyConstraint: {requiredTopologyLevel: spine}}, " +
+			"{name: b, parent: a, minMember: 2, topologyConstraint: {preferredTopologyLevel: rack}}]}", want: "size=2 roles=map[b:2] subgroups=a@spine/b~rack"},
+		{metadata: inKAI + inB, object: "spec: {subGroups: [{name: a, parent: b}, {name: b, parent: a}]}", want: "within itself"},
 		{metadata: "labels: {kai.scheduler/queue: q}", spec: "priority: 99", want: "size=1 queue=q"},
 		{metadata: "labels: {runai/queue: q}", spec: "priority: 125", want: "size=1 queue=q preemptible=false"},
 		{metadata: "labels: {kai.scheduler/queue: q, priorityClassName: build}", want: "size=1 queue=q", warning: "label priorityClassName"},
@@ -56,13 +62,24 @@ func TestOtherSchedulersKeys(t *testing.T) {
 
 		{metadata: ofJob, object: "metadata: {labels: {kueue.x-k8s.io/queue-name: q}}, " + job, want: "size=4 queue=q"},
 		{metadata: ofJob, object: `metadata: {labels: {kueue.x-k8s.io/queue-name: default}, annotations: {kueue.x-k8s.io/job-min-parallelism: "2"}}, ` + job, want: "size=2"},
-		{metadata: ofJob + "annotations: {kueue.x-k8s.io/podset-required-topology: rack}", object: job, want: "size=4 required=rack"},
+		{metadata: ofJob + "annotations: {kueue.x-k8s.io/podset-required-topology: rack}", object: job, want: "size=4 subgroups=@rack"},
+		{metadata: "annotations: {kueue.x-k8s.io/podset-preferred-topology: rack, kueue.x-k8s.io/podset-group-name: both}", want: "size=1 subgroups=both~rack"},
+		{metadata: `annotations: {kueue.x-k8s.io/podset-slice-required-topology: rack, kueue.x-k8s.io/podset-slice-size: "2"}`, want: "size=1 subgroups=×2@rack"},
+		{metadata: "annotations: {kueue.x-k8s.io/podset-slice-required-topology: rack}", want: "needs a topology and a size"},
+		{metadata: "annotations: {" + layers + `'[{"topology": "spine", "size": 6}, {"topology": "rack", "size": 3}]'}`, want: "size=1 subgroups=×6@spine/×3@rack"},
+		{metadata: "annotations: {" + layers + "rack}", want: "is not JSON"},
+		{metadata: "annotations: {kueue.x-k8s.io/podset-required-topology: a rack}", want: "is not the key of a node label"},
 		{metadata: ofJob + "annotations: {kueue.x-k8s.io/podset-required-topology: rack, kueue.x-k8s.io/workload: w}", object: job, want: "size=4"},
 		{metadata: "labels: {kueue.x-k8s.io/pod-group-name: g}", want: "needs a number in kueue.x-k8s.io/pod-group-total-count"},
 		{metadata: `labels: {kueue.x-k8s.io/max-exec-time-seconds: "60", kueue.x-k8s.io/priority-class: high}`, want: "size=1 runtime=1m0s", warning: "priority-class has no effect"},
 
 		{metadata: "labels: {pod-group.scheduling.sigs.k8s.io: g}", object: "spec: {minMember: 5}", want: "size=5"},
 		{spec: "schedulingGroup: {podGroupName: g}", object: "spec: {schedulingPolicy: {basic: {}}}", want: "size=1"},
+		{spec: native, object: "spec: {schedulingPolicy: {gang: {minCount: 2}}, disruptionMode: {all: {}}}", want: "size=2 subgroups=g!"},
+		{spec: native, object: "spec: {schedulingPolicy: {basic: {}}, priorityClassName: high, priority: 7}", want: "size=1 priority=7"},
+		{spec: native + ", priority: 3, priorityClassName: own", object: "spec: {schedulingPolicy: {basic: {}}, priority: 0}", want: "size=1"},
+		{spec: native + ", priority: 3, priorityClassName: own", object: "spec: {schedulingPolicy: {basic: {}}, priority: 7}", want: "size=1 priority=7", warning: "no effect"},
+		{spec: native, object: "spec: {schedulingPolicy: {basic: {}}, parentCompositePodGroupName: g}", want: "or a circle of them"},
 	} {
 		var pod corev1.Pod
 		var other unstructured.Unstructured
@@ -80,6 +97,9 @@ func TestOtherSchedulersKeys(t *testing.T) {
 		})
 		p := workload.Derive(&pod, result.Derivation)
 		got, warnings := terms(p), strings.Join(result.Warnings, "\n")
+		if result.Priority != nil {
+			got += fmt.Sprint(" priority=", p.Priority)
+		}
 		if got != test.want && (p.Fault == nil || !strings.Contains(got, test.want)) ||
 			len(result.Warnings) != min(1, len(test.warning)) || !strings.Contains(warnings, test.warning) {
 			t.Errorf("%+v\ngives %q, and warns %q", test, got, warnings)
@@ -103,6 +123,22 @@ func terms(p *workload.Pod) string {
 		if _, value, _ := strings.Cut(word, "="); value != "" && value != "0" && value != "0s" && value != "map[]" {
 			words = append(words, word)
 		}
+	}
+	var subgroups []string
+	for _, s := range p.Subgroups {
+		text := s.Name
+		for _, part := range [][2]string{{"×", fmt.Sprint(s.SegmentSize)}, {":", fmt.Sprint(s.Minimum)}, {"@", string(s.Required)}, {"~", string(s.Preferred)}} {
+			if part[1] != "" && part[1] != "0" {
+				text += part[0] + part[1]
+			}
+		}
+		if s.Indivisible {
+			text += "!"
+		}
+		subgroups = append(subgroups, text)
+	}
+	if subgroups != nil {
+		words = append(words, "subgroups="+strings.Join(subgroups, "/"))
 	}
 	return strings.Join(words, " ")
 }

@@ -184,11 +184,14 @@ func (l *lineage) has(mark string) bool {
 	return found && (!exact || text == want)
 }
 
-// settings are the keys that any owner or entry may give. The others define the gang, or belong to one pod.
+// settings are the keys that any owner may give. The others define the gang, or belong to one pod.
 var settings = []keys.Key{
 	keys.Queue, keys.Runtime, keys.Preemptible, keys.CheckpointTimeout, keys.ReadyTimeout, keys.GPULinks,
-	keys.TopologyRequired, keys.TopologyPreferred, keys.SegmentSize, keys.SegmentTopology,
+	keys.TopologyRequired, keys.TopologyPreferred, keys.TopologySplit, keys.SegmentSize, keys.SegmentTopology,
 }
+
+// entryKeys are those that an entry may give.
+var entryKeys = append(slices.Clip(settings), keys.TopologyExempt)
 
 // inherited returns those of Muster's keys that the pod lacks and an owner or a group has. A pod passes on only its
 // settings, so that it is never in a gang with the pods that it creates just because it is in one itself.

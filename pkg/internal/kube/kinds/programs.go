@@ -5,16 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
-	"github.com/google/cel-go/common/types/traits"
 	"github.com/google/cel-go/ext"
 	"k8s.io/apiserver/pkg/cel/library"
 
@@ -35,6 +31,7 @@ type programs struct {
 	variables, podVariables                                                        []*program
 	fault, warnings, gang, roles, size, role, rank, series, finished, late, staged *program
 	replica, replicaSize, roleMarks, revision, segmentSize                         *program
+	subgroups, priority, neverPreempts                                             *program
 	keys                                                                           map[keys.Key]*program
 }
 
@@ -42,6 +39,8 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(cel.OptionalTypes(), ext.Strings(), ext.Lists(), ext.Math(), ext.TwoVarComprehensions(), library.Lists(),
 		cel.Variable("object", cel.DynType),
 		cel.Function("merged", cel.Overload("merged", []*cel.Type{cel.ListType(cel.DynType)}, cel.DynType, cel.UnaryBinding(merged))),
+		cel.Function("fromJSON", cel.Overload("fromJSON", []*cel.Type{cel.StringType}, cel.DynType, cel.UnaryBinding(fromJSON))),
+		cel.Function("pathTo", cel.Overload("pathTo", []*cel.Type{cel.DynType, cel.DynType}, cel.ListType(cel.DynType), cel.BinaryBinding(pathTo))),
 		cel.Function("mebibytes", cel.Overload("mebibytes", []*cel.Type{cel.StringType, cel.StringType}, cel.IntType, cel.BinaryBinding(mebibytes))))
 })
 
@@ -77,6 +76,7 @@ func compile(k config.WorkloadKind) (*programs, error) {
 	p := &programs{variables: each(k.Variables), keys: map[keys.Key]*program{}}
 	declare("pod", cel.DynType)
 	declare("owner", cel.DynType)
+	declare("parents", cel.ListType(cel.DynType))
 	declare("marks", cel.MapType(cel.StringType, cel.DynType))
 	p.podVariables = each(k.PodVariables)
 	p.fault, p.gang, p.roles, p.size = one("fault", k.Fault), one("gang", k.Gang), one("roles", k.Roles), one("size", k.Size)
@@ -85,11 +85,12 @@ func compile(k config.WorkloadKind) (*programs, error) {
 	p.finished, p.late, p.staged = one("finished", k.Finished), one("late", k.Late), one("staged", k.Staged)
 	p.replica, p.replicaSize = one("replica", k.Replica), one("replicaSize", k.ReplicaSize)
 	p.roleMarks, p.revision = one("roleMarks", k.RoleMarks), one("revision", k.Revision)
-	p.segmentSize = one("segmentSize", k.SegmentSize)
+	p.segmentSize, p.subgroups = one("segmentSize", k.SegmentSize), one("subgroups", k.Subgroups)
+	p.priority, p.neverPreempts = one("priority", k.Priority), one("neverPreempts", k.NeverPreempts)
 	for _, key := range slices.Sorted(maps.Keys(k.Keys)) {
 		p.keys[key] = one(string(key), k.Keys[key])
-		if err == nil && !slices.Contains(settings, key) {
-			err = fmt.Errorf("keys: %s is not one of %v", key, settings)
+		if err == nil && !slices.Contains(entryKeys, key) {
+			err = fmt.Errorf("keys: %s is not one of %v", key, entryKeys)
 		}
 	}
 	return p, err
@@ -121,7 +122,7 @@ func (e *evaluation) bind(variables []*program) {
 }
 
 func evaluate[T any](e *evaluation, p *program) (result T) {
-	if value := e.run(p); value != nil {
+	if value := e.run(p); value != nil && (value != types.NullValue || reflect.TypeFor[T]().Kind() != reflect.Pointer) {
 		native, err := value.ConvertToNative(reflect.TypeFor[T]())
 		if err != nil {
 			e.err = fmt.Errorf("%s: %w", p.field, err)
@@ -129,35 +130,4 @@ func evaluate[T any](e *evaluation, p *program) (result T) {
 		result, _ = native.(T)
 	}
 	return result
-}
-
-var jvmSize = regexp.MustCompile(`^(\d{1,12}(?:\.\d+)?) *([bkmgt]?)i?b?$`)
-
-// mebibytes reads a size as Spark and Flink write it, where every unit is binary. The second argument is the unit of a bare number.
-func mebibytes(size, bare ref.Val) ref.Val {
-	parts := jvmSize.FindStringSubmatch(strings.ToLower(strings.TrimSpace(fmt.Sprint(size))))
-	if parts == nil {
-		return types.NewErr("%.40q is not a size, such as 512m or 4g", size)
-	}
-	amount, _ := strconv.ParseFloat(parts[1], 64) // The pattern admits only numbers.
-	for range strings.Index("bkmgt", cmp.Or(parts[2], fmt.Sprint(bare))) {
-		amount *= 1 << 10
-	}
-	return types.Int(amount / (1 << 20))
-}
-
-// merged joins a list of maps, and the later ones win. transformMapEntry would fail on a key that two of them have.
-func merged(list ref.Val) ref.Val {
-	all := map[ref.Val]ref.Val{}
-	for parts := list.(traits.Lister).Iterator(); parts.HasNext() == types.True; {
-		part, isMap := parts.Next().(traits.Mapper)
-		if !isMap {
-			return types.NewErr("merged takes a list of maps")
-		}
-		for names := part.Iterator(); names.HasNext() == types.True; {
-			name := names.Next()
-			all[name] = part.Get(name)
-		}
-	}
-	return types.NewRefValMap(types.DefaultTypeAdapter, all)
 }

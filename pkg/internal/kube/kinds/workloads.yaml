@@ -65,6 +65,7 @@
   rank: "plan.job.exclusive != '' && !plan.apart && index >= 0 ? int(marks['jobset.sigs.k8s.io/job-index']) * plan.job.each + index : index"
   keys:
     muster.dev/segment-topology: plan.job.exclusive
+    muster.dev/topology-exempt: "plan.job.exclusive != '' ? 'false' : ''"
     muster.dev/segment-size: "plan.job.exclusive != '' ? string(mixed ? plan.longest : plan.job.each) : ''"
 
 - name: LeaderWorkerSet
@@ -92,6 +93,8 @@
   rank: index
   keys:
     muster.dev/topology-required: exclusive
+    # The workers select the domain of their leader, though that may have no GPU.
+    muster.dev/topology-exempt: "exclusive != '' ? 'false' : ''"
 
 - &kubeflow
   name: PyTorchJob

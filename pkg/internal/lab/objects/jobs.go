@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
@@ -19,9 +20,6 @@ import (
 
 // AnnotationRunFor is a Go duration after which a simulated pod succeeds. Without it a pod runs for ever.
 const AnnotationRunFor = "sandbox.muster.dev/run-for"
-
-// TopologyKeys are the keys whose values name a level.
-var TopologyKeys = []keys.Key{keys.TopologyRequired, keys.TopologyPreferred, keys.SegmentTopology}
 
 // Gang is the pods of one job, or of all the jobs that share a gang cell.
 type Gang struct {
@@ -108,9 +106,13 @@ func podAnnotations(job *trace.Job, gang *Gang, levels Levels, speed Speed) map[
 	for key, value := range job.Settings {
 		annotations[string(key)] = value
 	}
-	for _, key := range TopologyKeys {
-		if level, found := job.Settings[key]; found {
-			annotations[string(key)] = levels.Resolve(level)
+	for _, key := range trace.LevelKeys {
+		var labels []string
+		for _, level := range trace.List(job.Settings[key]) {
+			labels = append(labels, levels.Resolve(level))
+		}
+		if labels != nil {
+			annotations[string(key)] = strings.Join(labels, ",")
 		}
 	}
 	if queue, found := job.Settings[keys.Queue]; found {

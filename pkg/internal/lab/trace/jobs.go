@@ -74,10 +74,11 @@ const (
 // The pod keys that a column may name, by the type of their values.
 var (
 	textKeys = []keys.Key{
-		keys.Queue, keys.Gang, keys.Role, keys.TopologyRequired, keys.TopologyPreferred, keys.SegmentTopology, keys.Prefix + "gpu-links",
+		keys.Queue, keys.Gang, keys.Role, keys.TopologyRequired, keys.TopologyPreferred, keys.SegmentTopology, keys.GPULinks,
+		keys.RoleTopologyRequired, keys.RoleTopologyPreferred, keys.TopologySplit,
 	}
 	sizeKeys = []keys.Key{keys.GangSize, keys.RoleSize, keys.SegmentSize}
-	flagKeys = []keys.Key{keys.Preemptible}
+	flagKeys = []keys.Key{keys.Preemptible, keys.TopologyExempt}
 	timeKeys = []keys.Key{keys.Runtime, keys.CheckpointTimeout}
 )
 
@@ -288,7 +289,9 @@ func readSettings(r *row) (settings map[keys.Key]string, times map[keys.Key]Seco
 		set(key, r.text(field(key)))
 	}
 	for _, key := range sizeKeys {
-		if size := r.integer(field(key), 1, keys.MaxGangSize, 0); size > 0 {
+		if key == keys.SegmentSize && len(List(r.text(fieldSegmentTopology))) > 1 {
+			set(key, r.segmentSizes())
+		} else if size := r.integer(field(key), 1, keys.MaxGangSize, 0); size > 0 {
 			set(key, strconv.Itoa(size))
 		}
 	}

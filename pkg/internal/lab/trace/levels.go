@@ -118,12 +118,47 @@ func newLevelNames(fleet *Fleet) levelNames {
 	return levelNames{fleet, labels}
 }
 
+// LevelKeys are the keys whose values name levels.
+var LevelKeys = []keys.Key{keys.TopologyRequired, keys.TopologyPreferred, keys.RoleTopologyRequired, keys.RoleTopologyPreferred, keys.SegmentTopology}
+
+const fieldSegmentTopology = field(keys.SegmentTopology)
+
+// List splits the value of a key that may list several levels or sizes.
+func List(text string) (items []string) {
+	for item := range strings.SplitSeq(text, ",") {
+		if text != "" {
+			items = append(items, strings.TrimSpace(item))
+		}
+	}
+	return items
+}
+
+// segmentSizes reads the list that goes with a list of levels.
+func (r *row) segmentSizes() string {
+	sizes := List(r.text(field(keys.SegmentSize)))
+	malformed := func(text string) bool {
+		size, err := strconv.Atoi(text)
+		return err != nil || size < 1 || size > keys.MaxGangSize
+	}
+	if len(sizes) != len(List(r.text(fieldSegmentTopology))) || slices.ContainsFunc(sizes, malformed) {
+		r.refuse(field(keys.SegmentSize), "must list a number of pods for each level of segment-topology")
+	}
+	return strings.Join(sizes, ",")
+}
+
+func (n levelNames) unknown(name string) bool {
+	return !n.labels.Has(name) && !slices.ContainsFunc(n.fleet.Levels, func(l Level) bool {
+		return strings.EqualFold(name, string(l)) || strings.EqualFold(name, path.Base(string(l)))
+	})
+}
+
 func (n levelNames) check(r *row) {
-	for _, key := range []keys.Key{keys.TopologyRequired, keys.TopologyPreferred, keys.SegmentTopology} {
-		name := r.text(field(key))
-		if name == "" || n.labels.Has(name) || slices.ContainsFunc(n.fleet.Levels, func(l Level) bool {
-			return strings.EqualFold(name, string(l)) || strings.EqualFold(name, path.Base(string(l)))
-		}) {
+	for _, key := range LevelKeys {
+		names := List(r.text(field(key)))
+		if len(names) > 1 && key != keys.SegmentTopology {
+			r.refuse(field(key), "may name only one level")
+		}
+		if !slices.ContainsFunc(names, n.unknown) {
 			continue
 		}
 		valid := slices.Concat(n.fleet.FabricLabels())

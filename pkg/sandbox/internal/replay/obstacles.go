@@ -51,14 +51,12 @@ func (p *Plan) misdescribed(job *plannedJob) string {
 	if job.gang.Size > job.gang.Pods {
 		return fmt.Sprintf("its gang-size is %d, and its gang has %s", job.gang.Size, explain.Count(job.gang.Pods, "pod"))
 	}
-	for _, key := range objects.TopologyKeys {
-		level, set := job.Settings[key]
-		if !set {
-			continue
-		}
-		label := p.levels.Resolve(level)
-		if !slices.ContainsFunc(p.nodes, func(node *v1.Node) bool { return node.Labels[label] != "" }) {
-			return fmt.Sprintf("its %s is %q, which is neither a level nor a label of any node", strings.TrimPrefix(string(key), keys.Prefix), level)
+	for _, key := range trace.LevelKeys {
+		for _, level := range trace.List(job.Settings[key]) {
+			label := p.levels.Resolve(level)
+			if !slices.ContainsFunc(p.nodes, func(node *v1.Node) bool { return node.Labels[label] != "" }) {
+				return fmt.Sprintf("its %s is %q, which is neither a level nor a label of any node", strings.TrimPrefix(string(key), keys.Prefix), level)
+			}
 		}
 	}
 	return ""

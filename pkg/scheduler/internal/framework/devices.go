@@ -70,7 +70,10 @@ func newDevices(ctx context.Context, policy arguments.Plugin, handle fwk.Handle,
 		args.BindingTimeout = &metav1.Duration{Duration: bindingTimeout}
 	}
 	d := &Devices{Plugin: policy, manager: &viewManager{SharedDRAManager: handle.SharedDRAManager()}, cycles: c}
-	plugin, err := dynamicresources.New(ctx, &args, viewHandle{settlingHandle{handle}, d.manager}, feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate))
+	features := feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate)
+	// Its gate needs GenericWorkload, which must stay off. Where the cluster lacks it, no PodGroup has a claim.
+	features.EnableDRAWorkloadResourceClaims = true
+	plugin, err := dynamicresources.New(ctx, &args, viewHandle{settlingHandle{groupClaimsHandle{handle}}, d.manager}, features)
 	if err != nil {
 		return nil, err
 	}

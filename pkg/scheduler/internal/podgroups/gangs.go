@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -33,6 +34,21 @@ type gang struct {
 	groups []string
 	// groupOf remembers the group that each member has named, since the scheduler's cache drops pods that end.
 	groupOf map[string]string
+	// started has the groups of which a member has been seen on a node.
+	started sets.Set[string]
+}
+
+// compositeScope is that of a gang of several of Kubernetes' own groups. It may run without some of them.
+const compositeScope workload.Scope = "CompositePodGroup"
+
+// statusFor is the gang's status as it concerns one of its groups.
+func (g *gang) statusFor(group string) *v1alpha1.GangStatus {
+	if workload.Scope(g.status.Subject.Scope).Declared() != compositeScope || g.started.Has(group) {
+		return g.status
+	}
+	waiting := *g.status
+	waiting.Phase = v1alpha1.GangQueued
+	return &waiting
 }
 
 func newGangIndex(d dialect, pods corelisters.PodLister) *gangIndex {
@@ -54,11 +70,15 @@ func (x *gangIndex) set(name types.NamespacedName, status *v1alpha1.GangStatus) 
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	before := x.unlink(name)
-	groupOf := map[string]string{}
+	groupOf, started := map[string]string{}, before.started.Clone()
 	for _, member := range status.Subject.Members {
 		group := before.groupOf[member]
 		if pod, err := x.pods.Pods(name.Namespace).Get(member); err == nil {
 			group = x.namedBy(pod)
+			// The cache may be behind the status.
+			if pod.Spec.NodeName != "" || status.Pods.Pending == 0 {
+				started.Insert(group)
+			}
 		}
 		if group != "" {
 			groupOf[member] = group
@@ -72,7 +92,7 @@ func (x *gangIndex) set(name types.NamespacedName, status *v1alpha1.GangStatus) 
 		return
 	}
 	slices.Sort(groups)
-	g := &gang{status.DeepCopy(), slices.Compact(groups), groupOf}
+	g := &gang{status.DeepCopy(), slices.Compact(groups), groupOf, started}
 	x.gangs[name] = g
 	for _, group := range g.groups {
 		key := cache.NewObjectName(name.Namespace, group)
@@ -116,7 +136,7 @@ func (x *gangIndex) of(group metav1.Object) []*v1alpha1.GangStatus {
 	gangs := x.byGroup[cache.MetaObjectToName(group)]
 	var live, ended []*v1alpha1.GangStatus
 	for _, name := range slices.SortedFunc(maps.Keys(gangs), func(a, b types.NamespacedName) int { return strings.Compare(a.Name, b.Name) }) {
-		switch status := gangs[name].status; {
+		switch status := gangs[name].statusFor(group.GetName()); {
 		case !status.Phase.Ended():
 			live = append(live, status)
 		case !status.PhaseSince.Time.Before(group.GetCreationTimestamp().Time):

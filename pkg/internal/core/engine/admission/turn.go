@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
@@ -57,7 +58,8 @@ func (a *Admitter) try(g *state.Gang) (placed bool) {
 		a.leaveUnfinished(g)
 		return false
 	}
-	if level := a.store.UnknownLevel(g.Spec.Topology); level != nil {
+	if level := a.store.UnknownLevel(g.Topology); level != nil {
+		level.Key = cmp.Or(level.Key, g.Spec.KeyNaming(level.Level))
 		a.refuseLevel(g, *level)
 		return false
 	}
@@ -213,8 +215,9 @@ func marksFor(p *state.Pod, run workload.Run) workload.Marks {
 	info := p.Info
 	marks := workload.Marks{
 		Rank:  workload.NoRank,
-		Terms: &workload.Terms{GangName: info.GangName, Scope: info.Scope, Role: info.Role, Backfilled: p.Backfilled, Spec: p.Gang.Stated},
+		Terms: new(info.Terms),
 	}
+	marks.Terms.Backfilled, marks.Terms.Spec = p.Backfilled, p.Gang.Stated
 	if p.Gang.ID.Lone == "" {
 		marks.Run = run
 	}

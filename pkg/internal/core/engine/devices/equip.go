@@ -53,10 +53,10 @@ func Skipping(pod *workload.Pod, options int) *workload.Pod {
 }
 
 // Replacements returns what would take the place of pods that have nodes. Their claims would be new.
-func (cs *Claims) Replacements(pods []*state.Pod, segments state.Segments) []planner.Member {
+func (cs *Claims) Replacements(pods []*state.Pod) []planner.Member {
 	members, together := make([]planner.Member, len(pods)), countSharers(pods)
 	for i, p := range pods {
-		members[i] = planner.Member{Pod: cs.equipped(p, together), Segment: segments[p], GPUs: p.GPUs}
+		members[i] = planner.Member{Pod: cs.equipped(p, together), Position: p.Position, GPUs: p.GPUs}
 	}
 	return members
 }

@@ -19,7 +19,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
 	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
-	"github.com/muster-scheduler/muster/pkg/internal/core/topology/fabric"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
@@ -67,6 +66,8 @@ type gangRecord struct {
 	// missingRole is nil unless the gang waits for one before its first start. roleBy is when that wait ends by itself.
 	missingRole explain.Fact
 	roleBy      time.Time
+	// missingSubgroups is nil unless the gang's minimum counts subgroups, and too few have any pod.
+	missingSubgroups explain.Fact
 
 	run  run
 	late latePods
@@ -124,7 +125,7 @@ func (m *Members) join(p *state.Pod) {
 	p.Gang.Members = append(p.Gang.Members, p)
 	m.addToWorkload(p)
 	r := gangRecords.Of(p.Gang)
-	if info.Owner.UID != "" && info.Node == "" && (info.Topology.Required != "" || info.Roster != nil && info.Scope == "") && !r.run.started {
+	if info.Owner.UID != "" && info.Node == "" && (info.RequiresTopology() || info.Roster != nil && info.Scope == "") && !r.run.started {
 		r.settledAt = m.store.Now.Add(arrivalsSettle)
 	}
 	m.store.ReconcileSoon(p.Gang)
@@ -229,13 +230,12 @@ func (m *Members) Assemble(g *state.Gang, live []*state.Pod) (changed bool) {
 	if changed {
 		return true
 	}
+	countBranches(g, live)
 	groupReplicas(g)
+	later := groupSurplusBranches(g)
 	r.missingRole, r.roleBy = m.awaitRoles(g, live)
-	m.setAsideIncomplete(g)
-	if g.Spec.Topology.Tiered() {
-		g.Spec.Topology = g.Spec.Topology.Resolve(m.store.Cluster.Tree(m.store.ProfileOf(g).Levels, fabric.Constraints{}).Levels)
-		m.tiered = true
-	}
+	m.setAsideIncomplete(g, later)
+	r.fault = cmp.Or(r.fault, m.position(g))
 	m.anchorRollout(g)
 	if len(g.Placed) > 0 {
 		r.run.endAt = time.Time{}
@@ -296,6 +296,9 @@ func (m *Members) AnyTiered() bool { return m.tiered }
 
 // Missing says which pods must still be created before the gang can start. It is nil if there are none.
 func (m *Members) Missing(g *state.Gang) explain.Fact {
+	if missing := gangRecords.Of(g).missingSubgroups; missing != nil {
+		return missing
+	}
 	exist := maps.Clone(g.Present)
 	for _, p := range g.Pending {
 		exist[p.Info.Role]++

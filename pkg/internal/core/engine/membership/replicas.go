@@ -3,6 +3,8 @@ package membership
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
@@ -15,7 +17,7 @@ func groupReplicas(g *state.Gang) {
 	for _, p := range slices.Concat(g.Placed, g.Pending) {
 		p.Replica = nil
 		stated := podRecords.Of(p).replica
-		if stated.Size == 0 || g.ID.Lone != "" {
+		if stated.Size == 0 || g.ID.Lone != "" || g.Branches != nil {
 			continue
 		}
 		if byID == nil {
@@ -40,8 +42,9 @@ func groupReplicas(g *state.Gang) {
 	}
 }
 
-// setAsideIncomplete takes the pods whose replica lacks others out of the pending. A gang that lacks members anyway just says so.
-func (m *Members) setAsideIncomplete(g *state.Gang) {
+// setAsideIncomplete takes the pods whose replica lacks others out of the pending, and those that are to come later.
+// A gang that lacks members anyway just says so.
+func (m *Members) setAsideIncomplete(g *state.Gang, later []*state.Pod) {
 	if len(g.Replicas) == 0 || m.Missing(g) != nil {
 		return
 	}
@@ -51,4 +54,9 @@ func (m *Members) setAsideIncomplete(g *state.Gang) {
 	}
 	g.Incomplete = state.Select(g.Pending, incomplete)
 	g.Pending = slices.DeleteFunc(g.Pending, incomplete)
+	if len(later) > 0 {
+		isLater := sets.New(later...).Has
+		g.Incomplete = append(g.Incomplete, state.Select(g.Pending, isLater)...)
+		g.Pending = slices.DeleteFunc(g.Pending, isLater)
+	}
 }

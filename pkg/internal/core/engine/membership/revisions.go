@@ -48,10 +48,10 @@ func (m *Members) splitRevisions(g *state.Gang, live []*state.Pod) (changed bool
 	agreed := runOf(g).agreed
 	_, disagreement := workload.Agree(agreed, state.RealInfos(live))
 	// Members that leave a key out follow the others, so a key that the update removes would stand for as long as the gang runs.
-	removed := len(g.Placed) > 0 && (spec.Size == 0 && !agreed.Derived || spec.Topology != agreed.Topology)
+	removed := len(g.Placed) > 0 && (spec.Size == 0 && !agreed.Derived || spec.Topology != agreed.Topology || dropsRoleTopology(spec, agreed, newer))
 	// A StatefulSet replaces its pods in place, and may keep two revisions for good.
 	surges := newer[0].Info.Owner != older[0].Info.Owner
-	hindered := surges && (len(g.Placed) == 0 || spec.Topology.Required != "")
+	hindered := surges && (len(g.Placed) == 0 || newer[0].Info.RequiresTopology() || spec.Topology.Required != "")
 	wholeGang := len(firsts) == 1 && spec.Size <= originOf(newer[0]).Pods
 	to := g.ID.Split(revisionOf(newer[0]).Name)
 	apart := disagreement != nil || wholeGang && (removed || hindered)
@@ -60,6 +60,10 @@ func (m *Members) splitRevisions(g *state.Gang, live []*state.Pod) (changed bool
 	}
 	m.reassign(newer, to)
 	return true
+}
+
+func dropsRoleTopology(spec, agreed workload.Spec, newer []*state.Pod) bool {
+	return slices.ContainsFunc(newer, func(p *state.Pod) bool { return spec.RoleTopologies[p.Info.Role] != agreed.RoleTopologies[p.Info.Role] })
 }
 
 // followRevisions sends the replacement of a superseded pod to the gang in which the rest of its revision runs.
@@ -96,9 +100,9 @@ func (m *Members) Anchors(g *state.Gang) []planner.Anchor { return gangRecords.O
 // anchorRollout chooses the required domain for a new revision that has yet to start. Its first pods would fit almost any, and the
 // rest must follow them. That is the old revision's domain, unless the update needs a spare node that only another has.
 func (m *Members) anchorRollout(g *state.Gang) {
-	r, level := &gangRecords.Of(g).rollout, g.Spec.Topology.Required
+	r, level := &gangRecords.Of(g).rollout, g.Topology.Required
 	r.anchors, r.anchorAgainAt = nil, time.Time{}
-	if !r.rolling || level == "" || len(g.Pending) == 0 || len(g.Placed) > 0 || m.store.UnknownLevel(g.Spec.Topology) != nil {
+	if !r.rolling || level == "" || len(g.Pending) == 0 || len(g.Placed) > 0 || m.store.UnknownLevel(g.Topology) != nil {
 		return
 	}
 	first := g.Pending[0]

@@ -14,6 +14,13 @@ import (
 
 // minimum picks the lowest ranks that complete each role, and then the gang, in whole replicas. It returns nil if they are too few.
 func minimum(g *state.Gang, pending []*state.Pod) state.PodSet {
+	if g.Branches != nil {
+		start := g.Branches.Start(sets.New(pending...).Has)
+		if !start.Possible() {
+			return nil
+		}
+		return sets.New(start.Pods...)
+	}
 	chosen, present, groups := state.PodSet{}, maps.Clone(g.Present), inWholeReplicas(pending)
 	for _, pods := range groups {
 		if slices.ContainsFunc(pods, func(p *state.Pod) bool { return present[p.Info.Role] < g.Spec.RoleSizes[p.Info.Role] }) {
@@ -39,13 +46,13 @@ func minimum(g *state.Gang, pending []*state.Pod) state.PodSet {
 }
 
 // someSurplus picks the lowest ranks, up to the stride and then to the end of a replica and of a segment.
-func someSurplus(pending []*state.Pod, segments state.Segments, stride int) state.PodSet {
-	chosen, begun := state.PodSet{}, sets.New[planner.Segment]()
+func someSurplus(pending []*state.Pod, stride int) state.PodSet {
+	chosen, begun := state.PodSet{}, sets.New[*planner.Subgroup]()
 	for _, pods := range inWholeReplicas(pending) {
-		segment := segments[pods[0]]
-		if stride == 0 || len(chosen) < stride || segment != 0 && begun.Has(segment) {
+		segment := pods[0].Segment
+		if stride == 0 || len(chosen) < stride || segment != nil && begun.Has(segment) {
 			chosen.Insert(pods...)
-			begun.Insert(segments[pods[len(pods)-1]])
+			begun.Insert(pods[len(pods)-1].Segment)
 		}
 	}
 	return chosen

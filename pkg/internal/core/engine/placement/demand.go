@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-scheduler/muster/pkg/internal/core/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/core/dra"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/planner"
@@ -73,10 +72,9 @@ func (pl *Placer) AskAgain(g *state.Gang) {
 
 // askAmong returns nil if those of the pending pods are too few.
 func (pl *Placer) askAmong(g *state.Gang, pending []*state.Pod, stride int) *Demand {
-	segments := g.Segments()
 	var chosen state.PodSet
 	if g.Turn.Surplus {
-		chosen = someSurplus(pending, segments, stride)
+		chosen = someSurplus(pending, stride)
 	} else {
 		chosen = minimum(g, pending)
 	}
@@ -85,7 +83,7 @@ func (pl *Placer) askAmong(g *state.Gang, pending []*state.Pod, stride int) *Dem
 	}
 	d := &Demand{Request: pl.Terms(g), atFace: true, estimatedAt: pl.store.Versions.Rules}
 	for _, p := range pending {
-		member := planner.Member{Pod: p.Info, Segment: segments[p], GPUs: pl.estimate(p.Info).GPUs()}
+		member := planner.Member{Pod: p.Info, Position: p.Position, GPUs: pl.estimate(p.Info).GPUs()}
 		switch {
 		case chosen.Has(p):
 			d.Pods, d.atFace = append(d.Pods, member), d.atFace && pl.store.Cluster.AtFace(p.Info.Devices)
@@ -93,10 +91,8 @@ func (pl *Placer) askAmong(g *state.Gang, pending []*state.Pod, stride int) *Dem
 			d.Spare = append(d.Spare, member)
 		}
 	}
-	d.Placed = append(anchors(g.Placed, segments), pl.members.Anchors(g)...)
-	if pl.needsClique(g, d) {
-		d.Topology.Required = fabric.Clique
-	}
+	d.Placed = append(anchors(g.Placed), pl.members.Anchors(g)...)
+	pl.requireClique(g, &d.Request, g.Placed)
 	d.Cost, d.Bulk = pl.Estimate(g, d.sign(len(g.Pending))), bulkOf(d)
 	if slices.ContainsFunc(d.Pods, func(m planner.Member) bool { return m.Pod.Traits.Coupling >= workload.ByFilters }) {
 		d.crowded = map[fabric.Constraints]crowdedAnswer{}
@@ -104,33 +100,20 @@ func (pl *Placer) askAmong(g *state.Gang, pending []*state.Pod, stride int) *Dem
 	return d
 }
 
-func anchors(placed []*state.Pod, segments state.Segments) (anchors []planner.Anchor) {
+func anchors(placed []*state.Pod) (anchors []planner.Anchor) {
 	for _, p := range placed {
-		anchors = append(anchors, planner.Anchor{Node: p.Node, Segment: segments[p]})
+		anchors = append(anchors, planner.Anchor{Node: p.Node, Position: p.Position})
 	}
 	return anchors
 }
 
 // Terms is the part of a request that is the same whichever of the gang's pods it is for.
 func (pl *Placer) Terms(g *state.Gang) planner.Request {
-	request := planner.Request{Policy: pl.store.ProfileOf(g).Policy, Topology: g.Spec.Topology, Mix: &pl.store.Mix}
+	request := planner.Request{Policy: pl.store.ProfileOf(g).Policy, Topology: g.Topology, Even: g.Spec.Split == workload.SplitEven, Mix: &pl.store.Mix}
 	if g.Spec.Links == workload.LinksRequired {
 		request.Links = dra.Required
 	}
 	return request
-}
-
-// needsClique reports whether the pods are to reach each other over NVLink, and one clique is large
-// enough for that. A node has one channel for it, and so takes one such pod.
-func (pl *Placer) needsClique(g *state.Gang, d *Demand) bool {
-	if g.Spec.Size < 2 || d.Topology.Required != "" || d.Topology.Segment != "" || !pl.store.Cluster.HasLabel(fabric.Clique) ||
-		slices.ContainsFunc(d.Pods, func(m planner.Member) bool { return !m.Pod.Devices.MultiNode() }) {
-		return false
-	}
-	tree := pl.store.Cluster.Tree(d.Levels, fabric.Constraints{Required: fabric.Clique})
-	return slices.ContainsFunc(tree.Layers[tree.Depth(fabric.Clique)], func(clique *cluster.Domain) bool {
-		return clique.Labelled && len(clique.Hosts) >= g.Spec.Size
-	})
 }
 
 // sign sets the shape and the class, and returns the pods.
@@ -139,10 +122,12 @@ func (d *Demand) sign(pending int) []*workload.Pod {
 	first, pods := d.Pods[0].Pod, make([]*workload.Pod, len(d.Pods))
 	fmt.Fprint(&text, first.Profile, d.Topology, d.Links, len(d.Pods))
 	alike := true
+	var subgroups subgroupNumbers
 	for i, member := range d.Pods {
 		pods[i] = member.Pod
-		if i == 0 || member.Segment != d.Pods[i-1].Segment || member.Pod.Traits.Class != pods[i-1].Traits.Class {
-			fmt.Fprint(&text, " ", i, member.Segment, member.Pod.Traits.Class)
+		if i == 0 || member.Position != d.Pods[i-1].Position || member.Pod.Traits.Class != pods[i-1].Traits.Class {
+			fmt.Fprint(&text, " ", i, member.Exempt, member.Pod.Traits.Class)
+			subgroups.write(&text, member.Subgroup)
 		}
 		alike = alike && member.Pod.Traits.Class == first.Traits.Class && !member.Pod.NeverPreempts
 	}
@@ -152,6 +137,21 @@ func (d *Demand) sign(pending int) []*workload.Pod {
 		d.Class = d.shape
 	}
 	return pods
+}
+
+// subgroupNumbers numbers subgroups in the order in which they are met, so that alike gangs get the same numbers.
+type subgroupNumbers map[*planner.Subgroup]int
+
+func (numbers *subgroupNumbers) write(text *strings.Builder, innermost *planner.Subgroup) {
+	for s := range innermost.Outwards() {
+		if *numbers == nil {
+			*numbers = subgroupNumbers{}
+		}
+		if (*numbers)[s] == 0 {
+			(*numbers)[s] = len(*numbers) + 1
+		}
+		fmt.Fprintf(text, "/%d %q %s %s", (*numbers)[s], s.Name, s.Required, s.Preferred)
+	}
 }
 
 // WithoutPlaceholders returns a demand for the real pods of the gang's, or nil if there are none.

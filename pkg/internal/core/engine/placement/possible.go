@@ -87,9 +87,9 @@ func (pl *Placer) LevelMayCome(g *state.Gang) bool {
 	loose := *pl.Demand(g)
 	loose.Pods = slices.Clone(loose.Pods)
 	for i := range loose.Pods {
-		loose.Pods[i].Segment = 0
+		loose.Pods[i].Subgroup = nil
 	}
-	return g.Spec.Topology.Known(loose.Levels) && !pl.fitsEmptied(&loose, fabric.Constraints{}) && pl.overLimit(g, &loose, loose.Cost) == nil
+	return g.Topology.Known(loose.Levels) && !pl.fitsEmptied(&loose, fabric.Constraints{}) && pl.overLimit(g, &loose, loose.Cost) == nil
 }
 
 type fitKey struct {

@@ -7,8 +7,9 @@ import (
 
 // RequestReplacements returns a request for pods like some that have nodes.
 func (pl *Placer) RequestReplacements(g *state.Gang, going, staying []*state.Pod) planner.Request {
-	request, segments := pl.Terms(g), g.Segments()
-	request.Pods, request.Placed = pl.claims.Replacements(going, segments), anchors(staying, segments)
+	request := pl.Terms(g)
+	request.Pods, request.Placed = pl.claims.Replacements(going), anchors(staying)
+	pl.requireClique(g, &request, staying)
 	return request
 }
 
@@ -23,7 +24,13 @@ func (pl *Placer) PlaceReplacements(g *state.Gang, going, staying []*state.Pod) 
 // PlaceCopies finds free room for one more pod like each of some members, which keep their own. It returns nil if there is none.
 func (pl *Placer) PlaceCopies(g *state.Gang, models []*state.Pod) []planner.Assignment {
 	request := pl.Terms(g)
-	request.Pods, request.Placed = pl.claims.Replacements(models, nil), anchors(g.Placed, nil)
+	request.Pods, request.Placed = pl.claims.Replacements(models), anchors(g.Placed)
+	for i, p := range models {
+		if p.Segment != nil { // The pod that is missing may be of any segment.
+			request.Pods[i].Subgroup = p.Segment.Parent
+		}
+	}
+	pl.requireClique(g, &request, g.Placed)
 	// The rules answer only for a pod that is out of their snapshot.
 	for _, p := range models {
 		pl.rules.Remove(p.Info, p.Node)

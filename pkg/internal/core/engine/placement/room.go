@@ -35,7 +35,7 @@ func (pl *Placer) FindRoom(g *state.Gang) ([]planner.Assignment, *state.Refusal)
 	}
 	refusal, pending := first, slices.Clone(g.Pending)
 	for range maxSubstitutions {
-		pending = withoutLike(pending, pl.store.Pod(refusal.Pod.UID), g.Segments())
+		pending = withoutLike(pending, pl.store.Pod(refusal.Pod.UID))
 		other := pl.askAmong(g, pending, r.stride)
 		if other == nil {
 			break
@@ -52,12 +52,12 @@ func (pl *Placer) FindRoom(g *state.Gang) ([]planner.Assignment, *state.Refusal)
 }
 
 // withoutLike takes out a pod that found no node, with its segment or else the pods that would fare the same.
-func withoutLike(pending []*state.Pod, refused *state.Pod, segments state.Segments) []*state.Pod {
+func withoutLike(pending []*state.Pod, refused *state.Pod) []*state.Pod {
 	return slices.DeleteFunc(pending, func(p *state.Pod) bool {
-		if segments[refused] != 0 {
-			return segments[p] == segments[refused]
+		if refused.Segment != nil {
+			return p.Segment == refused.Segment
 		}
-		return p == refused || p.Info.Traits == refused.Info.Traits && p.Info.Traits.Coupling == workload.Independent
+		return p == refused || p.Position == refused.Position && p.Info.Traits == refused.Info.Traits && p.Info.Traits.Coupling == workload.Independent
 	})
 }
 

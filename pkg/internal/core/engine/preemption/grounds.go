@@ -142,12 +142,12 @@ func surplusOf(g *state.Gang) (pieces [][]*state.Pod) {
 	if !g.Occupancy.Elastic {
 		return nil
 	}
-	segments, indexOf := g.Segments(), map[state.Piece]int{}
+	indexOf := map[state.Piece]int{}
 	for _, p := range slices.Backward(g.Placed) {
 		if p.State != state.Bound || p.Victim {
 			continue
 		}
-		piece := g.PieceOf(p, segments)
+		piece := g.PieceOf(p)
 		if _, begun := indexOf[piece]; !begun {
 			indexOf[piece], pieces = len(pieces), append(pieces, nil)
 		}

@@ -53,7 +53,7 @@ func (p *pool) hasElsewhere(g *state.Gang) bool {
 	if first.Devices != nil || len(ev.parts.Books.Leaving()) > 0 {
 		return true
 	}
-	tree := ev.store.Cluster.Tree(ev.parts.Placer.Demand(p.preemptor).Levels, p.preemptor.Spec.Topology)
+	tree := ev.store.Cluster.Tree(ev.parts.Placer.Demand(p.preemptor).Levels, p.preemptor.Topology)
 	gauge := tree.Gauge(cluster.Need{Shape: first.Info.Shape, Requests: first.Info.Requests, Terms: dra.Terms{Choice: dra.AnyChoice}})
 	slots := gauge.Slots(tree.Root())
 	if own := tree.Host(first.Node); own != nil {

@@ -51,7 +51,7 @@ func (m *Manager) findDrain(g *state.Gang) (e *disruption.Eviction, again time.T
 		grace = max(grace, p.Info.Grace)
 	}
 	e = &disruption.Eviction{Gang: g}
-	due, segments, runtime := sets.New[state.Piece](), g.Segments(), g.Runtime(g.Placed)
+	due, runtime := sets.New[state.Piece](), g.Runtime(g.Placed)
 	for _, p := range g.Placed {
 		window := m.nodes.Window(p.Node)
 		if window.From.IsZero() || p.IsPlaceholder() {
@@ -71,7 +71,7 @@ func (m *Manager) findDrain(g *state.Gang) (e *disruption.Eviction, again time.T
 		if !window.Begun(m.store.Now) { // The pods must be deleted by then, to be gone in time.
 			e.Latest = moment.Earliest(e.Latest, window.From.Add(-grace))
 		}
-		due.Insert(g.PieceOf(p, segments))
+		due.Insert(g.PieceOf(p))
 	}
 	if len(due) == 0 {
 		return nil, again

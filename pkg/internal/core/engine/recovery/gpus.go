@@ -36,7 +36,7 @@ func (m *Manager) findFailingGPUs(g *state.Gang) (e *disruption.Eviction, again 
 	for _, p := range g.Placed {
 		if failure := m.nodes.FailureUnder(p); failure != nil && failure.Contained {
 			cause = explain.GPUFailing{Node: p.Node, Failure: *failure}
-			due.Insert(g.PieceOf(p, g.Segments()))
+			due.Insert(g.PieceOf(p))
 		}
 	}
 	if len(due) == 0 {

@@ -74,7 +74,7 @@ func (m *Manager) keepRoomAgain(g *state.Gang) {
 			exist[role]++
 		}
 	}
-	if len(models) > 0 && m.store.ProfileOf(g).KeepRoomFor != 0 && m.store.UnknownLevel(g.Spec.Topology) == nil {
+	if len(models) > 0 && m.store.ProfileOf(g).KeepRoomFor != 0 && m.store.UnknownLevel(g.Topology) == nil {
 		m.ledger.KeepRoomAt(g, m.placer.PlaceCopies(g, models), false)
 	}
 }

@@ -31,8 +31,7 @@ var noticeFinders = []noticeFinder{
 
 // piecesOrAll returns the members of those pieces if the gang can do without them, and otherwise all its placed members.
 func piecesOrAll(g *state.Gang, pieces sets.Set[state.Piece]) (pods []*state.Pod, whole bool) {
-	segments := g.Segments()
-	goes := func(p *state.Pod) bool { return pieces.Has(g.PieceOf(p, segments)) }
+	goes := func(p *state.Pod) bool { return pieces.Has(g.PieceOf(p)) }
 	if g.Without(goes).Shortfall() > 0 {
 		return slices.Clone(g.Placed), true
 	}

@@ -27,11 +27,11 @@ type Gang struct {
 	Incomplete []*Pod
 	// Gated counts the members with scheduling gates, and Binding those whose bind is under way.
 	Gated, Binding int
-	Replicas       []*Replica
 	// Present counts the members that make up the minimum: those that are placed, and those that have succeeded.
 	Present workload.Headcount
-	// Stated is what the members and their workload ask for. Spec adds the late pods, and has labels in place of tiers.
+	// Stated is what the members and their workload ask for. Spec adds the late pods.
 	Stated, Spec workload.Spec
+	Structure
 
 	Turn      Turn
 	Wait      Wait

@@ -43,8 +43,7 @@ type Pod struct {
 	State PodState
 	// Rank is Info's, or the one that the engine has given to a pod without.
 	Rank workload.Rank
-	// Replica is nil for a pod that is not part of any.
-	Replica *Replica
+	Grouping
 	// Since is the pod's age in line. It may come from a pod that it replaces.
 	Since time.Time
 

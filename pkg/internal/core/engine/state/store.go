@@ -169,16 +169,16 @@ func (s *Store) shiftLoad(p *Pod, shift func(*cluster.Cluster, types.NodeName, c
 	}
 }
 
-// UnknownLevel returns a topology level that the constraints name and no node has, or nil.
+// UnknownLevel returns a topology level that the constraints name and no node has, or nil. It has no Key if only subgroups name it.
 func (s *Store) UnknownLevel(t fabric.Constraints) *explain.UnknownLevel {
-	for _, named := range [...]explain.UnknownLevel{
-		{Key: keys.TopologyRequired, Level: t.Required},
-		{Key: keys.SegmentTopology, Level: t.Segment},
-		{Key: keys.TopologyPreferred, Level: t.Preferred},
-	} {
-		unresolvedTier := fabric.Constraints{Required: named.Level}.Tiered()
-		if unresolvedTier || named.Level != "" && !s.Cluster.HasLabel(named.Level) {
-			return new(named)
+	if t == (fabric.Constraints{}) {
+		return nil
+	}
+	for _, level := range t.Keys() {
+		if level.IsTier() || !s.Cluster.HasLabel(level) {
+			named := map[fabric.Key]keys.Key{t.Preferred: keys.TopologyPreferred}
+			named[t.Required] = keys.TopologyRequired
+			return &explain.UnknownLevel{Key: named[level], Level: level}
 		}
 	}
 	return nil

@@ -3,34 +3,19 @@ package fabric
 import (
 	"slices"
 	"strings"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
 const (
 	// MaxSwitchLevels is the most levels that are discovered or configured.
 	MaxSwitchLevels = 8
-	// MaxLevels also counts the NVLink keys and those that a gang names.
-	MaxLevels = 14
+	// MaxGangLevels is the most keys that one gang may name.
+	MaxGangLevels = 6
+	// MaxLevels is the depth of the deepest tree. The NVLink keys get what room the others leave.
+	MaxLevels = MaxSwitchLevels + MaxGangLevels
 )
 
 // NoLevel leaves a gang no levels but its own, where it is the only configured key. No label can have it for a key.
 const NoLevel Key = "-"
-
-// Constraints are the keys that one gang names. Any may be empty.
-type Constraints struct {
-	Required  Key `json:"required,omitempty"`
-	Segment   Key `json:"segment,omitempty"`
-	Preferred Key `json:"preferred,omitempty"`
-}
-
-// Known reports whether every key is a usual or a configured one, and so no misspelling.
-func (c Constraints) Known(configured []Key) bool {
-	known := slices.Concat(configured, usualKeys(), nvlinkKeys, []Key{"", corev1.LabelHostname})
-	return !slices.ContainsFunc([]Key{c.Required, c.Segment, c.Preferred}, func(k Key) bool {
-		return !slices.Contains(known, k) && !strings.HasPrefix(string(k), tierPrefix)
-	})
-}
 
 // Levels orders the keys by which a gang sees the nodes, widest first. They are the configured keys,
 // or else the usual ones; the gang's own; and the NVLink keys. A key that no node has is left out.
@@ -40,7 +25,7 @@ func Levels(nodes []Labels, configured []Key, gang Constraints) []Key {
 	}
 	levels := slices.DeleteFunc(slices.Clone(configured), func(key Key) bool { return len(carrying(nodes, key)) == 0 })
 	levels = levels[max(0, len(levels)-MaxSwitchLevels):]
-	others := []Key{gang.Required, gang.Segment, gang.Preferred}
+	others, required := gang.Keys(), gang.Hard().Keys()
 	if configured[0] != NoLevel {
 		others = append(others, nvlinkKeys...)
 	}
@@ -52,7 +37,7 @@ func Levels(nodes []Labels, configured []Key, gang Constraints) []Key {
 		at := naturalPlace(holders, levels, key)
 		// A key that cut across a hard constraint's domains would refuse placements that keep it.
 		// The required key does no harm there, since the gang stays within one value of it.
-		for _, hard := range []Key{gang.Required, gang.Segment} {
+		for _, hard := range required {
 			if i := slices.Index(levels, hard); key != gang.Required && i >= at && splits(carrying(nodes, hard), levels[:i+1], key) {
 				at = i + 1
 			}
