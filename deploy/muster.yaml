@@ -1214,6 +1214,15 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration such as 0s, 90s or 1h30m
                   rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+              waitForNodes:
+                description: A gang that lacks room waits this long for a node autoscaler
+                  before it evicts, and reclaimWithin starts after that. The default
+                  is 0s.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 0s, 90s or 1h30m
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
               weight:
                 description: The queue's share of what quotas leave over, from 1 to
                   1000000. The default is 1.
@@ -1384,14 +1393,18 @@ rules:
   - {apiGroups: [serving.kserve.io], resources: [inferenceservices, llminferenceservices], verbs: [get, list, watch]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups], verbs: [get, list, watch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [get, list, watch]}
   # For the status that others expect of a scheduler. Volcano's CRD has no subresource for it.
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, podgroups/status], verbs: [patch]}
   - {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}
+  # To ask Cluster Autoscaler for a gang's nodes in one request.
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}
+  - {apiGroups: [""], resources: [podtemplates], verbs: [create, delete]}
   # To have KubeRay retry a RayJob whose head is evicted. The policy muster-rayjob keeps it to that.
   - {apiGroups: [ray.io], resources: [rayjobs/status], verbs: [patch]}
 ---
-# To keep other schedulers off the room that it holds. The policy muster-taint keeps this to the taint muster.dev/held.
+# To keep other schedulers and node autoscalers off the room that it holds. The policy muster-taint keeps this to that.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: muster-scheduler-taint, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
@@ -1448,6 +1461,7 @@ rules:
   - {apiGroups: [serving.kserve.io], resources: [inferenceservices, llminferenceservices], verbs: [get, list, watch]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups], verbs: [get, list, watch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1867,7 +1881,7 @@ spec:
     - expression: "!has(object.spec.volumes) || object.spec.volumes.all(v, has(v.projected) && v.projected.sources.all(s, has(s.serviceAccountToken)))"
       message: Muster's scheduler may create only pods that mount nothing
 ---
-# The scheduler may patch nodes only to show other schedulers where it holds room. RBAC cannot name one taint.
+# The scheduler may patch nodes only to show other schedulers and node autoscalers where it holds room. RBAC cannot name one taint.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: muster-taint, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
@@ -1881,15 +1895,21 @@ spec:
   variables:
     # Each is a pair, of before and after. Fields are left out by name, so those of a later Kubernetes are covered too.
     - name: metadata
-      expression: "[oldObject, object].map(node, dyn(node.metadata).transformMap(field, value, field != 'managedFields', value))"
+      expression: "[oldObject, object].map(node, dyn(node.metadata).transformMap(field, value, !(field in ['managedFields', 'annotations']), value))"
+    - name: annotations
+      expression: >-
+        [oldObject, object].map(node, node.metadata.?annotations.orValue({}).transformMap(key, value,
+          !(key in ['muster.dev/kept-by', 'karpenter.sh/do-not-disrupt', 'cluster-autoscaler.kubernetes.io/scale-down-disabled']), value))
     - name: spec
       expression: "[oldObject, object].map(node, dyn(node.spec).transformMap(field, value, field != 'taints', value))"
     - name: taints
       expression: "[oldObject, object].map(node, node.spec.?taints.orValue([]).filter(t, t.key != 'muster.dev/held' || t.effect != 'NoSchedule'))"
   validations:
-    - expression: variables.metadata[0] == variables.metadata[1] && variables.spec[0] == variables.spec[1] && variables.taints[0] == variables.taints[1]
+    - expression: >-
+        variables.metadata[0] == variables.metadata[1] && variables.annotations[0] == variables.annotations[1] &&
+        variables.spec[0] == variables.spec[1] && variables.taints[0] == variables.taints[1]
       reason: Forbidden
-      message: Muster may change nothing on a node but the taint muster.dev/held:NoSchedule
+      message: Muster may change nothing on a node but the taint muster.dev/held:NoSchedule, and the annotations that keep autoscalers from removing it
 ---
 # The scheduler may patch a RayJob's status only to have KubeRay retry it. The status also names the cluster that KubeRay deletes.
 apiVersion: admissionregistration.k8s.io/v1

@@ -52,7 +52,7 @@ spec:
     - expression: "!has(object.spec.volumes) || object.spec.volumes.all(v, has(v.projected) && v.projected.sources.all(s, has(s.serviceAccountToken)))"
       message: Muster's scheduler may create only pods that mount nothing
 ---
-# The scheduler may patch nodes only to show other schedulers where it holds room. RBAC cannot name one taint.
+# The scheduler may patch nodes only to show other schedulers and node autoscalers where it holds room. RBAC cannot name one taint.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: muster-taint, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
@@ -66,15 +66,21 @@ spec:
   variables:
     # Each is a pair, of before and after. Fields are left out by name, so those of a later Kubernetes are covered too.
     - name: metadata
-      expression: "[oldObject, object].map(node, dyn(node.metadata).transformMap(field, value, field != 'managedFields', value))"
+      expression: "[oldObject, object].map(node, dyn(node.metadata).transformMap(field, value, !(field in ['managedFields', 'annotations']), value))"
+    - name: annotations
+      expression: >-
+        [oldObject, object].map(node, node.metadata.?annotations.orValue({}).transformMap(key, value,
+          !(key in ['muster.dev/kept-by', 'karpenter.sh/do-not-disrupt', 'cluster-autoscaler.kubernetes.io/scale-down-disabled']), value))
     - name: spec
       expression: "[oldObject, object].map(node, dyn(node.spec).transformMap(field, value, field != 'taints', value))"
     - name: taints
       expression: "[oldObject, object].map(node, node.spec.?taints.orValue([]).filter(t, t.key != 'muster.dev/held' || t.effect != 'NoSchedule'))"
   validations:
-    - expression: variables.metadata[0] == variables.metadata[1] && variables.spec[0] == variables.spec[1] && variables.taints[0] == variables.taints[1]
+    - expression: >-
+        variables.metadata[0] == variables.metadata[1] && variables.annotations[0] == variables.annotations[1] &&
+        variables.spec[0] == variables.spec[1] && variables.taints[0] == variables.taints[1]
       reason: Forbidden
-      message: Muster may change nothing on a node but the taint muster.dev/held:NoSchedule
+      message: Muster may change nothing on a node but the taint muster.dev/held:NoSchedule, and the annotations that keep autoscalers from removing it
 ---
 # The scheduler may patch a RayJob's status only to have KubeRay retry it. The status also names the cluster that KubeRay deletes.
 apiVersion: admissionregistration.k8s.io/v1

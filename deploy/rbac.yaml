@@ -50,14 +50,18 @@ rules:
   - {apiGroups: [serving.kserve.io], resources: [inferenceservices, llminferenceservices], verbs: [get, list, watch]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups], verbs: [get, list, watch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [get, list, watch]}
   # For the status that others expect of a scheduler. Volcano's CRD has no subresource for it.
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, podgroups/status], verbs: [patch]}
   - {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}
+  # To ask Cluster Autoscaler for a gang's nodes in one request.
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}
+  - {apiGroups: [""], resources: [podtemplates], verbs: [create, delete]}
   # To have KubeRay retry a RayJob whose head is evicted. The policy muster-rayjob keeps it to that.
   - {apiGroups: [ray.io], resources: [rayjobs/status], verbs: [patch]}
 ---
-# To keep other schedulers off the room that it holds. The policy muster-taint keeps this to the taint muster.dev/held.
+# To keep other schedulers and node autoscalers off the room that it holds. The policy muster-taint keeps this to that.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: muster-scheduler-taint, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
@@ -114,6 +118,7 @@ rules:
   - {apiGroups: [serving.kserve.io], resources: [inferenceservices, llminferenceservices], verbs: [get, list, watch]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups], verbs: [get, list, watch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -72,6 +72,15 @@ func (c *cluster) neverSeen(gangs ...string) (verify func()) {
 	}
 }
 
+func (c *cluster) expectKept(name string, want bool) {
+	c.t.Helper()
+	eventually(c.t, fmt.Sprint("autoscalers must keep node ", name, ": ", want), func() bool {
+		node, err := c.client.CoreV1().Nodes().Get(c.t.Context(), name, metav1.GetOptions{})
+		return err == nil && (node.Annotations["karpenter.sh/do-not-disrupt"] == "true") == want &&
+			(node.Annotations["cluster-autoscaler.kubernetes.io/scale-down-disabled"] == "true") == want
+	})
+}
+
 func (p *controlPlane) nodeAutoscalers(t *testing.T) {
 	in := func(queue string) string { return "muster.dev/queue: " + queue }
 
@@ -118,6 +127,28 @@ func (p *controlPlane) nodeAutoscalers(t *testing.T) {
 		c.expectSeen(sightings{"j": 2})
 		c.fleet(1, 2)
 		c.bound("j", 2)
+	})
+
+	p.run(t, "are kept off the nodes of a gang and of held room", func(c *cluster) {
+		const doNotDisrupt, safeToEvict = "karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/safe-to-evict"
+		c.fleet(1, 2)
+		c.schedule("")
+		c.submit(gang{name: "low", pods: 2, gpus: 4, keys: "muster.dev/checkpoint-timeout: 1h, " + safeToEvict + `: "true"`, spec: onNode("n0")})
+		c.bound("low", 2)
+		if got := c.pods("low")[0].Annotations; got[doNotDisrupt] != "true" || got[safeToEvict] != "true" {
+			c.t.Errorf("want Karpenter's annotation added and the pod's own kept, and got %v", got)
+		}
+		c.submit(gang{name: "high", pods: 2, gpus: 8, spec: urgent})
+		c.expectKept("n1", true)
+		c.remove("low-0")
+		c.remove("low-1")
+		c.bound("high", 2)
+		c.expectKept("n1", false)
+	})
+
+	p.run(t, "get one request for a gang, and its pods one by one if that fails", func(c *cluster) {
+		c.installPeers(provisioningRequest)
+		testProvisioningRequests(c)
 	})
 
 	p.run(t, "do not see a gang that has its room", func(c *cluster) {

@@ -151,8 +151,14 @@ func (c *cluster) serveExternalMetrics(p *prometheus) {
 	})
 	adapter := httptest.NewTLSServer(mux)
 	c.t.Cleanup(adapter.Close)
+	c.registerExternalMetrics(adapter.Listener.Addr().String())
+}
 
-	host, port, _ := strings.Cut(adapter.Listener.Addr().String(), ":")
+// registerExternalMetrics has the API server pass that API on to an address on loopback.
+func (c *cluster) registerExternalMetrics(address string) {
+	c.t.Helper()
+	host, port, _ := strings.Cut(address, ":")
+	version := externalmetrics.SchemeGroupVersion
 	name := version.Version + "." + version.Group
 	c.apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: adapter}, spec: {type: ExternalName, externalName: %s}}
 ---
@@ -163,6 +169,6 @@ func (c *cluster) serveExternalMetrics(p *prometheus) {
 		check(c.t, c.dynamic.Resource(services).Delete(context.Background(), name, metav1.DeleteOptions{}))
 	})
 	eventually(c.t, "the adapter is registered", func() bool {
-		return c.client.RESTClient().Get().AbsPath(root).MaxRetries(0).Do(c.t.Context()).Error() == nil
+		return c.client.RESTClient().Get().AbsPath("/apis", version.String()).MaxRetries(0).Do(c.t.Context()).Error() == nil
 	})
 }

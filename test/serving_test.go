@@ -103,8 +103,9 @@ func (p *controlPlane) serving(t *testing.T) {
 	p.run(t, "every branch of the rule", scalingRule)
 
 	p.run(t, "the autoscaler takes GPUs back from training", func(c *cluster) {
-		prometheus, surge := c.serveBesideTraining("1s", fastTiming, "")
-		surge()
+		prometheus, setLoad := c.serveBesideTraining("1s", fastTiming, "")
+		c.serveExternalMetrics(prometheus)
+		setLoad(surge)
 		prometheus.await(c.t, "service:replica_factor > 1")
 		c.applyServing("hpa") // Its first look is at once, and its next 15 seconds later.
 		c.awaitReady("llm-", 4)
@@ -115,7 +116,7 @@ func (p *controlPlane) serving(t *testing.T) {
 
 // serveBesideTraining runs two replicas, with real agents and a real Prometheus, on two nodes whose other GPUs are borrowed.
 // Their load is middling until surge is called.
-func (c *cluster) serveBesideTraining(interval string, agentTiming []string, trainingKeys string) (p *prometheus, surge func()) {
+func (c *cluster) serveBesideTraining(interval string, agentTiming []string, trainingKeys string) (p *prometheus, setLoad func(demand)) {
 	findPrometheus(c.t)
 	c.fleet(1, 2)
 	var agents []*agent
@@ -133,31 +134,39 @@ func (c *cluster) serveBesideTraining(interval string, agentTiming []string, tra
 			}
 		}
 	}, agents...)
-	c.serveExternalMetrics(p)
 	c.applyServing("queue", "service")
 	c.scale("llm", 2)
 	c.schedule("")
 	c.awaitReady("llm-", 2)
 	c.submit(gang{name: "train", pods: 14, size: "2", gpus: 1, keys: trainingKeys})
 	c.bound("train", 14)
-	return p, func() {
-		waiting.Store(120)
+	return p, func(d demand) {
+		waiting.Store(d.waiting)
 		for _, a := range agents {
-			a.use(95)
+			a.use(d.percent)
 		}
 	}
 }
+
+// demand is the requests that wait at a service, and how busy its GPUs are.
+type demand struct {
+	waiting int32
+	percent int
+}
+
+var surge, lull = demand{120, 95}, demand{4, 20}
 
 // BenchmarkScaleUp times a surge of requests until two more replicas run, with every period as it is shipped.
 func BenchmarkScaleUp(b *testing.B) {
 	for name, keys := range map[string]string{"no notice": "", "training wants 10m of notice": "muster.dev/checkpoint-timeout: 10m"} {
 		b.Run(name, func(b *testing.B) {
 			c := &cluster{controlPlane: startControlPlane(b), t: b, namespace: metav1.NamespaceDefault}
-			prometheus, surge := c.serveBesideTraining("15s", nil, keys)
+			prometheus, setLoad := c.serveBesideTraining("15s", nil, keys)
+			c.serveExternalMetrics(prometheus)
 			c.applyServing("hpa")
 			prometheus.await(b, "service:gpu_utilization")
 			began := time.Now()
-			surge()
+			setLoad(surge)
 			eventually(b, "the autoscaler acts", func() bool { return len(c.pods("llm-")) == 4 })
 			b.ReportMetric(time.Since(began).Seconds(), "s-to-scale")
 			c.awaitReady("llm-", 4)

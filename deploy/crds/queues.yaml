@@ -242,6 +242,15 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration such as 0s, 90s or 1h30m
                   rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+              waitForNodes:
+                description: A gang that lacks room waits this long for a node autoscaler
+                  before it evicts, and reclaimWithin starts after that. The default
+                  is 0s.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 0s, 90s or 1h30m
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
               weight:
                 description: The queue's share of what quotas leave over, from 1 to
                   1000000. The default is 1.

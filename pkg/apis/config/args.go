@@ -106,6 +106,12 @@ type FairShareArgs struct {
 	QuarantinePercent *int32 `json:"quarantinePercent,omitempty"`
 	// NodeLostAfter is how long a node must have been unreachable for its pods to be replaced. The default is 1m, and 0s leaves them to Kubernetes.
 	NodeLostAfter *metav1.Duration `json:"nodeLostAfter,omitempty"`
+	// NewNodesTimeout is how long new nodes may stand unused before the gang that they suit stops asking for more, so that
+	// an autoscaler can remove them. The default is 15m, and 0s asks for ever.
+	NewNodesTimeout *metav1.Duration `json:"newNodesTimeout,omitempty"`
+	// ProvisioningClass is that of the ProvisioningRequests that ask for a gang's nodes. The default is
+	// best-effort-atomic-scale-up.autoscaling.x-k8s.io, and with "" there are none.
+	ProvisioningClass *string `json:"provisioningClass,omitempty"`
 	// PrefetchPods is the most pods that pull images for waiting gangs at one time. The default is 64, and 0 turns that off.
 	PrefetchPods *int32 `json:"prefetchPods,omitempty"`
 	// PrefetchAfter is how long a node must have been held for a gang before that, unless victims have notice. The default is 1m.

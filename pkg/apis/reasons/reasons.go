@@ -20,6 +20,8 @@ const (
 	InvalidQueue Reason = "InvalidQueue"
 	// QueueLimit means that starting would break a limit, a lending limit, or the quota for work that cannot be evicted.
 	QueueLimit Reason = "QueueLimit"
+	// NewNodesUnused means that the gang lacks room, and asks for no nodes for a while, since those that came have not helped.
+	NewNodesUnused Reason = "NewNodesUnused"
 	// WaitingForVictims means that the gang's room is held, and the pods in it have yet to leave.
 	WaitingForVictims Reason = "WaitingForVictims"
 	// BackingOff means that the gang failed to start, and waits before it tries again.

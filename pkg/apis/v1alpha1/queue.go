@@ -102,6 +102,11 @@ type QueueSpec struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule=`self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')`,message="must be a duration such as 0s, 90s or 1h30m"
 	ReserveAfter *metav1.Duration `json:"reserveAfter,omitempty"`
+	// A gang that lacks room waits this long for a node autoscaler before it evicts, and reclaimWithin starts after that. The default is 0s.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')`,message="must be a duration such as 0s, 90s or 1h30m"
+	WaitForNodes *metav1.Duration `json:"waitForNodes,omitempty"`
 	// Work whose GPUs have been idle this long yields to any waiting work, even within quota. The default is never.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32

@@ -773,6 +773,11 @@ func (in *QueueSpec) DeepCopyInto(out *QueueSpec) {
 		*out = new(v1.Duration)
 		**out = **in
 	}
+	if in.WaitForNodes != nil {
+		in, out := &in.WaitForNodes, &out.WaitForNodes
+		*out = new(v1.Duration)
+		**out = **in
+	}
 	if in.IdleAfter != nil {
 		in, out := &in.IdleAfter, &out.IdleAfter
 		*out = new(v1.Duration)

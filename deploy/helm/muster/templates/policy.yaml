@@ -72,7 +72,7 @@ spec:
   policyName: muster-prefetch
   validationActions: [Deny]
 ---
-# The scheduler may patch nodes only to show other schedulers where it holds room. RBAC cannot name one taint.
+# The scheduler may patch nodes only to show other schedulers and node autoscalers where it holds room. RBAC cannot name one taint.
 {{ include "muster.taintPolicy" (dict "name" "muster-taint" "component" "scheduler" "namespace" .Release.Namespace) }}
 ---
 # The scheduler may patch a RayJob's status only to have KubeRay retry it. The status also names the cluster that KubeRay deletes.

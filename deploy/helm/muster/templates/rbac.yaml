@@ -42,12 +42,15 @@ rules:
   # For the status that others expect of a scheduler. Volcano's CRD has no subresource for it.
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, podgroups/status], verbs: [patch]}
   - {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}
+  # To ask Cluster Autoscaler for a gang's nodes in one request.
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}
+  - {apiGroups: [""], resources: [podtemplates], verbs: [create, delete]}
   # To have KubeRay retry a RayJob whose head is evicted. The policy muster-rayjob keeps it to that.
   - {apiGroups: [ray.io], resources: [rayjobs/status], verbs: [patch]}
 ---
 {{ include "muster.binding" (set $account "role" "muster-scheduler-queues") }}
 ---
-# To keep other schedulers off the room that it holds. The policy muster-taint keeps this to the taint muster.dev/held.
+# To keep other schedulers and node autoscalers off the room that it holds. The policy muster-taint keeps this to that.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: muster-scheduler-taint, labels: {{ $labels }}}

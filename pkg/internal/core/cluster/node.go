@@ -170,3 +170,6 @@ func (n *Node) updateCapacity() {
 	n.Room.Product, n.Room.Total = product, int32((n.gpus()+currency.Whole-1)/currency.Whole)
 	n.updateRoom()
 }
+
+// Exists is false of nil, and of a node that has charges but no Node object.
+func (n *Node) Exists() bool { return n != nil && n.exists }

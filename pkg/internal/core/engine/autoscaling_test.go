@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 )
@@ -83,4 +85,98 @@ func TestNodesAreAskedForOnlyWithinBounds(t *testing.T) {
 		w.submit(pinned("a"), pinned("b"))
 		w.expectNodesAskedFor("a-0")
 	})
+}
+
+// buy adds a node as an autoscaler would, with the time of its creation.
+func (w *world) buy(name string, labels ...string) {
+	w.node(name, 8, labels...)
+	node := w.nodes[types.NodeName(name)]
+	node.Created = w.now
+	w.nodes[node.Name], w.events[len(w.events)-1] = node, node
+}
+
+func TestAGangThatNewNodesHaveNotHelpedStopsAskingForAWhile(t *testing.T) {
+	const timeout, asking = 15 * time.Minute, "j-0 j-1 j-2"
+	w := newWorld(t)
+	w.engine.store.Options.NewNodesTimeout = timeout
+	w.buy("old", "pool", "gpu")
+	w.run(time.Minute)
+	w.submit(job("j", 3, 8).on("pool", "gpu").with(keys.TopologyRequired, leaf))
+	w.buy("unsuitable", leaf, "a")
+	w.run(4 * timeout)
+	w.expectNodesAskedFor(asking)
+
+	// Each node that comes gives the others more time.
+	w.buy("a", "pool", "gpu", leaf, "a")
+	w.run(timeout - time.Minute)
+	w.buy("b", "pool", "gpu", leaf, "b")
+	w.run(timeout - time.Minute)
+	w.expectNodesAskedFor(asking)
+	w.run(3 * time.Minute)
+	w.expectNodesAskedFor("")
+	if why := w.why["j"]; why.Reason != reasons.NewNodesUnused || !strings.Contains(why.Message, "cannot start on the 2 nodes that came") {
+		t.Fatalf("it says %s: %s", why.Reason, why.Message)
+	}
+
+	w.deleteNode("b")
+	w.run(4*timeout - 5*time.Minute)
+	w.expectNodesAskedFor("")
+	w.run(10 * time.Minute)
+	w.expectNodesAskedFor(asking)
+
+	// The second pause is twice as long, and the gang starts during it all the same.
+	w.buy("c", "pool", "gpu", leaf, "a")
+	w.run(8 * timeout)
+	w.expectNodesAskedFor("")
+	w.buy("d", "pool", "gpu", leaf, "a")
+	w.run(time.Minute)
+	w.expectOn("j", "a c d")
+}
+
+func TestAQueueMayWaitForNodesBeforeItEvicts(t *testing.T) {
+	start := func() *world {
+		w := withQueues(t, 1, "a: quota: {gpu: 8}, waitForNodes: 20m, reclaimWithin: 5m")
+		w.submit(job("borrower", 1, 8).saves("3m"))
+		w.submit(job("j", 1, 8).in("a"))
+		w.run(19 * time.Minute)
+		w.expectNodesAskedFor("j-0")
+		return w
+	}
+	w := start()
+	w.buy("new")
+	w.run(time.Hour)
+	w.expectOn("j", "new")
+	w.expectEvicted("")
+
+	// The wait does not come out of the borrower's notice.
+	w = start()
+	w.run(3 * time.Minute)
+	w.expectEvicted("")
+	w.run(3 * time.Minute)
+	w.expectOn("j", "n0")
+}
+
+func TestAGangThatRequiresLinksAsksForItsFirstNodes(t *testing.T) {
+	w := newWorld(t)
+	w.node("cpu", 0)
+	w.submit(job("j", 2, 8).with(keys.GPULinks, "required"))
+	w.expectNodesAskedFor("j-0 j-1")
+	w.fleet(1, 1, 2)
+	w.expectNodesAskedFor("")
+}
+
+func TestNoRoomIsHeldOnADeletedNode(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 2)
+	w.submit(job("j", 2, 8).ownedBy("job"))
+	w.remove("j-1")
+	w.submit(job("first", 1, 8))
+	if message := w.why["first"].Message; !strings.Contains(message, "is held") {
+		t.Fatalf("while the node exists, it says %q", message)
+	}
+	w.deleteNode("n1")
+	w.submit(job("second", 1, 8))
+	w.run(5 * time.Second)
+	if message := w.why["second"].Message; message == "" || strings.Contains(message, "is held") {
+		t.Errorf("it says %q", message)
+	}
 }

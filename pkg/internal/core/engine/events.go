@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
@@ -45,8 +46,10 @@ func (e *Engine) apply(ev event.Event) {
 	switch ev := ev.(type) {
 	case event.NodeSet:
 		e.nodes.Set(ev)
+		e.admission.NodeRequests().SetNode(ev.Name, ev.Created)
 	case event.NodeGone:
 		e.nodes.Remove(ev.Name)
+		e.admission.NodeRequests().SetNode(ev.Name, time.Time{})
 	case event.GPUNodeSet:
 		e.setGPUNode(ev)
 	case event.ClassSet:

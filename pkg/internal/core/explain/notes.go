@@ -215,3 +215,17 @@ func (f NodeRequestCapped) describe(r *report) string {
 	}
 	return fmt.Sprintf("it asks for new nodes for %d of its %d waiting pods, because of %s", f.Asking, f.Pending, f.Bound)
 }
+
+// NewNodesUnused is a gang that is hidden from node autoscalers for a while, so that they can remove the nodes that it cannot use.
+type NewNodesUnused struct {
+	Nodes int
+	Until time.Time
+}
+
+// Code implements Fact.
+func (NewNodesUnused) Code() v1alpha1.WaitCode { return "NewNodesUnused" }
+
+func (f NewNodesUnused) describe(r *report) string {
+	r.Reason, r.Until = reasons.NewNodesUnused, metav1.NewTime(f.Until)
+	return fmt.Sprintf("it asks for no new nodes until %s, since it cannot start on the %s that came", timestamp(f.Until), Count(f.Nodes, "node"))
+}

@@ -96,6 +96,7 @@ const (
 	FailedToStart
 	RejectedByKubelets
 	BindsFailing
+	AwaitsNodes
 )
 
 var banWords = map[Ban]string{
@@ -103,6 +104,7 @@ var banWords = map[Ban]string{
 	FailedToStart:      "it failed to start",
 	RejectedByKubelets: "kubelets keep rejecting its pods",
 	BindsFailing:       "its binds keep failing",
+	AwaitsNodes:        "it waits for new nodes",
 }
 
 // MayNotEvict is a gang that may take only free room for now.

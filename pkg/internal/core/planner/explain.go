@@ -82,7 +82,8 @@ func (p *plan) explain() *Refusal {
 	r.General = r.General && (p.coupling == workload.Independent || p.deadEnd == nil)
 	r.General = r.General && r.Pod.Devices.Never() == "" && !slices.ContainsFunc(p.Pods, func(m Member) bool { return m.Pod.Devices != nil && m.Pod.Devices.Key != m.Pod.Devices.Kind })
 	if p.Links == dra.Required && p.Pods[pod].GPUs > currency.Whole {
-		if !p.cluster.KnowsLinks() {
+		// Nodes that the gang needs anyway may bring their links, as when its pool has scaled to zero.
+		if !p.cluster.KnowsLinks() && p.tree.Root().GPUs >= p.gpus() {
 			r.Cause, r.Obstacle = Blocked, explain.LinksUnknown{}
 		}
 		if unknown := p.unknownLinks(); unknown.Nodes > 0 {

@@ -84,13 +84,9 @@ func (p *plan) plainlyBest(proposals layout) bool {
 	if len(p.Placed) > 0 || slices.ContainsFunc(proposals, func(s proposal) bool { return s.host.Parent != leaf }) {
 		return false
 	}
-	var needed currency.Milli
-	for _, member := range p.Pods {
-		needed += member.GPUs
-	}
 	largest := slices.MaxFunc(p.tree.Root().Hosts, func(a, b *cluster.Domain) int { return cmp.Compare(a.FreeGPUs, b.FreeGPUs) })
 	nodes := p.priceOf(proposals).nodes
-	return nodes == 1 || currency.Milli(nodes-1)*largest.FreeGPUs < needed
+	return nodes == 1 || currency.Milli(nodes-1)*largest.FreeGPUs < p.gpus()
 }
 
 // mixer returns nil unless the gang is small and mixed, and wants to be close together.

@@ -8,6 +8,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/core/cluster/packing"
 	"github.com/muster-scheduler/muster/pkg/internal/core/dra"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 	"github.com/muster-scheduler/muster/pkg/internal/core/topology/fabric"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
@@ -253,6 +254,14 @@ func (p *plan) need(pod int) cluster.Need {
 }
 
 func (p *plan) gauge(pod int) *cluster.Gauge { return p.tree.Gauge(p.need(pod)) }
+
+// gpus is what the pods are expected to take together.
+func (p *plan) gpus() (total currency.Milli) {
+	for _, member := range p.Pods {
+		total += member.GPUs
+	}
+	return total
+}
 
 // everyPod lists the indexes of all the pods.
 func (p *plan) everyPod() []int {

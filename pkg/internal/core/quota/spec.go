@@ -39,8 +39,8 @@ type Name string
 
 // Spec is a Queue object, read.
 type Spec struct {
-	Name, Parent                            Name
-	ReclaimWithin, MinRuntime, ReserveAfter time.Duration
+	Name, Parent                                          Name
+	ReclaimWithin, MinRuntime, ReserveAfter, WaitForNodes time.Duration
 	// IdleAfter is nil where idle work keeps its GPUs.
 	IdleAfter   *time.Duration
 	ReleaseIdle bool
@@ -82,6 +82,7 @@ func Read(queue *v1alpha1.Queue) Spec {
 		ReclaimWithin: ptr.Deref(in.ReclaimWithin, metav1.Duration{Duration: DefaultReclaimWithin}).Duration,
 		ReserveAfter:  ptr.Deref(in.ReserveAfter, metav1.Duration{Duration: DefaultReserveAfter}).Duration,
 		MinRuntime:    ptr.Deref(in.MinRuntime, metav1.Duration{}).Duration,
+		WaitForNodes:  ptr.Deref(in.WaitForNodes, metav1.Duration{}).Duration,
 		terms:         terms{created: queue.CreationTimestamp.Time, weight: ptr.Deref(in.Weight, 1), history: queue.Status.RecentUse},
 	}
 	if in.IdleAfter != nil {

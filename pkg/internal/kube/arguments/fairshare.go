@@ -41,6 +41,8 @@ func newFairShare(text []byte) (Plugin, error) {
 		PrefetchPods:       int(ptr.Deref(args.PrefetchPods, int32(policy.DefaultOptions.PrefetchPods))),
 		PrefetchAfter:      ptr.Deref(args.PrefetchAfter, metav1.Duration{Duration: policy.DefaultOptions.PrefetchAfter}).Duration,
 		NodeLostAfter:      ptr.Deref(args.NodeLostAfter, metav1.Duration{Duration: policy.DefaultOptions.NodeLostAfter}).Duration,
+		NewNodesTimeout:    ptr.Deref(args.NewNodesTimeout, metav1.Duration{Duration: policy.DefaultOptions.NewNodesTimeout}).Duration,
+		ProvisioningClass:  ptr.Deref(args.ProvisioningClass, policy.DefaultProvisioningClass),
 		DryRun:             args.DryRun,
 		Consolidate:        args.Consolidate,
 		Quotaless:          args.Quota == config.ByKueue,
@@ -64,6 +66,12 @@ func newFairShare(text []byte) (Plugin, error) {
 	}
 	if options.NodeLostAfter < 0 {
 		errs = append(errs, field.Invalid(field.NewPath("nodeLostAfter"), options.NodeLostAfter.String(), "must not be negative"))
+	}
+	if timeout := options.NewNodesTimeout; timeout != 0 && (timeout < time.Second || timeout > 24*time.Hour) {
+		errs = append(errs, field.Invalid(field.NewPath("newNodesTimeout"), timeout.String(), "must be 0s, or from 1s to 24h"))
+	}
+	if class := options.ProvisioningClass; class != "" && len(validation.IsDNS1123Subdomain(class)) > 0 {
+		errs = append(errs, field.Invalid(field.NewPath("provisioningClass"), class, "must be a DNS subdomain, or empty"))
 	}
 	if options.EvictionsPerMinute < 0 {
 		errs = append(errs, field.Invalid(field.NewPath("evictionsPerMinute"), options.EvictionsPerMinute, "must not be negative"))

@@ -27,6 +27,9 @@ func Queue(name string, spec v1alpha1.QueueSpec, speed Speed) (*unstructured.Uns
 	if spec.MinRuntime != nil {
 		spec.MinRuntime = compress(spec.MinRuntime, speed)
 	}
+	if spec.WaitForNodes != nil {
+		spec.WaitForNodes = compress(spec.WaitForNodes, speed)
+	}
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&spec)
 	if err != nil {
 		return nil, err

@@ -97,7 +97,7 @@ func readQueue(document []byte) (*v1alpha1.Queue, error) {
 	case len(validation.IsDNS1123Subdomain(queue.Name)) > 0:
 		return nil, fmt.Errorf("metadata.name is %q, and must be lower-case letters, digits, '-' and '.'", queue.Name)
 	}
-	for _, span := range []*metav1.Duration{queue.Spec.ReclaimWithin, queue.Spec.MinRuntime, queue.Spec.ReserveAfter, queue.Spec.IdleAfter} {
+	for _, span := range []*metav1.Duration{queue.Spec.ReclaimWithin, queue.Spec.MinRuntime, queue.Spec.ReserveAfter, queue.Spec.WaitForNodes, queue.Spec.IdleAfter} {
 		if span != nil && span.Duration < 0 {
 			return nil, fmt.Errorf("the duration %s is negative", span.Duration)
 		}

@@ -7,9 +7,13 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
+	schedulinginformers "k8s.io/client-go/informers/scheduling/v1beta1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
@@ -32,6 +36,7 @@ import (
 	"k8s.io/kubernetes/pkg/controller/volume/persistentvolume"
 	"k8s.io/kubernetes/pkg/controller/volume/pvcprotection"
 	"k8s.io/kubernetes/pkg/controller/volume/pvprotection"
+	"k8s.io/kubernetes/pkg/features"
 )
 
 const (
@@ -118,9 +123,23 @@ func (s *set) addWorkloads(ctx context.Context) error {
 	return nil
 }
 
+// podGroups turns on the claims of PodGroups, and returns their informer, if the API server has them. Otherwise it returns nil.
+func (s *set) podGroups() (schedulinginformers.PodGroupInformer, error) {
+	served, err := discovery.IsResourceEnabled(s.client.Discovery(), schedulingv1beta1.SchemeGroupVersion.WithResource("podgroups"))
+	if err != nil || !served {
+		return nil, err
+	}
+	gates := map[string]bool{string(features.GenericWorkload): true, string(features.DRAWorkloadResourceClaims): true}
+	return s.informers.Scheduling().V1beta1().PodGroups(), utilfeature.DefaultMutableFeatureGate.SetFromMap(gates)
+}
+
 func (s *set) addStorage(ctx context.Context) error {
 	logger, core, resources := klog.FromContext(ctx), s.informers.Core().V1(), s.informers.Resource().V1()
-	claims, err := resourceclaim.NewController(logger, s.client, core.Pods(), nil, resources.ResourceClaims(), resources.ResourceClaimTemplates())
+	groups, err := s.podGroups()
+	if err != nil {
+		return err
+	}
+	claims, err := resourceclaim.NewController(logger, s.client, core.Pods(), groups, resources.ResourceClaims(), resources.ResourceClaimTemplates())
 	if err != nil {
 		return err
 	}

@@ -22,10 +22,12 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 	"github.com/muster-scheduler/muster/pkg/internal/kube/rules"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/framework"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/keeper"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/observer"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/owners"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/podgroups"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/prefetch"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/provisioning"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/publisher"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/tainter"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/watchdog"
@@ -49,6 +51,8 @@ type driver struct {
 	retry     pluginRetry
 	writer    *writer.Writer
 	puller    *prefetch.Puller
+	keeper    *keeper.Keeper
+	requester *provisioning.Requester
 	tainter   *tainter.Tainter
 	owners    *owners.Store
 	groups    *podgroups.Reporter
@@ -94,7 +98,15 @@ func Attach(ctx context.Context, s *framework.Scheduler, watcher *observer.Obser
 	options.PublishGangs = true
 	d.engine = engine.New(s.Policy.Profiles(), options, s.Rules)
 	var err error
-	d.writer, err = writer.New(handle.KubeConfig(), d.pods, handle.EventRecorder())
+	d.requester, err = provisioning.New(handle.KubeConfig(), options.ProvisioningClass, d.pods, func(refusal action.Refuse) { d.writer.Refuse(refusal) })
+	if err != nil {
+		return err
+	}
+	d.keeper, err = keeper.New(handle.KubeConfig(), core.Nodes())
+	if err != nil {
+		return err
+	}
+	d.writer, err = writer.New(handle.KubeConfig(), d.pods, handle.EventRecorder(), d.requester.Consumed)
 	if err != nil {
 		return err
 	}
@@ -174,11 +186,12 @@ func (d *driver) step(logger klog.Logger) error {
 		switch a := a.(type) {
 		case action.Place:
 			logger.V(2).Info("Placing", "gang", klog.KRef(a.Gang.Namespace, a.Gang.Name), "pods", len(a.Bindings))
+			d.requester.Withdraw(a.Gang)
 			d.writer.CancelRefusal(a.Gang)
 			d.scheduler.Begin(a)
 		case action.Refuse:
 			logger.V(3).Info("Waiting", "gang", klog.KRef(a.Gang.Namespace, a.Gang.Name), "why", a.Message)
-			d.writer.Refuse(a)
+			d.requester.Refuse(a)
 		case action.Deallocate:
 			logger.Info("Deallocating a claim that no pod on a node uses", "claim", klog.KObj(a.Claim))
 			d.writer.Deallocate(a)
@@ -194,6 +207,8 @@ func (d *driver) step(logger klog.Logger) error {
 			d.writer.Evict(a, d.tainter.Await())
 		case action.Taint:
 			d.tainter.Set(a.Node, a.Held)
+		case action.Keep:
+			d.keeper.Set(a.Node, a.Kept)
 		case action.Prefetch:
 			d.puller.Order(a)
 		case action.ReportUnderuse:
@@ -221,10 +236,12 @@ func (d *driver) step(logger klog.Logger) error {
 			d.writer.Mark(a)
 		}
 	}
-	if d.engine.CaughtUp() { // Every gang has had a turn, so it is known which of the last leader's pulls and taints are still wanted.
+	if d.engine.CaughtUp() { // Every gang has had a turn, so it is known which of the last leader's pulls, requests and holds are still wanted.
 		d.takeOver.Do(func() {
 			go d.puller.Run(d.ctx)
+			go d.requester.Run(d.ctx)
 			d.tainter.RemoveStale()
+			d.keeper.ReleaseStale()
 		})
 	}
 	return err

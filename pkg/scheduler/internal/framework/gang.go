@@ -2,6 +2,7 @@ package framework
 
 import (
 	"context"
+	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/kube/arguments"
 	"github.com/muster-scheduler/muster/pkg/internal/kube/outcome"
 	"github.com/muster-scheduler/muster/pkg/internal/kube/rules"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/scaledown"
 )
 
 // The placement ends every Permit wait, and within milliseconds for most gangs. The timeout is a backstop.
@@ -126,8 +128,12 @@ func (g *Gang) Bind(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, 
 	if !prepared {
 		return rolledBack()
 	}
+	annotations := pinOf(state).Marks.Annotations()
+	if pinOf(state).KeepsNode {
+		maps.Copy(annotations, scaledown.ProtectPod(pod))
+	}
 	binding := &corev1.Binding{
-		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Annotations: pinOf(state).Marks.Annotations()},
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Annotations: annotations},
 		Target:     corev1.ObjectReference{Kind: "Node", Name: node},
 	}
 	return fwk.AsStatus(outcome.Settle(ctx, func() error { return g.send(ctx, binding) }))

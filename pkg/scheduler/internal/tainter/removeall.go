@@ -15,9 +15,12 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/heldtaint"
+	"github.com/muster-scheduler/muster/pkg/internal/kube/scaledown"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/keeper"
 )
 
-// RemoveAll removes the taint from every node, and returns those that had it. One node's failure does not stop the others.
+// RemoveAll removes the taint, and the annotations of a hold, from every node. It returns those that had either.
+// One node's failure does not stop the others.
 func RemoveAll(ctx context.Context, client coreclient.NodeInterface) (cleared []types.NodeName, err error) {
 	var failures []error
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -26,7 +29,7 @@ func RemoveAll(ctx context.Context, client coreclient.NodeInterface) (cleared []
 	pages.PageBufferSize = 1
 	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 		node, ok := item.(*corev1.Node)
-		if !ok || !heldtaint.On(node) {
+		if !ok || !heldtaint.On(node) && scaledown.ReleaseNode(node) == nil {
 			return nil
 		}
 		failure := remove(ctx, client, node.Name)
@@ -43,9 +46,15 @@ func RemoveAll(ctx context.Context, client coreclient.NodeInterface) (cleared []
 func remove(ctx context.Context, client coreclient.NodeInterface, name string) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		node, err := client.Get(ctx, name, metav1.GetOptions{})
+		if err == nil && heldtaint.On(node) {
+			err = write(ctx, client, node, false)
+		}
+		if err == nil && scaledown.ReleaseNode(node) != nil {
+			node, err = client.Get(ctx, name, metav1.GetOptions{})
+		}
 		if err != nil {
 			return err
 		}
-		return write(ctx, client, node, false)
+		return keeper.Write(ctx, client, node, scaledown.ReleaseNode(node))
 	})
 }

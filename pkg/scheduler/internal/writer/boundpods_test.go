@@ -88,7 +88,7 @@ func TestVictimsAreMarkedBeforeAnyIsDeleted(t *testing.T) {
 					}
 				}
 				server := &scriptedServer{status: func(r *http.Request) int { return c.status(r, time.Since(began)) }}
-				w, err := New(&rest.Config{Transport: server, QPS: writesPerSecond, Burst: writesPerSecond}, corelisters.NewPodLister(pods), &events.FakeRecorder{})
+				w, err := New(&rest.Config{Transport: server, QPS: writesPerSecond, Burst: writesPerSecond}, corelisters.NewPodLister(pods), &events.FakeRecorder{}, nil)
 				if err != nil {
 					t.Fatal(err)
 				}

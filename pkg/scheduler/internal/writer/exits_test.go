@@ -46,7 +46,7 @@ func TestRanksThatExitTogetherAreGoneBeforeTheJobControllerLooks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const ranks = 256
 		server, none := &exitedGang{}, corelisters.NewPodLister(cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil))
-		w, err := New(&rest.Config{Transport: server, QPS: 2000, Burst: 2000}, none, &events.FakeRecorder{})
+		w, err := New(&rest.Config{Transport: server, QPS: 2000, Burst: 2000}, none, &events.FakeRecorder{}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

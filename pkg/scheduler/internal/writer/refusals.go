@@ -14,6 +14,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/provisioning"
 )
 
 const (
@@ -119,6 +120,19 @@ func (w *Writer) takeTurn(gang workload.GangID) (t turn) {
 	return t
 }
 
+// requestChange has the pod name the ProvisioningRequest that stands for it, or stop naming one. It is nil if the pod is up to date.
+// It goes in one write with the condition, so that no autoscaler sees the pod as Unschedulable and by itself in between.
+func (w *Writer) requestChange(pod *workload.Pod, object *corev1.Pod) edits {
+	named, wanted := object.Annotations[provisioning.ConsumeAnnotation], w.consumed(pod)
+	switch {
+	case named == wanted || named != "" && !provisioning.IsOwn(named):
+		return nil
+	case wanted == "":
+		return edits{provisioning.ConsumeAnnotation: nil}
+	}
+	return edits{provisioning.ConsumeAnnotation: &wanted}
+}
+
 // setWaiting writes the condition and one event, unless the pod says as much already.
 func (w *Writer) setWaiting(ctx context.Context, pod *workload.Pod, refusal action.Refuse) (changed bool, err error) {
 	object := w.current(pod)
@@ -126,7 +140,7 @@ func (w *Writer) setWaiting(ctx context.Context, pod *workload.Pod, refusal acti
 		return false, nil
 	}
 	// With the version in the patch, a pod that has been bound meanwhile cannot be made to say that it waits.
-	meta := metadata{ResourceVersion: object.ResourceVersion}
+	meta := metadata{ResourceVersion: object.ResourceVersion, Annotations: w.requestChange(pod, object)}
 	condition := corev1.PodCondition{
 		Type:               corev1.PodScheduled,
 		Status:             corev1.ConditionFalse,
@@ -136,7 +150,7 @@ func (w *Writer) setWaiting(ctx context.Context, pod *workload.Pod, refusal acti
 		LastTransitionTime: metav1.Now(),
 	}
 	if _, old := podutil.GetPodCondition(&object.Status, corev1.PodScheduled); old != nil && old.Status == condition.Status {
-		if old.Reason == condition.Reason && old.Message == condition.Message {
+		if old.Reason == condition.Reason && old.Message == condition.Message && meta.Annotations == nil {
 			return false, nil
 		}
 		condition.LastTransitionTime = old.LastTransitionTime

@@ -44,6 +44,8 @@ type Writer struct {
 	pods     corelisters.PodLister
 	recorder events.EventRecorder
 	rayJobs  *rayjobs.Watcher
+	// consumed names the ProvisioningRequest that stands for a waiting pod, if any does.
+	consumed func(*workload.Pod) string
 	// jobTerms has those of the Jobs that were last evicted, by UID.
 	jobTerms *lru.Cache
 
@@ -60,7 +62,7 @@ type Writer struct {
 }
 
 // New returns a writer that queues its work until Run.
-func New(connection *rest.Config, pods corelisters.PodLister, recorder events.EventRecorder) (*Writer, error) {
+func New(connection *rest.Config, pods corelisters.PodLister, recorder events.EventRecorder, consumed func(*workload.Pod) string) (*Writer, error) {
 	urgent, err := kubernetes.NewForConfig(connection)
 	if err != nil {
 		return nil, err
@@ -84,6 +86,7 @@ func New(connection *rest.Config, pods corelisters.PodLister, recorder events.Ev
 		urgent:       urgent,
 		pods:         pods,
 		recorder:     recorder,
+		consumed:     consumed,
 		jobTerms:     lru.New(rememberedJobs),
 		explanations: map[workload.GangID]*explanation{},
 		gangs:        workqueue.NewTypedDelayingQueue[workload.GangID](),

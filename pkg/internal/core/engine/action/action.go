@@ -31,6 +31,8 @@ type Binding struct {
 	Marks workload.Marks
 	// Devices is nil for a pod that has none.
 	Devices *dra.Grant
+	// KeepsNode is set if an autoscaler that removed the node would cost more than a restart of this pod.
+	KeepsNode bool
 }
 
 // Refuse sets the PodScheduled condition of a gang's pending pods. It replaces the gang's last Refuse, as a Place does.
@@ -41,6 +43,8 @@ type Refuse struct {
 	Message string
 	// Capped has the surplus that a bound of its queue would keep from new nodes.
 	Capped sets.Set[types.UID]
+	// Together has the pods, late ones too, for which new nodes are of use only if they all get one.
+	Together []*workload.Pod
 }
 
 // ReasonOf returns the reason that one of the pods is to give.
@@ -102,6 +106,12 @@ type Taint struct {
 	Held bool
 }
 
+// Keep says whether node autoscalers must leave a node alone, since room is held there.
+type Keep struct {
+	Node types.NodeName
+	Kept bool
+}
+
 // Prefetch has the images of a gang's pods pulled on the nodes that are held for them. It replaces the
 // gang's last Prefetch, and has no nodes once there is nothing to pull for.
 type Prefetch struct {
@@ -119,4 +129,5 @@ func (CheckOwner) action()     {}
 func (Mark) action()           {}
 func (Deallocate) action()     {}
 func (Taint) action()          {}
+func (Keep) action()           {}
 func (Prefetch) action()       {}

@@ -6,6 +6,7 @@ package admission
 
 import (
 	"slices"
+	"time"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/accounting"
@@ -83,6 +84,9 @@ func New(store *state.Store, parts Parts) *Admitter {
 // Reservations returns the part that has them.
 func (a *Admitter) Reservations() *reservation.Manager { return a.reservations }
 
+// NodeRequests returns the part that has them.
+func (a *Admitter) NodeRequests() *autoscaling.Requests { return a.nodeRequests }
+
 // Dequeue is for a gang that is about to be reconciled.
 func (a *Admitter) Dequeue(g *state.Gang) {
 	a.parts.Line.Remove(g)
@@ -95,7 +99,7 @@ func (a *Admitter) Dequeue(g *state.Gang) {
 func (a *Admitter) Enqueue(g *state.Gang) {
 	if len(g.Pending) == 0 {
 		a.nodeRequests.Forget(g)
-		*gangRecords.Of(g) = gangRecord{}
+		*gangRecords.Of(g), g.Wait.LacksNodesSince = gangRecord{}, time.Time{}
 	}
 	obstacle, notes := a.gate(g)
 	switch {
@@ -154,6 +158,7 @@ func (a *Admitter) Next() *state.Gang {
 // EndTurns is for a Step in which Next has run out. It reports whether every gang has had its turn, but in queues that have long been behind.
 func (a *Admitter) EndTurns() (caughtUp bool) {
 	caughtUp = a.parts.Line.EndTurns()
+	a.nodeRequests.Review(a.tell)
 	a.nodeRequests.Reassign(a.tell)
 	return caughtUp
 }

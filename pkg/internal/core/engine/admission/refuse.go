@@ -114,7 +114,7 @@ func (a *Admitter) record(g *state.Gang, refusal *state.Refusal) {
 	if lacksRoom && !g.Turn.Repair && !g.Turn.Surplus {
 		parts.Line.NoteLackOfRoom(g)
 	}
-	parts.Preemption.NoteWithinQuota(g, refusal.WithinQuota)
+	parts.Preemption.NoteWithinQuota(g, refusal.WithinQuota && !parts.Preemption.WaitsForNodes(g, refusal))
 	a.reservations.Refused(g, refusal)
 	if lacksRoom {
 		parts.Line.RetryBy(parts.Placer.HoldOut(g, parts.Placer.Demand(g)).Until)
@@ -165,7 +165,7 @@ func (a *Admitter) refuse(g *state.Gang, refusal explain.Refusal) {
 	a.nodeRequests.Remove(g)
 	if reason == reasons.Unschedulable {
 		capped := a.nodeRequests.Add(g)
-		if capped.Note.Bound != "" {
+		if capped.Fact() != nil {
 			a.tell(g, capped)
 			return
 		}
@@ -176,8 +176,8 @@ func (a *Admitter) refuse(g *state.Gang, refusal explain.Refusal) {
 // tell repeats the gang's last refusal, with how far it may ask for nodes.
 func (a *Admitter) tell(g *state.Gang, capped autoscaling.Cap) {
 	refusal := gangRecords.Of(g).refusal
-	if capped.Note.Bound != "" {
-		refusal.Notes = append(slices.Clip(refusal.Notes), capped.Note)
+	if note := capped.Fact(); note != nil {
+		refusal.Notes = append(slices.Clip(refusal.Notes), note)
 	}
 	a.emit(g, new(refusal.Render()), capped.Pods)
 }
@@ -185,7 +185,15 @@ func (a *Admitter) tell(g *state.Gang, capped autoscaling.Cap) {
 func (a *Admitter) emit(g *state.Gang, waiting *v1alpha1.Waiting, capped sets.Set[types.UID]) {
 	gangRecords.Of(g).waiting = waiting
 	pods := append(state.RealInfos(g.Pending), state.Infos(g.Incomplete)...)
-	a.store.Emit(action.Refuse{Gang: g.ID, Pods: pods, Reason: waiting.Reason, Message: waiting.Message, Capped: capped})
+	refusal := action.Refuse{Gang: g.ID, Pods: pods, Reason: waiting.Reason, Message: waiting.Message, Capped: capped}
+	if a.store.Options.ProvisioningClass != "" && waiting.Reason == reasons.Unschedulable && !g.Turn.Surplus && !g.Turn.Repair {
+		for _, member := range a.parts.Placer.Demand(g).Pods {
+			if !member.Exempt {
+				refusal.Together = append(refusal.Together, member.Pod)
+			}
+		}
+	}
+	a.store.Emit(refusal)
 	a.store.StatusChanged(g)
 }
 

@@ -199,10 +199,16 @@ func (a *Admitter) place(g *state.Gang, found room) {
 		p.State, p.Started, p.Backfilled = state.Bound, a.store.Now, found.backfilled
 		if !p.IsPlaceholder() {
 			p.State = state.Binding
-			place.Bindings = append(place.Bindings, action.Binding{Pod: assignment.Pod, Node: assignment.Node, Marks: marksFor(p, run), Devices: assignment.Devices})
 		}
 		parts.Claims.Plan(assignment.Devices)
 		parts.Books.Book(p, assignment.Node)
+		if !p.IsPlaceholder() {
+			// A replica of a service can be moved, and so can work that needs no GPU and no other pod.
+			keepsNode := g.Spec.Size > 1 || p.GPUs > 0 && !p.Info.Owner.Serves()
+			place.Bindings = append(place.Bindings, action.Binding{
+				Pod: assignment.Pod, Node: assignment.Node, Marks: marksFor(p, run), Devices: assignment.Devices, KeepsNode: keepsNode,
+			})
+		}
 	}
 	if len(place.Bindings) > 0 {
 		a.store.Emit(place)

@@ -1,7 +1,8 @@
 // Package autoscaling decides which waiting pods node autoscalers get to see.
 //
 // They buy nodes for every pod that is Unschedulable. So in a queue with bounds those pods must fit the bounds
-// all together, and the rest are told QueueLimit. That changes no decision of Muster's.
+// all together, and the rest are told QueueLimit. A gang that new nodes have not helped is hidden for a while too.
+// That changes no decision of Muster's.
 package autoscaling
 
 import (
@@ -26,14 +27,18 @@ import (
 // such as one with a misspelt selector, keeps the others from asking for no longer than this at a time.
 const turnLasts = 15 * time.Minute
 
-// Requests has the gangs that lack nodes, and are under a bound.
+// Requests has the gangs that lack nodes.
 type Requests struct {
 	store  *state.Store
 	placer *placement.Placer
-	gangs  sets.Set[*state.Gang]
+	// lacking has them all, and gangs those that are under a bound.
+	lacking, gangs sets.Set[*state.Gang]
 	// granted is what they have of the bounds, and reassign expires when that is shared out afresh.
 	granted  quota.Allowance
 	reassign *timers.Timer
+	// created has when each node was, and review expires when the new ones are looked at again.
+	created map[types.NodeName]time.Time
+	review  *timers.Timer
 }
 
 // request is one gang's call for nodes.
@@ -43,27 +48,49 @@ type request struct {
 	note explain.NodeRequestCapped
 	// turnEnds is when its turn at the bounds does, and lastTurnEnded when its last one did.
 	turnEnds, lastTurnEnded time.Time
+	pause                   pause
 }
 
 var requests = state.NewGangKey[request]()
 
-// Cap is how far the bounds keep a gang from asking for nodes. Its zero value is not at all.
+// Cap is how far a gang is kept from asking for nodes. Its zero value is not at all.
 type Cap struct {
-	Note explain.NodeRequestCapped
+	Note   explain.NodeRequestCapped
+	Paused explain.NewNodesUnused
 	// Pods are those that do not ask, where others of the gang do.
 	Pods sets.Set[types.UID]
 }
 
+// Fact is what the gang is to be told of it, or nil.
+func (c Cap) Fact() explain.Fact {
+	switch {
+	case c.Paused.Nodes > 0:
+		return c.Paused
+	case c.Note.Bound != "":
+		return c.Note
+	}
+	return nil
+}
+
 // New returns one with no requests.
 func New(store *state.Store, placer *placement.Placer) *Requests {
-	rs := &Requests{store: store, placer: placer, gangs: sets.New[*state.Gang](), granted: quota.Allowance{}}
+	rs := &Requests{
+		store: store, placer: placer, lacking: sets.New[*state.Gang](), gangs: sets.New[*state.Gang](), granted: quota.Allowance{},
+		created: map[types.NodeName]time.Time{}, review: store.Timers.New(),
+	}
 	rs.reassign = store.Timers.New().WakeOnlyIf(func() bool { return len(rs.gangs) > 0 })
 	return rs
 }
 
 // Add is for a gang that has been refused for lack of nodes, and has no request.
 func (rs *Requests) Add(g *state.Gang) Cap {
-	r, capped := requests.Of(g), rs.grant(g)
+	r := requests.Of(g)
+	rs.lacking.Insert(g)
+	rs.reviewSoon()
+	if r.pause.note.Nodes > 0 {
+		return Cap{Paused: r.pause.note}
+	}
+	capped := rs.grant(g)
 	r.note = capped.Note
 	switch {
 	case len(r.granted) == 0:
@@ -120,6 +147,7 @@ func (rs *Requests) grant(g *state.Gang) (capped Cap) {
 
 // Remove gives back what the gang has of the bounds. It keeps its turn, in case it is added again.
 func (rs *Requests) Remove(g *state.Gang) {
+	rs.lacking.Delete(g)
 	if !rs.gangs.Has(g) {
 		return
 	}

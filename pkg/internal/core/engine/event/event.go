@@ -27,7 +27,9 @@ type NodeSet struct {
 	Name        types.NodeName
 	Labels      fabric.Labels
 	Allocatable capacity.Resources
-	Readiness   Readiness
+	// Created may be zero, where no autoscaler adds nodes.
+	Created   time.Time
+	Readiness Readiness
 	// Cordoned is set for a node that Kubernetes or an autoscaler keeps new pods off.
 	Cordoned bool
 	// Taints keep off the pods that do not tolerate them.
@@ -71,7 +73,7 @@ func ReadReadiness(node *corev1.Node) Readiness {
 func ReadNode(node *corev1.Node) NodeSet {
 	set := NodeSet{
 		Name: types.NodeName(node.Name), Labels: node.Labels, Allocatable: capacity.FromList(node.Status.Allocatable),
-		Readiness: ReadReadiness(node), Cordoned: maintenance.Cordoned(node), Taints: workload.TaintsOf(node),
+		Readiness: ReadReadiness(node), Cordoned: maintenance.Cordoned(node), Taints: workload.TaintsOf(node), Created: node.CreationTimestamp.Time,
 	}
 	window, err := maintenance.Read(node.Annotations)
 	set.Maintenance = window

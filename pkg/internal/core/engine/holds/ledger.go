@@ -33,8 +33,8 @@ type Ledger struct {
 	others *coexistence.Others
 	// byKind has the oldest first. It leaves out plain replacements, which give way to nobody and may be very many.
 	byKind [len(rules)][]*Hold
-	// gpus counts those that are held on nodes, and not suspended.
-	gpus       currency.Milli
+	// gpus counts those that are held on each node, and not suspended.
+	gpus       map[types.NodeName]currency.Milli
 	moveExpiry *timers.Timer
 }
 
@@ -79,7 +79,7 @@ var heldFor = state.NewGangKey[held]()
 
 // New returns an empty ledger.
 func New(store *state.Store, line *queueing.Line, books *accounting.Books, claims *devices.Claims, others *coexistence.Others) *Ledger {
-	return &Ledger{store: store, line: line, books: books, claims: claims, others: others, moveExpiry: store.Timers.New()}
+	return &Ledger{gpus: map[types.NodeName]currency.Milli{}, store: store, line: line, books: books, claims: claims, others: others, moveExpiry: store.Timers.New()}
 }
 
 // Price returns a hold for a placement. It has no effect until it is added.
@@ -193,7 +193,10 @@ func (l *Ledger) post(h *Hold, times int) {
 		if c.node != "" {
 			book(c.node, c.load)
 			l.others.CountHold(c.node, h.forEviction, times)
-			l.gpus += currency.Milli(times) * c.gpus
+			l.gpus[c.node] += currency.Milli(times) * c.gpus
+			if l.gpus[c.node] == 0 {
+				delete(l.gpus, c.node)
+			}
 		}
 		l.store.Queues.Post(h.queue, rules[h.Kind].category, c.cost, times)
 		if h.pinned {
@@ -224,7 +227,14 @@ func (l *Ledger) Of(g *state.Gang) []*Hold {
 }
 
 // GPUs counts those that are held on nodes, without the suspended.
-func (l *Ledger) GPUs() currency.Milli { return l.gpus }
+func (l *Ledger) GPUs() (total currency.Milli) {
+	for name, gpus := range l.gpus {
+		if l.store.Cluster.Node(name).Exists() { // A lost member's room is kept in case its node comes back.
+			total += gpus
+		}
+	}
+	return total
+}
 
 // Nodes yields each pod's room in the hold: its node, and its GPUs.
 func (h *Hold) Nodes() iter.Seq2[types.NodeName, currency.Milli] {

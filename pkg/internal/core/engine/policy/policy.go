@@ -44,7 +44,11 @@ type Options struct {
 	PrefetchAfter time.Duration
 	// NodeLostAfter is how long a node may be unreachable before its pods are replaced. 0 is for ever.
 	NodeLostAfter time.Duration
-	// TaintHeldNodes is set by a driver that carries out Taint.
+	// NewNodesTimeout is how long new nodes may stand unused before the gang that they suit stops asking for more. 0 is for ever.
+	NewNodesTimeout time.Duration
+	// ProvisioningClass is that of the driver's ProvisioningRequests. Without one, no Refuse lists the pods for them.
+	ProvisioningClass string
+	// TaintHeldNodes is set by a driver that carries out Taint and Keep.
 	TaintHeldNodes bool
 	// DryRunBinds is set by a driver that carries out DryRun. Nobody is then evicted for a gang until one has passed.
 	DryRunBinds bool
@@ -65,8 +69,14 @@ type Options struct {
 // What holds where no argument says otherwise.
 var (
 	DefaultProfile = Profile{KeepRoomFor: 30 * time.Second, RepairTimeout: 2 * time.Minute, HoldRoomFor: 15 * time.Minute, HoldOut: 10 * time.Minute, ReadyTimeout: 30 * time.Minute}
-	DefaultOptions = Options{HalfLife: 24 * time.Hour, EvictionsPerMinute: 1000, QuarantinePercent: 20, PrefetchPods: 64, PrefetchAfter: time.Minute, NodeLostAfter: time.Minute}
+	DefaultOptions = Options{
+		HalfLife: 24 * time.Hour, EvictionsPerMinute: 1000, QuarantinePercent: 20, PrefetchPods: 64, PrefetchAfter: time.Minute,
+		NodeLostAfter: time.Minute, NewNodesTimeout: 15 * time.Minute,
+	}
 )
+
+// DefaultProvisioningClass has Cluster Autoscaler add all of a request's nodes or none.
+const DefaultProvisioningClass = "best-effort-atomic-scale-up.autoscaling.x-k8s.io"
 
 // DefaultSearchBudget keeps one turn well below what another team would notice.
 const DefaultSearchBudget = 25 * time.Millisecond

@@ -71,11 +71,31 @@ func (ev *Evaluator) Ban(g *state.Gang) (ban explain.Fact, until time.Time) {
 	return ev.parts.BackOffs.EvictionBan(g)
 }
 
+// WaitsForNodes reports whether the gang gives an autoscaler time before it evicts. The first such refusal starts that time.
+func (ev *Evaluator) WaitsForNodes(g *state.Gang, refusal *state.Refusal) bool {
+	leaf := ev.store.Queues.Leaf(g.Queue)
+	if leaf == nil || leaf.WaitForNodes == 0 || refusal.Reason != reasons.Unschedulable || g.Turn.Repair {
+		return false
+	}
+	if g.Wait.LacksNodesSince.IsZero() {
+		g.Wait.LacksNodesSince = ev.store.Now
+	}
+	return ev.waitForNodesEnds(g).After(ev.store.Now)
+}
+
+func (ev *Evaluator) waitForNodesEnds(g *state.Gang) time.Time {
+	return g.Wait.LacksNodesSince.Add(ev.store.Queues.Leaf(g.Queue).WaitForNodes)
+}
+
 func (ev *Evaluator) mayEvict(g *state.Gang, refusal *state.Refusal) bool {
 	if !g.Wait.Possible || ev.store.Options.Quotaless || slices.ContainsFunc(g.Pending, func(p *state.Pod) bool { return p.Info.NeverPreempts }) {
 		return false
 	}
 	ban, until := ev.Ban(g)
+	if ban == nil && ev.WaitsForNodes(g, refusal) {
+		until = ev.waitForNodesEnds(g)
+		ban = explain.MayNotEvict{Ban: explain.AwaitsNodes, Until: until}
+	}
 	if ban != nil {
 		refusal.General = false
 		refusal.Note(ban)
@@ -175,6 +195,6 @@ func (ev *Evaluator) CancelIfOutdated(g *state.Gang) {
 // Placed is for each placement of a gang.
 func (ev *Evaluator) Placed(g *state.Gang) {
 	r := preemptors.Of(g)
-	r.demand, r.passedDryRun, g.Wait.WithinQuotaSince = nil, false, time.Time{}
+	r.demand, r.passedDryRun, g.Wait.WithinQuotaSince, g.Wait.LacksNodesSince = nil, false, time.Time{}, time.Time{}
 	ev.parts.Disruption.CancelPreemption(g)
 }

@@ -58,7 +58,7 @@ func (ev *Evaluator) Swap(g *state.Gang, refusal *state.Refusal) bool {
 	// Nominate has already noted on the refusal what there is to say.
 	scratch := &state.Refusal{}
 	defer func() { refusal.RetryBy(scratch.RetryAt) }()
-	if len(swappable) == 0 || !ev.mayEvict(g, scratch) {
+	if len(swappable) == 0 || ev.WaitsForNodes(g, refusal) || !ev.mayEvict(g, scratch) {
 		return false
 	}
 	others := slices.DeleteFunc(slices.Clone(ev.parts.Ledger.All(holds.Reservation)), func(h *holds.Hold) bool { return h.Gang.Queue == g.Queue })

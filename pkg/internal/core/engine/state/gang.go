@@ -56,6 +56,8 @@ type Turn struct {
 type Wait struct {
 	// WithinQuotaSince is when it was first refused though within its quota. reclaimWithin runs from then.
 	WithinQuotaSince time.Time
+	// LacksNodesSince is when it first asked for nodes, in a queue with waitForNodes.
+	LacksNodesSince time.Time
 	// Lacks is Unschedulable or QueueLimit while a reservation could help it, and otherwise empty.
 	Lacks reasons.Reason
 	// Fits is set if it would fit an emptied cluster, and Possible if its queue would let it start there too.
