@@ -57,6 +57,8 @@ var stories = []struct {
 	{"crash-loop", 1, gangGivesUpOnACrashLoop},
 	{"slow-start", 1, slowStartIsLeftAlone},
 	{"rejecting-kubelet", 3, replacementAvoidsARejectingNode},
+	{"nvidia-idle", 1, idleGPUsAreTakenBack},
+	{"nvidia-xid", 3, gangIsRepairedAfterAnXid},
 }
 
 func TestMain(m *testing.M) {

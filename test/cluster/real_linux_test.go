@@ -20,6 +20,7 @@ import (
 
 	"github.com/muster-scheduler/muster/test/binaries"
 	"github.com/muster-scheduler/muster/test/cluster/internal/rig"
+	"github.com/muster-scheduler/muster/test/nvmlstub"
 )
 
 // systemNode has no GPUs and never fails. The scheduler's replicas run there.
@@ -44,7 +45,10 @@ func startReal(t *testing.T) cluster {
 	_, err = c.AddNode(t.Context(), rig.NodeSpec{Name: systemNode, Images: []rig.Image{rig.Scheduler}})
 	check(t, err)
 	check(t, c.Helm("install", "muster", filepath.Join(binaries.Root(), "deploy/helm/muster"), "--namespace", metav1.NamespaceSystem, "--wait",
-		"--set", "image.repository="+rig.Repository+",image.tag="+rig.Tag, "--set-json", fmt.Sprintf(`scheduler.nodeSelector={%q: %q}`, corev1.LabelHostname, systemNode)))
+		"--set", "image.repository="+rig.Repository+",image.tag="+rig.Tag, "--set-json", fmt.Sprintf(`scheduler.nodeSelector={%q: %q}`, corev1.LabelHostname, systemNode),
+		// The stub follows a file beside it. Pods have no cgroups here, and no story waits a minute to see a GPU idle.
+		"--set-json", fmt.Sprintf(`agent.env=[{"name": "MUSTER_NVML_STUB", "value": "/host/root%s/state"}]`, rig.DriverRoot),
+		"--set-json", `agent.extraArgs=["--cgroup-root=", "--quiet-after=10s"]`))
 	return realCluster{c, followSchedulers(t, c.Client)}
 }
 
@@ -92,12 +96,12 @@ func (c realCluster) addNode(ctx context.Context, name string, labels map[string
 	}
 	err = wait.PollUntilContextTimeout(ctx, time.Second, hang, true, func(ctx context.Context) (bool, error) {
 		agents, err := c.Client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{
-			LabelSelector: "app.kubernetes.io/component=agent", FieldSelector: "spec.nodeName=" + name,
+			LabelSelector: agentPods, FieldSelector: "spec.nodeName=" + name,
 		})
-		return err == nil && len(agents.Items) == 1 && isReady(&agents.Items[0]), err
+		return err == nil && len(agents.Items) == 1 && isRunning(&agents.Items[0]), err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("waiting until muster-agent is ready on %s: %w", name, err)
+		return nil, fmt.Errorf("waiting until muster-agent runs on %s: %w", name, err)
 	}
 	return realNode{n}, nil
 }
@@ -121,6 +125,11 @@ type realNode struct{ *rig.Node }
 
 func (n realNode) killKubelet(context.Context) error        { return n.KillKubelet() }
 func (n realNode) restartKubelet(ctx context.Context) error { return n.StartKubelet(ctx) }
+
+func (n realNode) installDriver(ctx context.Context, stub *nvmlstub.Stub) error {
+	plugin := filepath.Join(binaries.Root(), "bin/controllers/nvidia-device-plugin")
+	return n.InstallDriver(ctx, rig.Driver{Folder: filepath.Dir(stub.Library), Plugin: plugin, Environment: []string{stub.Env()}, GPUs: stubGPUs})
+}
 
 func (n realNode) rejectPods(context.Context) error {
 	n.FailAllocations()

@@ -17,6 +17,9 @@ import (
 //go:embed c/nvml.c
 var source []byte
 
+//go:embed c/deviceplugin.c
+var forDevicePlugin []byte
+
 var headers = sync.OnceValues(func() (string, error) {
 	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/NVIDIA/go-nvml").Output()
 	if err != nil {
@@ -45,7 +48,7 @@ func build(path string, without []string) error {
 		args = append(args, fmt.Sprintf("-D%s=without_%[1]s", symbol))
 	}
 	cc := exec.Command(cmp.Or(os.Getenv("CC"), "cc"), append(args, "-x", "c", "-")...)
-	cc.Stdin = bytes.NewReader(source)
+	cc.Stdin = bytes.NewReader(slices.Concat(source, forDevicePlugin))
 	if out, err := cc.CombinedOutput(); err != nil {
 		return fmt.Errorf("compiling the stub: %w\n%s", err, out)
 	}
@@ -56,7 +59,7 @@ func build(path string, without []string) error {
 	return err
 }
 
-// Functions lists what the library exports.
+// Functions lists those of the library that the agent calls.
 func Functions() (names []string) {
 	for _, match := range regexp.MustCompile(`(?m)^(?:nvmlReturn_t |const char \*)(nvml\w+)\(`).FindAllSubmatch(source, -1) {
 		names = append(names, string(match[1]))

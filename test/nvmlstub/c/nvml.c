@@ -14,10 +14,10 @@
 
 typedef unsigned long long u64;
 
-enum { MAX_GPUS = 64, MAX_SLICES = 7, WHOLE = -1, SAMPLE_US = 166667, BUFFERED_SAMPLES = 100, GPM_REFRESH_US = 100000 };
+enum { MAX_GPUS = 64, MAX_SLICES = 7, WHOLE = -1, SAMPLE_US = 166667, BUFFERED_SAMPLES = 100, GPM_REFRESH_US = 100000, EVENT_POLL_US = 100000 };
 
 struct nvmlDevice_st { int gpu, slice; };
-struct nvmlEventSet_st { nvmlDevice_t device; u64 delivered; };
+struct nvmlEventSet_st { int count; nvmlDevice_t devices[MAX_GPUS]; u64 delivered[MAX_GPUS]; };
 struct nvmlGpmSample_st { nvmlDevice_t device; u64 at; };
 
 // go-nvml's copy of the header wraps each handle in a struct.
@@ -409,23 +409,30 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t d, int count, nvmlFieldValue_
   return NVML_SUCCESS;
 }
 
-// Events. A set takes one GPU, and a wait never sleeps.
+// Events.
 
 nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *out) { BEGIN(NONE); out->handle = calloc(1, sizeof *out->handle); return NVML_SUCCESS; }
 nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) { arrive(__func__, NONE); free(set.handle); return NVML_SUCCESS; }
 
 nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t d, u64 types, nvmlEventSet_t set) {
   BEGIN(d);
-  NEED(types == nvmlEventTypeXidCriticalError && !set.handle->device.handle, NOT_SUPPORTED);
-  *set.handle = (struct nvmlEventSet_st){d, number(d, "xids")};
+  NEED(types == nvmlEventTypeXidCriticalError && set.handle->count < MAX_GPUS, NOT_SUPPORTED);
+  set.handle->devices[set.handle->count] = d;
+  set.handle->delivered[set.handle->count++] = number(d, "xids");
   return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *out, unsigned timeout) {
-  BEGIN(NONE);
-  nvmlDevice_t d = set.handle->device;
-  NEED(d.handle, TIMEOUT);
-  if (set.handle->delivered == number(d, "xids")) return number(d, "fault") == NVML_ERROR_GPU_IS_LOST ? NVML_ERROR_GPU_IS_LOST : NVML_ERROR_TIMEOUT;
-  *out = (nvmlEventData_t){d, nvmlEventTypeXidCriticalError, number(d, "xid.%llu", set.handle->delivered++), ~0U, ~0U};
-  return NVML_SUCCESS;
+  for (u64 until = now() + timeout * 1000ULL;; usleep(EVENT_POLL_US)) {
+    BEGIN(NONE);
+    for (int i = 0; i < set.handle->count; i++) {
+      nvmlDevice_t d = set.handle->devices[i];
+      if (set.handle->delivered[i] < number(d, "xids")) {
+        *out = (nvmlEventData_t){d, nvmlEventTypeXidCriticalError, number(d, "xid.%llu", set.handle->delivered[i]++), ~0U, ~0U};
+        return NVML_SUCCESS;
+      }
+      NEED(number(d, "fault") != NVML_ERROR_GPU_IS_LOST, GPU_IS_LOST);
+    }
+    NEED(now() + EVENT_POLL_US < until, TIMEOUT);
+  }
 }

@@ -40,13 +40,16 @@ type daemon struct {
 
 // startDaemon appends the program's output to a file of its name in logs.
 func startDaemon(logs, name string, args ...string) (*daemon, error) {
-	d := &daemon{log: filepath.Join(logs, name+".log"), exited: make(chan struct{})}
+	return startCommand(logs, command(name, args...))
+}
+
+func startCommand(logs string, cmd *exec.Cmd) (*daemon, error) {
+	d := &daemon{log: filepath.Join(logs, filepath.Base(cmd.Path)+".log"), exited: make(chan struct{})}
 	log, err := os.OpenFile(d.log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
-	cmd := command(name, args...)
 	cmd.Stdout, cmd.Stderr = log, log
 	// Linux shares the CPU out by session, so in its own the API server is not starved by a busy node.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

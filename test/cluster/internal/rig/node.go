@@ -67,13 +67,14 @@ func (n *Node) setHostname() error { return unix.Sethostname([]byte(n.Name)) }
 
 // mountFolders gives the node its own copy of each path that the kubelet, containerd or a CNI plugin takes for granted.
 func (n *Node) mountFolders() error {
-	for _, folder := range []string{"/var/lib", "/var/log", "/run/containerd", "/run/netns"} {
+	for _, folder := range []string{"/var/lib", "/var/log", "/run/containerd", "/run/netns", "/run/nvidia"} {
 		err := bind(n.path(folder), folder)
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	// As systemd has it, so that a container can be shown the mounts that come later.
+	return os.NewSyscallError("mount /", unix.Mount("", "/", "", unix.MS_REC|unix.MS_SHARED, ""))
 }
 
 func (n *Node) startContainerd(ctx context.Context) error {
