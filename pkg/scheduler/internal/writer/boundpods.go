@@ -151,7 +151,7 @@ func (w *Writer) Evict(evict action.Evict, guarded func() bool) {
 	for _, e := range evict.Evictions {
 		for _, pod := range e.Pods {
 			mark := w.patching(pod, func(*corev1.Pod) podPatch {
-				patch := withConditions(metadata{},
+				patch := withConditions(metadata{Labels: hidingFromKubeflow(pod)},
 					condition(reasons.Evicting, corev1.ConditionTrue, e.Reason, e.Message, time.Now()),
 					condition(corev1.DisruptionTarget, corev1.ConditionTrue, e.Reason, e.Message, time.Time{})).untracked()
 				patch.forced = e.Force
