@@ -4,6 +4,7 @@ BENCH ?= .
 SEED ?= 42
 FAULTS ?= 1000
 STORY ?= .
+NEIGHBOUR ?= .
 SUDO ?=
 PLATFORMS ?=
 # With -short, a property test tries a fifth of its cases, with half as many steps. SHORT= runs them all.
@@ -13,7 +14,7 @@ TEST = $(GO) test -vet=off -timeout=45m
 SOAK = $(TEST) -count=1 -timeout=0 -v ./test/soak -run=TestSoak -seed=$(SEED) -faults=$(FAULTS)
 
 .DEFAULT_GOAL := help
-.PHONY: help build dist images generate manifests controllers demo test test-unit test-smoke test-properties race-scheduler test-race test-e2e test-version test-dist test-cluster test-bounds bounds bench soak soak-race verify clean
+.PHONY: help build dist images generate manifests controllers demo test test-unit test-smoke test-properties race-scheduler test-race test-e2e test-version test-dist test-cluster test-neighbours test-bounds bounds bench soak soak-race verify clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -36,7 +37,7 @@ manifests: ## Rewrite the deep copies, the CRDs, the client, and the files of de
 	GO='$(GO)' hack/generate.sh
 	hack/manifests.sh
 
-controllers: bin/controllers/lws-webhooks.yaml ## Build the JobSet, LeaderWorkerSet and KubeRay controllers, for the tests
+controllers: bin/controllers/lws-webhooks.yaml ## Build the JobSet, LeaderWorkerSet and KubeRay controllers and NVIDIA's device plugin, for the tests
 
 # The shell expands this to the folder of one of their modules.
 source = "$$($(GO) -C test/controllers list -m -f '{{.Dir}}' $(1))"
@@ -53,7 +54,7 @@ bin/controllers/lws-webhooks.yaml: test/controllers/go.mod
 demo: build ## Watch a gang wait and start in a local cluster. DEMO_EXIT=1 ends it after the story.
 	bin/muster-sandbox demo
 
-test: test-unit test-smoke ## Run the quick tests. The other test-* targets have the slow ones, and .ci/run calls them all.
+test: test-unit test-smoke ## Run the quick tests. The other test-* targets have the slow ones, and .ci/run calls all but test-neighbours.
 
 test-unit: ## Run the tests that need no control plane
 	$(TEST) $(SHORT) ./pkg/... ./deploy/...
@@ -100,13 +101,17 @@ test-dist: dist ## Check what make dist wrote, and run the demo from the unpacke
 	MUSTER_DIST='$(abspath dist)' $(TEST) -count=1 ./test -run='^TestDemo$$'
 
 # Built for this machine alone, the images share all but the link with make build.
-test-cluster: ## Install the chart on real kubelets, and run the failure stories that match STORY. It needs root, or SUDO=sudo.
+test-cluster: controllers ## Install the chart on real kubelets, and run the failure stories that match STORY. It needs root, or SUDO=sudo.
 	@[ "$$(uname) $$($(SUDO) id -u)" = 'Linux 0' ] || { echo 'The real cluster needs Linux and root: add SUDO=sudo. make test runs the same stories on the sandbox.' >&2; exit 1; }
 	test/cluster/fetch-tools.sh bin/cluster/tools
 	$(GO) build -o bin/ ./cmd/muster
 	rm -rf bin/cluster/images
 	$(GO) -C hack/images run . --layout='$(abspath bin/cluster/images)' --arch=$$($(GO) env GOHOSTARCH) --tag=test
-	$(TEST) -v -exec='$(SUDO) env "PATH=$(PATH)"' ./test/cluster -real -run='TestStories/$(STORY)'
+	$(TEST) -v -exec='$(SUDO) env "PATH=$(PATH)" "GOMODCACHE='"$$($(GO) env GOMODCACHE)"'"' ./test/cluster -real -run='TestStories/$(STORY)'
+
+test-neighbours: build controllers ## Run the real Kueue, Karpenter, KEDA, Volcano and Kubeflow controllers that match NEIGHBOUR beside Muster. It needs prometheus and kubectl.
+	GO='$(GO)' test/neighbours/build.sh '$(abspath bin/neighbours)'
+	CI=true MUSTER_NEIGHBOURS='$(abspath bin/neighbours)' $(TEST) -count=1 -v -parallel=3 ./test -run='^TestNeighbours$$/$(NEIGHBOUR)'
 
 test-bounds: build ## Hold the simulated figures and the API writes per pod to their bounds
 	$(TEST) -count=1 ./bench

@@ -149,6 +149,8 @@ func (p *controlPlane) applyIn(ctx context.Context, namespace, text string) erro
 			return nil
 		} else if err != nil {
 			return err
+		} else if len(object.Object) == 0 {
+			continue
 		}
 		mapping, err := p.mapper.RESTMapping(object.GroupVersionKind().GroupKind(), object.GroupVersionKind().Version)
 		if err != nil {

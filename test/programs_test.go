@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
@@ -98,7 +99,7 @@ func newEndpoint(t testing.TB) *endpoint {
 		KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
 	}
 	template.Subject.CommonName = "loopback"
-	certificate, err := x509.CreateCertificate(nil, template, template, public, private)
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	check(t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(private)
 	check(t, err)

@@ -69,7 +69,7 @@ func (c *cluster) evictRepeatedly(sound func()) {
 		eventually(c.t, "the workload's new pods wait", func() bool {
 			return len(slices.DeleteFunc(c.pods("j-"), func(pod corev1.Pod) bool {
 				return pod.DeletionTimestamp != nil || !strings.Contains(why(&pod), "gang j") || !strings.Contains(why(&pod), "needs 24 GPUs")
-			})) == 3
+			})) >= 3 // A launcher may be among them.
 		})
 		c.succeed(name+"-0", name+"-1", name+"-2")
 		eventually(c.t, "the workload runs again", func() bool {

@@ -124,8 +124,6 @@ func (r *recorder) action(a action.Action) {
 		r.line("ask", "how has %s %s ended?", a.Workload.Kind, a.Workload.Name)
 	case action.Deallocate:
 		r.line("deallocate", "%s", a.Claim.Name)
-	case action.Keep:
-		r.add("keep", "%s: %t", a.Node, a.Kept)
 	case action.Taint:
 		r.line(map[bool]string{true: "taint", false: "untaint"}[a.Held], "%s", a.Node)
 	case action.Keep:
