@@ -130,7 +130,10 @@ spec:
             summary: An NVLink of GPU {{ $labels.gpu }} of {{ $labels.node }} has made errors in the last 10 minutes.
             description: Look at `nvidia-smi nvlink -e` on the node. If the counts keep rising, drain it and reset the GPU.
         - alert: MusterNVLinkDown
-          expr: gpu:muster_nvlinks_up:max - gpu:muster_nvlinks_up:count > 0
+          expr: |
+            gpu:muster_nvlinks_up:max - gpu:muster_nvlinks_up:count > 0
+            or (max by (node) (gpu:muster_nvlinks_up:count) - on (node) group_right () gpu:muster_nvlinks_up:count > 0)
+            and on (uuid) muster_gpu_health{state="degraded"} == 1
           for: 2m
           labels: {severity: warning}
           annotations:
