@@ -114,8 +114,9 @@ func (s *Spec) lower(size int, roles map[Role]int) {
 }
 
 func requestsOf(pod *corev1.Pod) capacity.Resources {
-	// A resize in progress holds the larger of the old and the new request.
-	requests := capacity.FromList(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true}))
+	// A resize in progress, of a container or of the whole pod, holds the larger of the old and the new request.
+	options := resourcehelper.PodResourcesOptions{UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true}
+	requests := capacity.FromList(resourcehelper.PodRequests(pod, options))
 	requests[corev1.ResourcePods] = 1
 	return requests
 }

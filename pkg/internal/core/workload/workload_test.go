@@ -142,3 +142,14 @@ func TestStoredMarks(t *testing.T) {
 		t.Error("the marks of an unbound pod are believed")
 	}
 }
+
+func TestAPodThatShrinksKeepsItsRoomUntilTheKubeletHasShrunkIt(t *testing.T) {
+	cpus := func(amount string) *corev1.ResourceRequirements {
+		return &corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(amount)}}
+	}
+	before := &corev1.Pod{Spec: corev1.PodSpec{Resources: cpus("8")}}
+	shrinking := &corev1.Pod{Spec: corev1.PodSpec{Resources: cpus("2")}, Status: corev1.PodStatus{Resources: cpus("8")}}
+	if diff := cmp.Diff(requestsOf(before), requestsOf(shrinking)); diff != "" {
+		t.Error(diff)
+	}
+}
