@@ -324,6 +324,11 @@ spec:
                           on its pods.
                         type: string
                     type: object
+                  lacksNodesSince:
+                    description: LacksNodesSince is when its queue's waitForNodes
+                      began to run for it.
+                    format: date-time
+                    type: string
                   probation:
                     description: Probation follows an eviction for idleness.
                     properties:
@@ -1899,7 +1904,7 @@ spec:
     - name: annotations
       expression: >-
         [oldObject, object].map(node, node.metadata.?annotations.orValue({}).transformMap(key, value,
-          !(key in ['muster.dev/kept-by', 'karpenter.sh/do-not-disrupt', 'cluster-autoscaler.kubernetes.io/scale-down-disabled']), value))
+          !(key in ['muster.dev/added-annotations', 'karpenter.sh/do-not-disrupt', 'cluster-autoscaler.kubernetes.io/scale-down-disabled']), value))
     - name: spec
       expression: "[oldObject, object].map(node, dyn(node.spec).transformMap(field, value, field != 'taints', value))"
     - name: taints

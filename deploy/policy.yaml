@@ -70,7 +70,7 @@ spec:
     - name: annotations
       expression: >-
         [oldObject, object].map(node, node.metadata.?annotations.orValue({}).transformMap(key, value,
-          !(key in ['muster.dev/kept-by', 'karpenter.sh/do-not-disrupt', 'cluster-autoscaler.kubernetes.io/scale-down-disabled']), value))
+          !(key in ['muster.dev/added-annotations', 'karpenter.sh/do-not-disrupt', 'cluster-autoscaler.kubernetes.io/scale-down-disabled']), value))
     - name: spec
       expression: "[oldObject, object].map(node, dyn(node.spec).transformMap(field, value, field != 'taints', value))"
     - name: taints

@@ -299,6 +299,11 @@ spec:
                           on its pods.
                         type: string
                     type: object
+                  lacksNodesSince:
+                    description: LacksNodesSince is when its queue's waitForNodes
+                      began to run for it.
+                    format: date-time
+                    type: string
                   probation:
                     description: Probation follows an eviction for idleness.
                     properties:

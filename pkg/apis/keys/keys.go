@@ -72,8 +72,8 @@ const (
 // Muster's own pods ignore it.
 const HeldTaint = Prefix + "held"
 
-// KeptBy is on a node while Muster holds room there. It lists the annotations that Muster has added to keep autoscalers from removing the node.
-const KeptBy = Prefix + "kept-by"
+// AddedAnnotations is on a node while Muster holds room there. It lists the annotations that Muster has added to keep autoscalers from removing the node.
+const AddedAnnotations = Prefix + "added-annotations"
 
 // Prefetch labels the pods that only pull images. Its value says who made them: "scheduler" or "command".
 const Prefetch Key = Prefix + "prefetch"

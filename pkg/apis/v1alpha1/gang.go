@@ -308,6 +308,8 @@ type Handover struct {
 	Finished *Finished `json:"finished,omitempty"`
 	// ReservedSince is when nodes were first reserved for it.
 	ReservedSince metav1.Time `json:"reservedSince,omitzero"`
+	// LacksNodesSince is when its queue's waitForNodes began to run for it.
+	LacksNodesSince metav1.Time `json:"lacksNodesSince,omitzero"`
 }
 
 // CarryOver is the age and back-off that replacements take over from evicted pods.

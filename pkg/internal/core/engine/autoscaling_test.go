@@ -180,3 +180,35 @@ func TestNoRoomIsHeldOnADeletedNode(t *testing.T) {
 		t.Errorf("it says %q", message)
 	}
 }
+
+func TestANodeIsUnusedFromWhenItsWorkEnded(t *testing.T) {
+	w := newWorld(t)
+	w.engine.store.Options.NewNodesTimeout = 15 * time.Minute
+	w.node("cpu", 0)
+	w.submit(job("j", 2, 8))
+	w.run(time.Minute)
+	w.buy("a")
+	w.submit(job("other", 1, 8))
+	w.run(3 * time.Hour)
+	w.remove("other-0")
+	w.run(13 * time.Minute)
+	w.expectNodesAskedFor("j-0 j-1")
+	w.run(4 * time.Minute)
+	w.expectNodesAskedFor("")
+}
+
+func TestAStalledReservationLetsNewNodesGo(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 1)
+	w.engine.store.Options.NewNodesTimeout = 15 * time.Minute
+	w.submit(job("long", 1, 8))
+	w.submit(job("j", 2, 8))
+	w.run(time.Minute)
+	w.buy("a")
+	w.run(4 * time.Hour)
+	w.expectNodesAskedFor("j-0 j-1")
+	w.run(30 * time.Minute)
+	w.expectNodesAskedFor("")
+	w.remove("long-0")
+	w.run(0)
+	w.expectOn("j", "a n0")
+}

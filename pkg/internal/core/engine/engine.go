@@ -113,6 +113,7 @@ func (e *Engine) Step(now time.Time, events ...event.Event) (actions []action.Ac
 	interrupted := e.giveTurns()
 	if interrupted {
 		e.others.SettleTaints()
+		e.others.SettleScaleDown()
 		return e.store.Actions(), now
 	}
 
@@ -122,6 +123,7 @@ func (e *Engine) Step(now time.Time, events ...event.Event) (actions []action.Ac
 	e.disruption.EvictDue()
 	e.ledger.ExpireMoves()
 	e.others.SettleTaints()
+	e.others.SettleScaleDown()
 	e.admission.OrderPulls()
 	if e.store.AnyToReconcile() || e.claims.AnyChanged() || e.nodes.Unsettled() {
 		return e.store.Actions(), now

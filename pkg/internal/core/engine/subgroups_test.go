@@ -212,3 +212,37 @@ func TestAnIndivisibleGangLosesNoSurplusByItself(t *testing.T) {
 		w.expectEvicted(want)
 	}
 }
+
+func TestASubgroupWithNoMinimumDoesNotStartItsGang(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 1)
+	w.inSubgroups("top:1/a:2", "top:1/a:2", "top:1/b:2", "top:1/b:2", "top:1/optional:0")
+	w.submit(job("j", 5, 8))
+	w.expectOn("j", "")
+	w.node("x", 8)
+	w.node("y", 8)
+	w.run(time.Minute)
+	if w.pods["j-4"].Spec.NodeName == "" || w.pods["j-0"].Spec.NodeName == "" || w.pods["j-1"].Spec.NodeName == "" {
+		t.Errorf("it is on %s, and a subgroup and the optional pod should run", w.where("j"))
+	}
+}
+
+// Stored marks may have Kueue's topology as keys of the whole gang, where a new pod has it as subgroups.
+func TestAReplacementWithSubgroupsJoinsASegmentThatKeysMade(t *testing.T) {
+	w := newWorld(t).fleet(1, 3, 2)
+	w.derive = func(*corev1.Pod) workload.Derivation {
+		return workload.Derivation{Keys: map[keys.Key]string{keys.TopologyRequired: spine, keys.SegmentSize: "2", keys.SegmentTopology: leaf}}
+	}
+	w.submit(job("j", 4, 8).ownedBy("job"))
+	w.run(time.Second)
+	w.expectOn("j", "n0 n1 n2 n3")
+	w.derive = func(*corev1.Pod) workload.Derivation {
+		return workload.Derivation{Subgroups: []workload.Subgroup{{Levels: workload.Levels{Required: spine}}, {Levels: workload.Levels{Required: leaf}, SegmentSize: 2}}}
+	}
+	w.crash()
+	w.run(time.Second)
+	w.remove("j-1")
+	w.createPods(job("j", 1, 8).size(4).from(1).ownedBy("job"))
+	w.run(time.Hour)
+	w.expectOn("j", "n0 n1 n2 n3")
+	w.expectEvicted("")
+}

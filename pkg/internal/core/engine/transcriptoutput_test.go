@@ -126,8 +126,8 @@ func (r *recorder) action(a action.Action) {
 		r.line("deallocate", "%s", a.Claim.Name)
 	case action.Taint:
 		r.line(map[bool]string{true: "taint", false: "untaint"}[a.Held], "%s", a.Node)
-	case action.Keep:
-		r.line(map[bool]string{true: "keep", false: "unkeep"}[a.Kept], "%s", a.Node)
+	case action.BlockScaleDown:
+		r.line(map[bool]string{true: "protect", false: "unprotect"}[a.Blocked], "%s", a.Node)
 	case action.Prefetch:
 		if len(a.Nodes) == 0 {
 			r.line("prefetch", "%s: no longer", a.Gang.Name)

@@ -64,7 +64,8 @@ func (p *plan) tighten(proposals layout) layout {
 		if rejected == nil {
 			return best
 		}
-		if !p.learn(*rejected) {
+		learned := p.learn(*rejected)
+		if !learned {
 			return proposals
 		}
 	}
@@ -274,7 +275,8 @@ func (m *mixer) keepsConstraints(d *cluster.Domain, x mix) bool {
 func (m *mixer) deal(d *cluster.Domain, x mix, left [][]int) bool {
 	if d.Node != nil {
 		for k, count := range m.counts[x] {
-			if !m.distribute(left[k][:count], []share{{host: d, pods: count}}) {
+			distributed := m.distribute(left[k][:count], []share{{host: d, pods: count}})
+			if !distributed {
 				return false
 			}
 			left[k] = left[k][count:]

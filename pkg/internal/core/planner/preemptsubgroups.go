@@ -20,7 +20,8 @@ func (e *evictor) seatAll(all []*batch, scope *cluster.Domain) bool {
 	proposals, victims := len(e.trail), len(e.taken)
 	return reorder(all, func(order []*batch) *batch {
 		for _, b := range order {
-			if !e.seat(b, e.scopeOf(b, scope)) {
+			seated := e.seat(b, e.scopeOf(b, scope))
+			if !seated {
 				e.unseat(proposals)
 				e.giveBack(victims)
 				return b
@@ -58,7 +59,8 @@ func (e *evictor) seat(b *batch, scope *cluster.Domain) bool {
 		}
 		// Looking again after each slot would take long where many are lacking.
 		for range max(1, len(b.pods)-e.gauge(pod).Slots(scope)) {
-			if !e.freeSlot(pod, scope) {
+			freed := e.freeSlot(pod, scope)
+			if !freed {
 				return false
 			}
 		}
@@ -118,7 +120,8 @@ func (e *evictor) freeMore(pod int, scope *cluster.Domain) bool {
 	size := len(slices.DeleteFunc(e.bySubgroup()[homeless], func(other int) bool { return e.class(other) != e.class(pod) }))
 	widen := func(d *cluster.Domain) bool {
 		for want := (e.gauge(pod).Slots(d)/size + 1) * size; e.gauge(pod).Slots(d) < want; {
-			if !e.freeSlot(pod, d) {
+			freed := e.freeSlot(pod, d)
+			if !freed {
 				return false
 			}
 		}

@@ -32,7 +32,7 @@
     muster.dev/topology-exempt: "level != '' ? 'false' : ''"
 
 - <<: *native
-  name: CompositePodGroup
+  name: CompositePodGroup    # The package podgroups knows these gangs by this name.
   warnings: ""
   gang: "tied.size() > 1 ? tied[0].metadata.name : ''"
   size: "1"
@@ -121,7 +121,7 @@
           'name': g.name,
           'required': g.?topologyConstraint.requiredTopologyLevel.orValue(''),
           'preferred': g.?topologyConstraint.preferredTopologyLevel.orValue(''),
-          'minimum': dyn(!choice ? 0 : children[g.name] > 0 ? g.?minSubGroup.orValue(children[g.name]) : g.?minMember.orValue(1))})
+          'minimum': dyn(!choice ? 0 : children[g.name] > 0 ? g.?minSubGroup.orValue(children[g.name]) : g.?minMember.orValue(0))})
   fault: "choice && path.size() == 0 ? 'its PodGroup has a minSubGroup, so it needs the label kai.scheduler/subgroup-name with one of the subgroups' : ''"
   subgroups: >-
     choice ? [{'name': object.metadata.name, 'minimum': spec.?minSubGroup.orValue(children[''])}] + path :

@@ -35,7 +35,7 @@ func lacking(wanted, present map[string]string) map[string]string {
 type Change map[string]*string
 
 // ProtectNode returns the change that keeps a node. It is empty if there is nothing to do. Muster lists the annotations
-// that it adds under keys.KeptBy, so that it never removes those of an administrator.
+// that it adds under keys.AddedAnnotations, so that it never removes those of an administrator.
 func ProtectNode(node *corev1.Node) Change {
 	missing := lacking(onNodes, node.Annotations)
 	if len(missing) == 0 {
@@ -47,16 +47,16 @@ func ProtectNode(node *corev1.Node) Change {
 	}
 	own := slices.AppendSeq(ownAnnotations(node), maps.Keys(missing))
 	slices.Sort(own)
-	change[keys.KeptBy] = new(strings.Join(slices.Compact(own), ","))
+	change[keys.AddedAnnotations] = new(strings.Join(slices.Compact(own), ","))
 	return change
 }
 
 // ReleaseNode returns the change that undoes ProtectNode.
 func ReleaseNode(node *corev1.Node) Change {
-	if _, kept := node.Annotations[keys.KeptBy]; !kept {
+	if _, kept := node.Annotations[keys.AddedAnnotations]; !kept {
 		return nil
 	}
-	change := Change{keys.KeptBy: nil}
+	change := Change{keys.AddedAnnotations: nil}
 	for _, key := range ownAnnotations(node) {
 		change[key] = nil
 	}
@@ -64,5 +64,5 @@ func ReleaseNode(node *corev1.Node) Change {
 }
 
 func ownAnnotations(node *corev1.Node) []string {
-	return slices.DeleteFunc(strings.Split(node.Annotations[keys.KeptBy], ","), func(key string) bool { return onNodes[key] == "" })
+	return slices.DeleteFunc(strings.Split(node.Annotations[keys.AddedAnnotations], ","), func(key string) bool { return onNodes[key] == "" })
 }

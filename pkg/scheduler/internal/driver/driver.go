@@ -22,13 +22,13 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 	"github.com/muster-scheduler/muster/pkg/internal/kube/rules"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/framework"
-	"github.com/muster-scheduler/muster/pkg/scheduler/internal/keeper"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/observer"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/owners"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/podgroups"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/prefetch"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/provisioning"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/publisher"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/scaledownblocker"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/tainter"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/watchdog"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/writer"
@@ -51,7 +51,7 @@ type driver struct {
 	retry     pluginRetry
 	writer    *writer.Writer
 	puller    *prefetch.Puller
-	keeper    *keeper.Keeper
+	scaleDown *scaledownblocker.Blocker
 	requester *provisioning.Requester
 	tainter   *tainter.Tainter
 	owners    *owners.Store
@@ -95,14 +95,14 @@ func Attach(ctx context.Context, s *framework.Scheduler, watcher *observer.Obser
 	s.Attach(ctx, d.inbox, d.waiting, d.next)
 	options.Features, options.TaintHeldNodes = rules.DeviceFeatures(), true
 	options.DryRunBinds, options.SearchBudget = true, policy.DefaultSearchBudget
-	options.PublishGangs = true
+	options.PublishGangs, options.RequestNodes = true, options.ProvisioningClass != ""
 	d.engine = engine.New(s.Policy.Profiles(), options, s.Rules)
 	var err error
 	d.requester, err = provisioning.New(handle.KubeConfig(), options.ProvisioningClass, d.pods, func(refusal action.Refuse) { d.writer.Refuse(refusal) })
 	if err != nil {
 		return err
 	}
-	d.keeper, err = keeper.New(handle.KubeConfig(), core.Nodes())
+	d.scaleDown, err = scaledownblocker.New(handle.KubeConfig(), core.Nodes())
 	if err != nil {
 		return err
 	}
@@ -207,8 +207,8 @@ func (d *driver) step(logger klog.Logger) error {
 			d.writer.Evict(a, d.tainter.Await())
 		case action.Taint:
 			d.tainter.Set(a.Node, a.Held)
-		case action.Keep:
-			d.keeper.Set(a.Node, a.Kept)
+		case action.BlockScaleDown:
+			d.scaleDown.Set(a.Node, a.Blocked)
 		case action.Prefetch:
 			d.puller.Order(a)
 		case action.ReportUnderuse:
@@ -241,7 +241,7 @@ func (d *driver) step(logger klog.Logger) error {
 			go d.puller.Run(d.ctx)
 			go d.requester.Run(d.ctx)
 			d.tainter.RemoveStale()
-			d.keeper.ReleaseStale()
+			d.scaleDown.ReleaseStale()
 		})
 	}
 	return err

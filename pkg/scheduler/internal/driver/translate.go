@@ -40,7 +40,7 @@ func (d *driver) start() {
 	go d.checkOutcomes()
 	go d.writer.Run(d.ctx)
 	go d.tainter.Run(d.ctx)
-	go d.keeper.Run(d.ctx)
+	go d.scaleDown.Run(d.ctx)
 	d.groups.Start(d.ctx)
 }
 

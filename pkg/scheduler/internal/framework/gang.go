@@ -129,7 +129,7 @@ func (g *Gang) Bind(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, 
 		return rolledBack()
 	}
 	annotations := pinOf(state).Marks.Annotations()
-	if pinOf(state).KeepsNode {
+	if pinOf(state).BlocksScaleDown {
 		maps.Copy(annotations, scaledown.ProtectPod(pod))
 	}
 	binding := &corev1.Binding{

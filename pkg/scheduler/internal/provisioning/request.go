@@ -14,6 +14,7 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
@@ -24,6 +25,7 @@ const (
 	ConsumeAnnotation       = "autoscaling.x-k8s.io/consume-provisioning-request"
 	olderConsumeAnnotation  = "cluster-autoscaler.kubernetes.io/consume-provisioning-request"
 	failed, bookingExpired  = "Failed", "BookingExpired"
+	provisioned             = "Provisioned"
 	maxPodSets              = 32
 	namePrefix, managedBy   = "muster-gang-", "muster-scheduler"
 	managedByLabel, hashLen = "app.kubernetes.io/managed-by", 10
@@ -60,7 +62,7 @@ type request struct {
 	// owner is a waiting pod, with which the request goes.
 	owner   *workload.Pod
 	podSets []podSet
-	// declined is set once the autoscaler has failed the request or left it unanswered. The pods then ask one by one.
+	// declined is set once the autoscaler has failed the request, or left it unanswered or unfilled. The pods then ask one by one.
 	declined bool
 }
 
@@ -101,6 +103,8 @@ func requestFor(refusal action.Refuse, pods corelisters.PodLister) *request {
 	r.name = cache.NewObjectName(r.owner.Namespace, fmt.Sprintf("%s%x", namePrefix, hash.Sum(nil)[:hashLen]))
 	return r
 }
+
+func (r *request) paused() bool { return r.refusal.Reason == reasons.NewNodesUnused }
 
 func (r *request) podSetOf(pod *workload.Pod) int {
 	return slices.IndexFunc(r.podSets, func(set podSet) bool { return set.first.Traits.Class == pod.Traits.Class })

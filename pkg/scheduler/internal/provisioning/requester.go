@@ -39,8 +39,8 @@ type Requester struct {
 	mu     sync.Mutex
 	byGang map[workload.GangID]*request
 	byName map[cache.ObjectName]*request
-	// served is set while the API is, and Muster may use it.
-	served bool
+	// served is set while the API is, and Muster may use it. known is set once that has been found out.
+	served, known bool
 }
 
 // New returns a requester for that provisioning class. Until Run finds the API, it only passes refusals on.
@@ -53,7 +53,7 @@ func New(connection *rest.Config, class string, pods corelisters.PodLister, tell
 	}
 	client, err := kubernetes.NewForConfig(connection)
 	return &Requester{
-		class: class, client: client, dynamic: objects, pods: pods, tell: tell,
+		class: class, known: class == "", client: client, dynamic: objects, pods: pods, tell: tell,
 		queue:  workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](time.Second, time.Minute)),
 		byGang: map[workload.GangID]*request{}, byName: map[cache.ObjectName]*request{},
 	}, err
@@ -64,10 +64,14 @@ func (r *Requester) Refuse(refusal action.Refuse) {
 	next := requestFor(refusal, r.pods)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if last := r.byGang[refusal.Gang]; last != nil && next != nil && last.name == next.name {
-		last.refusal = refusal
-	} else {
+	last := r.byGang[refusal.Gang]
+	switch {
+	case last == nil || next == nil || last.name != next.name:
 		r.replace(refusal.Gang, next)
+	case last.paused() && !next.paused(): // It asks afresh, even if its last request was declined.
+		r.replace(refusal.Gang, next)
+	default:
+		last.refusal = refusal
 	}
 	r.tell(refusal)
 }
@@ -98,24 +102,24 @@ func (r *Requester) syncSoon(name cache.ObjectName) {
 }
 
 // Consumed returns the name of the request that stands for a waiting pod, or "". Surplus pods like those of the minimum wait
-// for it too, or nodes would be bought for them first.
-func (r *Requester) Consumed(pod *workload.Pod) string {
+// for it too, or nodes would be bought for them first. Until the answer is known, a pod must keep the name that the last leader gave it.
+func (r *Requester) Consumed(pod *workload.Pod) (name string, known bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if open := r.byGang[pod.Gang]; r.served && open != nil && !open.declined && open.podSetOf(pod) >= 0 {
-		return open.name.Name
+		return open.name.Name, true
 	}
-	return ""
+	return "", r.known
 }
 
-// wanted returns nil if there should be no request of that name.
-func (r *Requester) wanted(name cache.ObjectName) *request {
+// wanted returns nil if there should be no request of that name. That of a paused gang keeps its place, but is not made anew.
+func (r *Requester) wanted(name cache.ObjectName) (_ *request, mayCreate bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if open := r.byName[name]; open != nil && !open.declined && r.waits(open) {
-		return open
+		return open, !open.paused()
 	}
-	return nil
+	return nil, false
 }
 
 func (r *Requester) waits(open *request) bool {
@@ -137,7 +141,10 @@ func (r *Requester) decline(open *request) {
 func (r *Requester) setServed(served bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.served = served
+	if r.known && r.served == served {
+		return
+	}
+	r.served, r.known = served, true
 	for name, open := range r.byName {
 		r.tell(open.refusal)
 		r.syncSoon(name)

@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/policy"
 )
 
 const (
@@ -22,6 +24,9 @@ const (
 	// answerWithin is how long a request may stay without any condition. Cluster Autoscaler looks every 10 seconds by default,
 	// but takes up only one request at a time, and passes over a class that it does not know.
 	answerWithin = 5 * time.Minute
+	// fillWithin is how long a request of the default class may stay unfilled. The autoscaler would try for a week, even where no
+	// one node group could ever fill it. A class that queues for capacity is meant to wait.
+	fillWithin = 15 * time.Minute
 )
 
 // Run keeps the requests in step until the context ends. Only the leader may call it, once every gang has had a turn:
@@ -41,6 +46,9 @@ func (r *Requester) Run(ctx context.Context) {
 func (r *Requester) follow(ctx context.Context) error {
 	own := func(options *metav1.ListOptions) { options.LabelSelector = managedByLabel + "=" + managedBy }
 	_, err := r.dynamic.Resource(requests).List(ctx, metav1.ListOptions{Limit: 1})
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		r.setServed(false)
+	}
 	if err != nil {
 		return err
 	}
@@ -83,11 +91,11 @@ func (r *Requester) follow(ctx context.Context) error {
 }
 
 func (r *Requester) sync(ctx context.Context, name cache.ObjectName, store cache.Store) error {
-	open := r.wanted(name)
+	open, mayCreate := r.wanted(name)
 	item, _, _ := store.GetByKey(name.String()) // A store in memory never fails.
 	raw, exists := item.(*unstructured.Unstructured)
 	switch {
-	case !exists && open == nil:
+	case !exists && !mayCreate:
 		return nil
 	case !exists:
 		return r.create(ctx, open)
@@ -97,17 +105,30 @@ func (r *Requester) sync(ctx context.Context, name cache.ObjectName, store cache
 	if err != nil {
 		return err
 	}
-	conditions, answerIn := stored.Status.Conditions, time.Until(stored.CreationTimestamp.Add(answerWithin))
+	deadline, limited := stored.deadline()
 	switch {
-	case open == nil || meta.IsStatusConditionTrue(conditions, bookingExpired): // A gang that still waits then asks again.
+	case open == nil || meta.IsStatusConditionTrue(stored.Status.Conditions, bookingExpired): // A gang that still waits then asks again.
 		return r.remove(ctx, &stored)
-	case meta.IsStatusConditionTrue(conditions, failed) || len(conditions) == 0 && answerIn <= 0:
-		klog.FromContext(ctx).Info("A ProvisioningRequest has failed or is not answered, so its pods ask for nodes one by one", "request", name)
+	case limited && !deadline.After(time.Now()):
+		klog.FromContext(ctx).Info("A ProvisioningRequest has failed or is overdue, so its pods ask for nodes one by one", "request", name)
 		r.decline(open)
-	case len(conditions) == 0:
-		r.queue.AddAfter(name, answerIn)
+	case limited:
+		r.queue.AddAfter(name, time.Until(deadline))
 	}
 	return nil
+}
+
+// deadline is when Muster stops waiting for the request, if it ever does.
+func (p *provisioningRequest) deadline() (_ time.Time, limited bool) {
+	switch conditions := p.Status.Conditions; {
+	case meta.IsStatusConditionTrue(conditions, failed):
+		return time.Time{}, true
+	case len(conditions) == 0:
+		return p.CreationTimestamp.Add(answerWithin), true
+	case p.Spec.ProvisioningClassName == policy.DefaultProvisioningClass && !meta.IsStatusConditionTrue(conditions, provisioned):
+		return p.CreationTimestamp.Add(fillWithin), true
+	}
+	return time.Time{}, false
 }
 
 // create writes the templates first, since the autoscaler takes a request without them for a fault.
@@ -126,7 +147,7 @@ func (r *Requester) create(ctx context.Context, open *request) error {
 	case apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
 		klog.FromContext(ctx).Info("A ProvisioningRequest is refused, so its pods ask for nodes one by one", "request", open.name, "cause", err)
 		r.decline(open)
-		return nil
+		return r.removeTemplates(ctx, object)
 	case apierrors.IsAlreadyExists(err):
 		return nil
 	}
@@ -139,14 +160,22 @@ func (r *Requester) remove(ctx context.Context, stored *provisioningRequest) err
 	if apierrors.IsConflict(err) { // The watch is behind, and the templates are those of a later request.
 		return nil
 	}
-	for _, set := range stored.Spec.PodSets {
+	if err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	return r.removeTemplates(ctx, stored)
+}
+
+func (r *Requester) removeTemplates(ctx context.Context, request *provisioningRequest) error {
+	for _, set := range request.Spec.PodSets {
 		// A tenant may have written the request, and it must not have Muster delete anyone's own template.
-		if (err == nil || apierrors.IsNotFound(err)) && IsOwn(set.PodTemplateRef.Name) {
-			err = r.client.CoreV1().PodTemplates(stored.Namespace).Delete(ctx, set.PodTemplateRef.Name, metav1.DeleteOptions{})
+		if !IsOwn(set.PodTemplateRef.Name) {
+			continue
+		}
+		err := r.client.CoreV1().PodTemplates(request.Namespace).Delete(ctx, set.PodTemplateRef.Name, metav1.DeleteOptions{})
+		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+			return err
 		}
 	}
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return nil
 }

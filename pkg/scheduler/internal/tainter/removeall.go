@@ -16,7 +16,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/heldtaint"
 	"github.com/muster-scheduler/muster/pkg/internal/kube/scaledown"
-	"github.com/muster-scheduler/muster/pkg/scheduler/internal/keeper"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/scaledownblocker"
 )
 
 // RemoveAll removes the taint, and the annotations of a hold, from every node. It returns those that had either.
@@ -55,6 +55,6 @@ func remove(ctx context.Context, client coreclient.NodeInterface, name string) e
 		if err != nil {
 			return err
 		}
-		return keeper.Write(ctx, client, node, scaledown.ReleaseNode(node))
+		return scaledownblocker.Write(ctx, client, node, scaledown.ReleaseNode(node))
 	})
 }

@@ -53,6 +53,7 @@ func (w *Writer) WithdrawNotice(withdrawal action.WithdrawNotice) {
 			return w.patching(pod, func(object *corev1.Pod) podPatch {
 				meta := unanswered()
 				meta.Annotations[string(keys.CheckpointBy)] = nil
+				showToKubeflow(pod, object.Labels, meta.Labels)
 				conditions := []corev1.PodCondition{condition(reasons.Evicting, corev1.ConditionFalse, reasons.NoticeWithdrawn, message, time.Time{})}
 				// The notice came with that mark, which the watch may not show yet. Or an earlier leader had marked the pod, and stopped.
 				if terms.needsDisruptionTarget || isTrue(object, corev1.DisruptionTarget) {

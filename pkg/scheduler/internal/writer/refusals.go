@@ -123,9 +123,10 @@ func (w *Writer) takeTurn(gang workload.GangID) (t turn) {
 // requestChange has the pod name the ProvisioningRequest that stands for it, or stop naming one. It is nil if the pod is up to date.
 // It goes in one write with the condition, so that no autoscaler sees the pod as Unschedulable and by itself in between.
 func (w *Writer) requestChange(pod *workload.Pod, object *corev1.Pod) edits {
-	named, wanted := object.Annotations[provisioning.ConsumeAnnotation], w.consumed(pod)
+	named := object.Annotations[provisioning.ConsumeAnnotation]
+	wanted, known := w.consumed(pod)
 	switch {
-	case named == wanted || named != "" && !provisioning.IsOwn(named):
+	case !known || named == wanted || named != "" && !provisioning.IsOwn(named):
 		return nil
 	case wanted == "":
 		return edits{provisioning.ConsumeAnnotation: nil}

@@ -45,7 +45,7 @@ type Writer struct {
 	recorder events.EventRecorder
 	rayJobs  *rayjobs.Watcher
 	// consumed names the ProvisioningRequest that stands for a waiting pod, if any does.
-	consumed func(*workload.Pod) string
+	consumed func(*workload.Pod) (name string, known bool)
 	// jobTerms has those of the Jobs that were last evicted, by UID.
 	jobTerms *lru.Cache
 
@@ -62,7 +62,7 @@ type Writer struct {
 }
 
 // New returns a writer that queues its work until Run.
-func New(connection *rest.Config, pods corelisters.PodLister, recorder events.EventRecorder, consumed func(*workload.Pod) string) (*Writer, error) {
+func New(connection *rest.Config, pods corelisters.PodLister, recorder events.EventRecorder, consumed func(*workload.Pod) (name string, known bool)) (*Writer, error) {
 	urgent, err := kubernetes.NewForConfig(connection)
 	if err != nil {
 		return nil, err

@@ -31,8 +31,8 @@ type Binding struct {
 	Marks workload.Marks
 	// Devices is nil for a pod that has none.
 	Devices *dra.Grant
-	// KeepsNode is set if an autoscaler that removed the node would cost more than a restart of this pod.
-	KeepsNode bool
+	// BlocksScaleDown is set if an autoscaler that removed the node would cost more than a restart of this pod.
+	BlocksScaleDown bool
 }
 
 // Refuse sets the PodScheduled condition of a gang's pending pods. It replaces the gang's last Refuse, as a Place does.
@@ -106,10 +106,10 @@ type Taint struct {
 	Held bool
 }
 
-// Keep says whether node autoscalers must leave a node alone, since room is held there.
-type Keep struct {
-	Node types.NodeName
-	Kept bool
+// BlockScaleDown says whether node autoscalers must leave a node alone, since room is held there.
+type BlockScaleDown struct {
+	Node    types.NodeName
+	Blocked bool
 }
 
 // Prefetch has the images of a gang's pods pulled on the nodes that are held for them. It replaces the
@@ -129,5 +129,5 @@ func (CheckOwner) action()     {}
 func (Mark) action()           {}
 func (Deallocate) action()     {}
 func (Taint) action()          {}
-func (Keep) action()           {}
+func (BlockScaleDown) action() {}
 func (Prefetch) action()       {}

@@ -76,7 +76,7 @@ func New(store *state.Store, parts Parts) *Admitter {
 	return &Admitter{
 		store: store, parts: parts, withoutLateRoom: map[quota.Name]earlyStart{},
 		reservations: reservation.New(store, parts.Line, parts.Nodes, parts.Ledger, parts.Placer, parts.Preemption),
-		nodeRequests: autoscaling.New(store, parts.Placer),
+		nodeRequests: autoscaling.New(store, parts.Placer, parts.Ledger),
 		pulls:        prefetch.New(store, parts.Ledger, parts.Disruption),
 	}
 }

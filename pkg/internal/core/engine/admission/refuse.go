@@ -114,6 +114,7 @@ func (a *Admitter) record(g *state.Gang, refusal *state.Refusal) {
 	if lacksRoom && !g.Turn.Repair && !g.Turn.Surplus {
 		parts.Line.NoteLackOfRoom(g)
 	}
+	parts.Preemption.NoteLackOfNodes(g, refusal)
 	parts.Preemption.NoteWithinQuota(g, refusal.WithinQuota && !parts.Preemption.WaitsForNodes(g, refusal))
 	a.reservations.Refused(g, refusal)
 	if lacksRoom {
@@ -186,9 +187,11 @@ func (a *Admitter) emit(g *state.Gang, waiting *v1alpha1.Waiting, capped sets.Se
 	gangRecords.Of(g).waiting = waiting
 	pods := append(state.RealInfos(g.Pending), state.Infos(g.Incomplete)...)
 	refusal := action.Refuse{Gang: g.ID, Pods: pods, Reason: waiting.Reason, Message: waiting.Message, Capped: capped}
-	if a.store.Options.ProvisioningClass != "" && waiting.Reason == reasons.Unschedulable && !g.Turn.Surplus && !g.Turn.Repair {
+	lacksNodes := waiting.Reason == reasons.Unschedulable || waiting.Reason == reasons.NewNodesUnused
+	if a.store.Options.RequestNodes && lacksNodes && !g.Turn.Surplus && !g.Turn.Repair {
 		for _, member := range a.parts.Placer.Demand(g).Pods {
-			if !member.Exempt {
+			// A launcher may well belong in another node group.
+			if !member.Exempt || member.GPUs > 0 {
 				refusal.Together = append(refusal.Together, member.Pod)
 			}
 		}

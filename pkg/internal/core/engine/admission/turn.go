@@ -204,9 +204,9 @@ func (a *Admitter) place(g *state.Gang, found room) {
 		parts.Books.Book(p, assignment.Node)
 		if !p.IsPlaceholder() {
 			// A replica of a service can be moved, and so can work that needs no GPU and no other pod.
-			keepsNode := g.Spec.Size > 1 || p.GPUs > 0 && !p.Info.Owner.Serves()
+			blocksScaleDown := g.Spec.Size > 1 || p.GPUs > 0 && !p.Info.Owner.Serves()
 			place.Bindings = append(place.Bindings, action.Binding{
-				Pod: assignment.Pod, Node: assignment.Node, Marks: marksFor(p, run), Devices: assignment.Devices, KeepsNode: keepsNode,
+				Pod: assignment.Pod, Node: assignment.Node, Marks: marksFor(p, run), Devices: assignment.Devices, BlocksScaleDown: blocksScaleDown,
 			})
 		}
 	}

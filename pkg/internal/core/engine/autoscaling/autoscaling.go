@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/holds"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/placement"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/timers"
@@ -31,14 +32,15 @@ const turnLasts = 15 * time.Minute
 type Requests struct {
 	store  *state.Store
 	placer *placement.Placer
+	ledger *holds.Ledger
 	// lacking has them all, and gangs those that are under a bound.
 	lacking, gangs sets.Set[*state.Gang]
 	// granted is what they have of the bounds, and reassign expires when that is shared out afresh.
 	granted  quota.Allowance
 	reassign *timers.Timer
-	// created has when each node was, and review expires when the new ones are looked at again.
-	created map[types.NodeName]time.Time
-	review  *timers.Timer
+	// review expires when the new nodes are looked at again.
+	nodes  map[types.NodeName]*nodeTimes
+	review *timers.Timer
 }
 
 // request is one gang's call for nodes.
@@ -73,10 +75,10 @@ func (c Cap) Fact() explain.Fact {
 }
 
 // New returns one with no requests.
-func New(store *state.Store, placer *placement.Placer) *Requests {
+func New(store *state.Store, placer *placement.Placer, ledger *holds.Ledger) *Requests {
 	rs := &Requests{
-		store: store, placer: placer, lacking: sets.New[*state.Gang](), gangs: sets.New[*state.Gang](), granted: quota.Allowance{},
-		created: map[types.NodeName]time.Time{}, review: store.Timers.New(),
+		store: store, placer: placer, ledger: ledger, lacking: sets.New[*state.Gang](), gangs: sets.New[*state.Gang](), granted: quota.Allowance{},
+		nodes: map[types.NodeName]*nodeTimes{}, review: store.Timers.New(),
 	}
 	rs.reassign = store.Timers.New().WakeOnlyIf(func() bool { return len(rs.gangs) > 0 })
 	return rs

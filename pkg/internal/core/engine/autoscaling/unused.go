@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/core/dra"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/holds"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
 	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
@@ -33,30 +34,38 @@ type pause struct {
 	endedAt time.Time
 }
 
+// nodeTimes are when a node was created, and when a review last found it in use.
+type nodeTimes struct{ created, used time.Time }
+
 // SetNode takes in when a node was created. The zero time forgets the node.
 func (rs *Requests) SetNode(name types.NodeName, created time.Time) {
 	if created.IsZero() {
-		delete(rs.created, name)
+		delete(rs.nodes, name)
 		return
 	}
-	rs.created[name] = created
+	if known := rs.nodes[name]; known == nil || !known.created.Equal(created) {
+		rs.nodes[name] = &nodeTimes{created: created}
+	}
 	rs.reviewSoon()
 }
 
 func (rs *Requests) reviewSoon() {
-	if timeout := rs.store.Options.NewNodesTimeout; timeout > 0 && len(rs.created) > 0 && len(rs.lacking) > 0 {
+	if timeout := rs.store.Options.NewNodesTimeout; timeout > 0 && len(rs.nodes) > 0 && len(rs.lacking) > 0 {
 		rs.review.SetBy(rs.store.Now.Add(timeout / reviewsPerTimeout))
 	}
 }
 
-// Review begins and ends pauses, when that is due, and tells those gangs.
+// Review begins and ends pauses, when that is due, and tells those gangs. A stalled reservation makes no use of its nodes.
 func (rs *Requests) Review(tell func(*state.Gang, Cap)) {
 	if !rs.review.Expired(rs.store.Now) {
 		return
 	}
 	rs.review.Stop()
 	defer rs.reviewSoon()
-	unused := rs.unusedNodes()
+	var changed []*state.Gang
+	stalled := slices.DeleteFunc(slices.Clone(rs.ledger.All(holds.Reservation)), func(h *holds.Hold) bool { return !h.Stalled() })
+	resume := rs.ledger.Suspend(stalled...)
+	unused := rs.surveyNodes()
 	for _, g := range slices.SortedFunc(maps.Keys(rs.lacking), state.CompareIDs) {
 		p := &requests.Of(g).pause
 		before := p.note
@@ -70,29 +79,36 @@ func (rs *Requests) Review(tell func(*state.Gang, Cap)) {
 			}
 		}
 		if p.note != before {
-			rs.Remove(g)
-			tell(g, rs.Add(g))
+			changed = append(changed, g)
 		}
+	}
+	resume()
+	for _, g := range changed {
+		rs.Remove(g)
+		tell(g, rs.Add(g))
 	}
 }
 
-// unusedNodes lists those on which Muster runs nothing and holds no GPU, newest first.
-func (rs *Requests) unusedNodes() (unused []*cluster.Node) {
-	for name := range rs.created {
+// surveyNodes notes which nodes are in use, and lists the others, newest first. A node is in use if Muster runs anything
+// there, or if any GPU is taken or held.
+func (rs *Requests) surveyNodes() (unused []*cluster.Node) {
+	for name, times := range rs.nodes {
 		node := rs.store.Cluster.Node(name)
-		if node == nil || node.Room.Whole < node.Room.Total {
+		if node == nil {
 			continue
 		}
-		var used bool
+		used := node.Room.Whole < node.Room.Total
 		for p := range rs.store.PodsOn(name) {
 			used = used || p.Gang != nil
 		}
-		if !used {
+		if used {
+			times.used = rs.store.Now
+		} else {
 			unused = append(unused, node)
 		}
 	}
 	slices.SortFunc(unused, func(a, b *cluster.Node) int {
-		return cmp.Or(rs.created[b.Name].Compare(rs.created[a.Name]), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(rs.nodes[b.Name].created.Compare(rs.nodes[a.Name].created), cmp.Compare(a.Name, b.Name))
 	})
 	return unused
 }
@@ -109,12 +125,12 @@ func (rs *Requests) waitedInVain(g *state.Gang, unused []*cluster.Node) (nodes i
 	pod := slices.MaxFunc(d.Pods, func(a, b planner.Member) int { return cmp.Compare(a.GPUs, b.GPUs) }).Pod
 	need := cluster.Need{Shape: pod.Shape, Requests: pod.Requests, Devices: pod.Devices, Terms: dra.Terms{Choice: dra.AnyChoice}}
 	for _, node := range unused {
-		created := rs.created[node.Name]
+		times := rs.nodes[node.Name]
 		switch {
-		case created.Before(since):
+		case times.created.Before(since):
 			return nodes
 		case node.Slots(need) == 0 || (planner.Lasting{Rules: rs.placer.Rules()}).Check(pod, node.Name) != nil:
-		case !rs.store.Passed(created.Add(rs.store.Options.NewNodesTimeout)):
+		case !rs.store.Passed(moment.Latest(times.created, times.used).Add(rs.store.Options.NewNodesTimeout)):
 			return 0
 		default:
 			nodes++

@@ -29,6 +29,7 @@ type Others struct {
 	nominations map[types.UID]*nomination
 	expiry      *timers.Timer
 	taints      taints
+	scaleDown   scaleDown
 	// inheritedVictims has the nodes of the pods that an earlier leader evicted.
 	inheritedVictims map[*state.Pod]types.NodeName
 }
@@ -45,7 +46,7 @@ type nomination struct {
 func New(store *state.Store, line *queueing.Line) *Others {
 	return &Others{
 		store: store, line: line, gpuPods: sets.New[types.UID](), nominations: map[types.UID]*nomination{},
-		expiry: store.Timers.New(), taints: newTaints(store), inheritedVictims: map[*state.Pod]types.NodeName{},
+		expiry: store.Timers.New(), taints: newTaints(store), scaleDown: newScaleDown(), inheritedVictims: map[*state.Pod]types.NodeName{},
 	}
 }
 

@@ -25,8 +25,6 @@ type taints struct {
 	// tainted has, for each node with the taint, when that comes off. It is zero while the taint is wanted.
 	tainted map[types.NodeName]time.Time
 	removal *timers.Timer
-	// kept has the nodes that autoscalers have been told to leave alone, which are all that have any hold.
-	kept sets.Set[types.NodeName]
 	// othersWantGPUs is as it was when the nodes were last judged.
 	othersWantGPUs bool
 }
@@ -36,7 +34,7 @@ type holdCount struct{ forEviction, other int }
 func newTaints(store *state.Store) taints {
 	return taints{
 		holds: map[types.NodeName]holdCount{}, changed: sets.New[types.NodeName](),
-		tainted: map[types.NodeName]time.Time{}, removal: store.Timers.New(), kept: sets.New[types.NodeName](),
+		tainted: map[types.NodeName]time.Time{}, removal: store.Timers.New(),
 	}
 }
 
@@ -101,27 +99,12 @@ func (o *Others) SettleTaints() {
 			changes = append(changes, action.Taint{Node: node, Held: is})
 		}
 		t.removal.SetBy(offAt)
-		o.settleKeeping(node)
 		if !is && t.holds[node] == (holdCount{}) {
 			delete(t.holds, node)
 		}
 	}
 	clear(t.changed)
 	o.store.EmitFirst(changes...)
-}
-
-func (o *Others) settleKeeping(node types.NodeName) {
-	t := &o.taints
-	held := t.holds[node] != holdCount{}
-	switch {
-	case held == t.kept.Has(node):
-		return
-	case held:
-		t.kept.Insert(node)
-	default:
-		t.kept.Delete(node)
-	}
-	o.store.Emit(action.Keep{Node: node, Kept: held})
 }
 
 func (o *Others) judge(node types.NodeName) {

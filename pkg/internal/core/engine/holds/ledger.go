@@ -54,6 +54,8 @@ type Hold struct {
 	pinned  bool
 	// forEviction is set if the room is what an eviction clears, or where the evicted pods' replacements are to go.
 	forEviction bool
+	// stalled is set on a reservation that has kept its room empty for long, with no end in sight.
+	stalled bool
 	// The charges are on the books while the hold is live and has no suspensions.
 	live        bool
 	suspensions int
@@ -176,6 +178,16 @@ func (l *Ledger) Suspend(holds ...*Hold) (resume func()) {
 	}
 }
 
+// MarkStalled is for a reservation. Any gang may then backfill it, and an autoscaler may remove its empty nodes.
+func (l *Ledger) MarkStalled(h *Hold) {
+	resume := l.Suspend(h)
+	h.stalled = true
+	resume()
+}
+
+// Stalled reports whether the hold has been marked so.
+func (h *Hold) Stalled() bool { return h.stalled }
+
 // Assume books the room of a placement for a what-if.
 func (l *Ledger) Assume(g *state.Gang, assignments []planner.Assignment) (undo func()) {
 	h := l.Price(Nomination, g, assignments)
@@ -193,6 +205,9 @@ func (l *Ledger) post(h *Hold, times int) {
 		if c.node != "" {
 			book(c.node, c.load)
 			l.others.CountHold(c.node, h.forEviction, times)
+			if !h.stalled {
+				l.others.CountScaleDownBlock(c.node, times)
+			}
 			l.gpus[c.node] += currency.Milli(times) * c.gpus
 			if l.gpus[c.node] == 0 {
 				delete(l.gpus, c.node)

@@ -30,8 +30,8 @@ func countBranches(g *state.Gang, live []*state.Pod) {
 	}
 	for _, b := range start.Lacking {
 		// No pod has this role, so the gang stays short by a pod for each subgroup that it has yet to see.
-		sizes[workload.Role("subgroups of "+b.Name)] = b.Minimum - len(b.Children)
-		r.missingSubgroups = explain.MissingSubgroups{Of: b.Name, Exist: len(b.Children), Minimum: b.Minimum}
+		sizes[workload.Role("subgroups of "+b.Name)] = b.Minimum - b.Countable()
+		r.missingSubgroups = explain.MissingSubgroups{Of: b.Name, Exist: b.Countable(), Minimum: b.Minimum}
 	}
 	g.Spec.Size, g.Spec.RoleSizes = max(1, sizes.Total()), sizes
 	g.Stated.Size = g.Spec.Size
@@ -49,7 +49,7 @@ func buildBranches(g *state.Gang, live []*state.Pod) *state.Branch {
 		for _, subgroup := range pod.Subgroups {
 			at := address{b, subgroup.Name}
 			if branches[at] == nil {
-				branches[at] = &state.Branch{Name: subgroup.Name, Minimum: max(1, subgroup.Minimum)}
+				branches[at] = &state.Branch{Name: subgroup.Name, Minimum: max(1, subgroup.Minimum), Optional: subgroup.Minimum == 0}
 				b.Children = append(b.Children, branches[at])
 			}
 			b = branches[at]

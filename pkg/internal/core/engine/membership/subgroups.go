@@ -129,6 +129,7 @@ func (ps *positioner) place(p *state.Pod) {
 	}
 	for _, s := range p.Info.Subgroups {
 		switch {
+		case ps.repeatsGang(p, s):
 		case s.SegmentSize > 0:
 			ps.enterSegment(p, s.SegmentSize, s.SegmentSize, s.Levels)
 		case s.Name == "":
@@ -157,6 +158,19 @@ func (ps *positioner) place(p *state.Pod) {
 		}
 		ps.parents[id] = p.Subgroup.Parent
 	}
+}
+
+// repeatsGang reports whether a subgroup asks only what the keys of a gang with segments ask already. It is left out, so that its
+// pods share their segments with members that have only the keys, as those whose marks were written from Kueue's slices may.
+func (ps *positioner) repeatsGang(p *state.Pod, s workload.Subgroup) bool {
+	spec := &ps.gang.Spec
+	switch {
+	case spec.SegmentSize == 0 || p.Exempt || s.Indivisible || s.Minimum > 0:
+		return false
+	case s.SegmentSize > 0:
+		return slices.Contains(spec.Segments(), workload.Segment{Size: s.SegmentSize, Level: s.Required})
+	}
+	return (s.Required == "" || s.Required == spec.Topology.Required) && (s.Preferred == "" || s.Preferred == spec.Topology.Preferred)
 }
 
 // enter moves a pod into a subgroup within the one that it is in.

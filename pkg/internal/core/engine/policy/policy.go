@@ -46,9 +46,10 @@ type Options struct {
 	NodeLostAfter time.Duration
 	// NewNodesTimeout is how long new nodes may stand unused before the gang that they suit stops asking for more. 0 is for ever.
 	NewNodesTimeout time.Duration
-	// ProvisioningClass is that of the driver's ProvisioningRequests. Without one, no Refuse lists the pods for them.
+	// ProvisioningClass is that of the driver's ProvisioningRequests. RequestNodes is set by a driver that makes them.
 	ProvisioningClass string
-	// TaintHeldNodes is set by a driver that carries out Taint and Keep.
+	RequestNodes      bool
+	// TaintHeldNodes is set by a driver that carries out Taint and BlockScaleDown.
 	TaintHeldNodes bool
 	// DryRunBinds is set by a driver that carries out DryRun. Nobody is then evicted for a gang until one has passed.
 	DryRunBinds bool
@@ -71,7 +72,7 @@ var (
 	DefaultProfile = Profile{KeepRoomFor: 30 * time.Second, RepairTimeout: 2 * time.Minute, HoldRoomFor: 15 * time.Minute, HoldOut: 10 * time.Minute, ReadyTimeout: 30 * time.Minute}
 	DefaultOptions = Options{
 		HalfLife: 24 * time.Hour, EvictionsPerMinute: 1000, QuarantinePercent: 20, PrefetchPods: 64, PrefetchAfter: time.Minute,
-		NodeLostAfter: time.Minute, NewNodesTimeout: 15 * time.Minute,
+		NodeLostAfter: time.Minute, NewNodesTimeout: 15 * time.Minute, ProvisioningClass: DefaultProvisioningClass,
 	}
 )
 

@@ -1,6 +1,7 @@
 package preemption
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -71,20 +72,21 @@ func (ev *Evaluator) Ban(g *state.Gang) (ban explain.Fact, until time.Time) {
 	return ev.parts.BackOffs.EvictionBan(g)
 }
 
-// WaitsForNodes reports whether the gang gives an autoscaler time before it evicts. The first such refusal starts that time.
-func (ev *Evaluator) WaitsForNodes(g *state.Gang, refusal *state.Refusal) bool {
-	leaf := ev.store.Queues.Leaf(g.Queue)
-	if leaf == nil || leaf.WaitForNodes == 0 || refusal.Reason != reasons.Unschedulable || g.Turn.Repair {
-		return false
-	}
-	if g.Wait.LacksNodesSince.IsZero() {
+// NoteLackOfNodes starts the gang's wait for nodes, at the first refusal for which it waits.
+func (ev *Evaluator) NoteLackOfNodes(g *state.Gang, refusal *state.Refusal) {
+	if g.Wait.LacksNodesSince.IsZero() && ev.WaitsForNodes(g, refusal) {
 		g.Wait.LacksNodesSince = ev.store.Now
 	}
-	return ev.waitForNodesEnds(g).After(ev.store.Now)
+}
+
+// WaitsForNodes reports whether the gang gives an autoscaler time before it evicts.
+func (ev *Evaluator) WaitsForNodes(g *state.Gang, refusal *state.Refusal) bool {
+	leaf := ev.store.Queues.Leaf(g.Queue)
+	return leaf != nil && refusal.Reason == reasons.Unschedulable && !g.Turn.Repair && ev.waitForNodesEnds(g).After(ev.store.Now)
 }
 
 func (ev *Evaluator) waitForNodesEnds(g *state.Gang) time.Time {
-	return g.Wait.LacksNodesSince.Add(ev.store.Queues.Leaf(g.Queue).WaitForNodes)
+	return cmp.Or(g.Wait.LacksNodesSince, ev.store.Now).Add(ev.store.Queues.Leaf(g.Queue).WaitForNodes)
 }
 
 func (ev *Evaluator) mayEvict(g *state.Gang, refusal *state.Refusal) bool {

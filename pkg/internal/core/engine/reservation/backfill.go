@@ -13,7 +13,7 @@ func (m *Manager) MayBackfill(g *state.Gang, h *holds.Hold) bool {
 	}
 	owner, runtime := gangRecords.Of(h.Gang), g.Runtime(g.Pending)
 	// A gang that declares a run time stays for all of it, and so must not put off a start that has an estimate.
-	if owner.stalled && (runtime == 0 || owner.startBy.IsZero()) {
+	if h.Stalled() && (runtime == 0 || owner.startBy.IsZero()) {
 		return true
 	}
 	return g.Spec.Preemptible == workload.Freely || runtime > 0 && !m.store.Now.Add(runtime).After(owner.startBy)

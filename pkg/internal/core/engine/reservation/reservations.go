@@ -53,8 +53,6 @@ type gangRecord struct {
 	headOf *queue
 	// since is when it first had a reservation. Planning afresh does not change that.
 	since time.Time
-	// stalled is set once the work in the way of its reservation has outlasted stallAfter.
-	stalled bool
 	// startBy is when the gangs in its way have said they will have ended. It is zero if any has not said.
 	startBy   time.Time
 	estimated bool
@@ -225,7 +223,7 @@ func (m *Manager) grant(g *state.Gang, afresh bool) *holds.Hold {
 		h = m.ledger.Price(holds.Reservation, g, assignments)
 	}
 	r := gangRecords.Of(g)
-	r.since, r.stalled = cmp.Or(r.since, m.store.Now), false
+	r.since = cmp.Or(r.since, m.store.Now)
 	m.ledger.Add(h)
 	m.store.StatusChanged(g)
 	return h
@@ -242,8 +240,8 @@ func (m *Manager) openStalled() {
 		switch {
 		case at.After(m.store.Now):
 			m.review.SetBy(at)
-		case !r.stalled:
-			r.stalled = true
+		case !h.Stalled():
+			m.ledger.MarkStalled(h)
 			m.line.RoomGrew()
 		}
 	}

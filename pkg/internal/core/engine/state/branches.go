@@ -14,6 +14,8 @@ type Branch struct {
 	// Minimum counts Children if there are any, and otherwise pods.
 	Minimum  int
 	Children []*Branch
+	// Optional is set on an innermost one that has no minimum. It is always surplus, and does not count toward its parent's.
+	Optional bool
 	// These are set on an innermost one. Present counts the pods that are placed or have succeeded.
 	Role            workload.Role
 	Present         int
@@ -46,9 +48,13 @@ func (b *Branch) Start(available func(*Pod) bool) (start Start) {
 		*Branch
 		start Start
 	}
-	options := make([]option, len(b.Children))
-	for i, child := range b.Children {
-		options[i] = option{child, child.Start(available)}
+	var options []option
+	for _, child := range b.Children {
+		if child.Optional {
+			start.Others = append(start.Others, child)
+		} else {
+			options = append(options, option{child, child.Start(available)})
+		}
 	}
 	slices.SortStableFunc(options, func(x, y option) int { return cmp.Compare(x.start.standing(), y.start.standing()) })
 	for i, o := range options {
@@ -64,6 +70,16 @@ func (b *Branch) Start(available func(*Pod) bool) (start Start) {
 		start.Lacking = append(start.Lacking, b)
 	}
 	return start
+}
+
+// Countable is the number of children that can count toward the minimum.
+func (b *Branch) Countable() (count int) {
+	for _, child := range b.Children {
+		if !child.Optional {
+			count++
+		}
+	}
+	return count
 }
 
 // standing is lower for the start that is nearer to running.

@@ -40,6 +40,7 @@ func (t *Tracker) handover(r *record) (h v1alpha1.Handover) {
 		keptOut += parts.Idle.KeptOut(g)
 		if !r.key.independent() {
 			h.Finished, h.ReservedSince = parts.Members.Finished(g), metav1.NewTime(parts.Admission.Reservations().Since(g))
+			h.LacksNodesSince = metav1.NewTime(g.Wait.LacksNodesSince)
 		}
 	}
 	controllers := r.status.Subject.Controllers
@@ -161,5 +162,8 @@ func (t *Tracker) restoreHandover(r *record) {
 func (t *Tracker) restoreTo(g *state.Gang, r *record) {
 	if since := r.status.Handover.ReservedSince; r.presumedLive && !since.IsZero() && len(g.Placed) == 0 {
 		t.parts.Admission.Reservations().RestoreSince(g, since.Time)
+	}
+	if since := r.status.Handover.LacksNodesSince; r.presumedLive && !since.IsZero() && len(g.Placed) == 0 {
+		g.Wait.LacksNodesSince = since.Time
 	}
 }

@@ -1,5 +1,5 @@
-// Package keeper keeps node autoscalers from removing the nodes on which Muster holds room. Such a node may well be empty.
-package keeper
+// Package scaledownblocker keeps node autoscalers from removing the nodes on which Muster holds room. Such a node may well be empty.
+package scaledownblocker
 
 import (
 	"context"
@@ -31,106 +31,106 @@ const (
 	firstRetry, lastRetry = time.Second, time.Minute
 )
 
-// Keeper makes the nodes' annotations match what was last asked for. Its methods are safe for concurrent use, and only Run blocks.
-type Keeper struct {
+// Blocker makes the nodes' annotations match what was last asked for. Its methods are safe for concurrent use, and only Run blocks.
+type Blocker struct {
 	client coreclient.NodeInterface
 	nodes  corelisters.NodeLister
 	queue  workqueue.TypedRateLimitingInterface[types.NodeName]
 
-	mu   sync.Mutex
-	kept sets.Set[types.NodeName]
+	mu      sync.Mutex
+	blocked sets.Set[types.NodeName]
 	// releasing is set once the last leader's annotations may go.
 	releasing bool
 }
 
-// New returns a keeper that queues its work until Run.
-func New(connection *rest.Config, nodes coreinformers.NodeInformer) (*Keeper, error) {
+// New returns a blocker that queues its work until Run.
+func New(connection *rest.Config, nodes coreinformers.NodeInformer) (*Blocker, error) {
 	client, err := coreclient.NewForConfig(connection)
 	if err != nil {
 		return nil, err
 	}
-	k := &Keeper{
-		client: client.Nodes(), nodes: nodes.Lister(), kept: sets.New[types.NodeName](),
+	b := &Blocker{
+		client: client.Nodes(), nodes: nodes.Lister(), blocked: sets.New[types.NodeName](),
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.NodeName](firstRetry, lastRetry)),
 	}
 	review := func(object any) {
 		if node, is := object.(*corev1.Node); is {
-			k.review(node)
+			b.review(node)
 		}
 	}
 	_, err = nodes.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: review, UpdateFunc: func(_, node any) { review(node) }})
-	return k, err
+	return b, err
 }
 
 // Set says whether the node must stay.
-func (k *Keeper) Set(node types.NodeName, kept bool) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if kept {
-		k.kept.Insert(node)
+func (b *Blocker) Set(node types.NodeName, blocked bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if blocked {
+		b.blocked.Insert(node)
 	} else {
-		k.kept.Delete(node)
+		b.blocked.Delete(node)
 	}
-	k.queue.AddAfter(node, settleAfter)
+	b.queue.AddAfter(node, settleAfter)
 }
 
 // ReleaseStale has the annotations that nobody asks for removed, from now on. Until then the last leader's stay.
-func (k *Keeper) ReleaseStale() {
-	k.mu.Lock()
-	k.releasing = true
-	k.mu.Unlock()
-	nodes, _ := k.nodes.List(labels.Everything()) // A lister's error is only ever that of the selector.
+func (b *Blocker) ReleaseStale() {
+	b.mu.Lock()
+	b.releasing = true
+	b.mu.Unlock()
+	nodes, _ := b.nodes.List(labels.Everything()) // A lister's error is only ever that of the selector.
 	for _, node := range nodes {
-		k.review(node)
+		b.review(node)
 	}
 }
 
-func (k *Keeper) review(node *corev1.Node) {
-	if len(k.changeFor(node)) > 0 {
-		k.queue.AddAfter(types.NodeName(node.Name), settleAfter)
+func (b *Blocker) review(node *corev1.Node) {
+	if len(b.changeFor(node)) > 0 {
+		b.queue.AddAfter(types.NodeName(node.Name), settleAfter)
 	}
 }
 
-func (k *Keeper) changeFor(node *corev1.Node) scaledown.Change {
-	k.mu.Lock()
-	defer k.mu.Unlock()
+func (b *Blocker) changeFor(node *corev1.Node) scaledown.Change {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	switch {
-	case k.kept.Has(types.NodeName(node.Name)):
+	case b.blocked.Has(types.NodeName(node.Name)):
 		return scaledown.ProtectNode(node)
-	case k.releasing:
+	case b.releasing:
 		return scaledown.ReleaseNode(node)
 	}
 	return nil
 }
 
 // Run writes until the context ends. Only the leader may call it.
-func (k *Keeper) Run(ctx context.Context) {
+func (b *Blocker) Run(ctx context.Context) {
 	var group sync.WaitGroup
 	for range workers {
 		group.Go(func() {
-			for name, stopped := k.queue.Get(); !stopped; name, stopped = k.queue.Get() {
-				k.sync(ctx, name)
-				k.queue.Done(name)
+			for name, stopped := b.queue.Get(); !stopped; name, stopped = b.queue.Get() {
+				b.sync(ctx, name)
+				b.queue.Done(name)
 			}
 		})
 	}
 	<-ctx.Done()
-	k.queue.ShutDown()
+	b.queue.ShutDown()
 	group.Wait()
 }
 
-func (k *Keeper) sync(ctx context.Context, name types.NodeName) {
-	node, err := k.nodes.Get(string(name))
+func (b *Blocker) sync(ctx context.Context, name types.NodeName) {
+	node, err := b.nodes.Get(string(name))
 	if err == nil {
-		err = Write(ctx, k.client, node, k.changeFor(node))
+		err = Write(ctx, b.client, node, b.changeFor(node))
 	}
 	// After a conflict, the watch is about to bring the node's newer state.
 	if err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) || ctx.Err() != nil {
-		k.queue.Forget(name)
+		b.queue.Forget(name)
 		return
 	}
 	klog.FromContext(ctx).Error(err, "Could not tell node autoscalers whether room is held", "node", name)
-	k.queue.AddRateLimited(name)
+	b.queue.AddRateLimited(name)
 }
 
 // Write makes a change to that version of a node. An empty change costs nothing.
