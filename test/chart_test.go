@@ -128,6 +128,7 @@ func TestTheAgentsNodes(t *testing.T) {
 
 func TestChartRefusesMistakes(t *testing.T) {
 	for values, want := range map[string]string{
+		"agent: {driverRoot: /opt/nvidia, runtimeClassName: nvidia}":      "agent.driverRoot needs a privileged agent",
 		`image: {repository: ""}`:                                         "image.repository is required",
 		"image: {repository: example.com/ml/muster-scheduler}":            "only what comes before /muster-scheduler",
 		`image: {repository: "https://example.com/ml"}`:                   "no https://",

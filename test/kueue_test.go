@@ -116,6 +116,9 @@ func testMultiKueue(t *testing.T) {
 	}
 	manager.applyToKueue(read(t, "../manifests/multikueue/manager.yaml"))
 
+	kubectl := func(args ...string) string { return mustPrint(t, installer(t, manager.admin, "kubectl", args...)) }
+	kubectl("wait", "--for=condition=Active", "multikueuecluster/east", "multikueuecluster/west", "clusterqueue/gpus")
+
 	job, ran := read(t, "../manifests/multikueue/job.yaml"), map[string]*cluster{}
 	for _, name := range []string{"train", "tune"} {
 		manager.apply(strings.Replace(job, "name: train\n", "name: "+name+"\n", 1))
@@ -134,6 +137,10 @@ func testMultiKueue(t *testing.T) {
 	}
 	if ran["train"] == ran["tune"] || len(manager.pods("")) > 0 {
 		t.Errorf("the two jobs are in one worker, or the manager has pods: %v", manager.pods(""))
+	}
+	sent := kubectl("get", "workloads", "-o", "custom-columns=NAME:.metadata.name,WORKER:.status.clusterName")
+	if !strings.Contains(sent, "east") || !strings.Contains(sent, "west") {
+		t.Errorf("the manager does not name the workers:\n%s", sent)
 	}
 	ran["train"].finishJob("train")
 	patiently(t, "the manager's Job completes", func() bool {

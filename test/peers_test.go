@@ -111,11 +111,7 @@ func TestOtherSchedulers(t *testing.T) {
 	var flags []string
 	older := os.Getenv("MUSTER_APISERVER") != ""
 	if !older {
-		server := file(t, "kube-apiserver", fmt.Sprintf("#!/bin/sh\nexec '%s' run-kube-apiserver \"$@\" --runtime-config=%s=true,%s=true "+
-			"--feature-gates=GenericWorkload=true,TopologyAwareWorkloadScheduling=true,CompositePodGroup=true,DRAWorkloadResourceClaims=true\n",
-			binary(t, "muster-sandbox"), nativeGroup.apiVersion, compositeGroup.apiVersion))
-		check(t, os.Chmod(server, 0o700))
-		flags = []string{"--apiserver", server}
+		flags = []string{"--workload-api"}
 	}
 	plane := startControlPlane(t, flags...)
 	const inVolcano = "scheduling.k8s.io/group-name: "

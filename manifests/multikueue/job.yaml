@@ -12,8 +12,10 @@ spec:
     spec:
       schedulerName: muster
       restartPolicy: Never
+      tolerations:
+        - {key: nvidia.com/gpu, operator: Exists}
       containers:
         - name: main
-          image: busybox
+          image: busybox:1.37
           command: [sleep, "600"]
           resources: {limits: {nvidia.com/gpu: 8}}

@@ -33,11 +33,14 @@ func editedYAML(oldNew ...string) string { return strings.NewReplacer(oldNew...)
 
 func TestImportReadsYAMLAsItsConf(t *testing.T) {
 	const racks = "BlockName=007 Nodes=n[1-2]\nBlockName=008 Nodes=n3\nBlockSizes=2,4"
+	_, afterRacks, _ := strings.Cut(topologyYAML, "- topology: racks")
 	for name, c := range map[string]struct{ file, topology, conf, warning string }{
 		"the default":     {file: topologyYAML, conf: twoLeaves, warning: `read the topology "switches", and left out these, which --topology can name: racks`},
 		"by name":         {file: topologyYAML, topology: "racks", conf: racks},
-		"the only one":    {file: "- topology: a\n  cluster_default: true\n  flat: {}\n" + topologyYAML[strings.Index(topologyYAML, "- topology: racks"):], conf: racks},
+		"the only one":    {file: "- topology: a\n  cluster_default: true\n  flat: {}\n- topology: racks" + afterRacks, conf: racks},
 		"a prompt":        {file: "$ cat topology.yaml\n" + topologyYAML, conf: twoLeaves},
+		"a prompt below":  {file: topologyYAML + "[root@ctl ~]# ", conf: twoLeaves},
+		"in Markdown":     {file: "```yaml\n" + topologyYAML + "```\n", conf: twoLeaves},
 		"CRLF, indented":  {file: editedYAML("\n", "\r\n  "), conf: twoLeaves},
 		"no-break spaces": {file: editedYAML(" ", "\u00a0"), conf: twoLeaves},
 		"lists of names":  {file: editedYAML("n[1-2]", "[n1, n2]", "s[0-1]", "s0, s1"), conf: twoLeaves},
@@ -59,7 +62,7 @@ func TestImportNamesTheFaultInYAML(t *testing.T) {
 		{file: editedYAML("default: true", "default: false"), want: `: no tree or block topology is the cluster's default; choose one of ["switches" "racks"]`},
 		{file: editedYAML("default: true", "default: maybe"), want: `, line 3: cluster_default is "maybe"`},
 		{file: editedYAML("racks", "switches"), want: `, line 13: the topology "switches" is already defined on line 2`},
-		{file: editedYAML("children", "child"), want: `, line 7: the key "child" is repeated, or is none of switch, nodes, children`},
+		{file: editedYAML("children", "child"), want: `, line 7: the key "child" is none of switch, nodes, children`},
 		{file: editedYAML("s[0-1]", "s[0-2]"), want: `, line 6: switch "s2" is not defined`},
 		{file: editedYAML("n3", "n[3-"), want: ", line 12: nodes has a [ with no ]"},
 		{file: editedYAML("n3", "{a: b}"), want: ", line 12: expected a plain value"},

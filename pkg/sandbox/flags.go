@@ -32,6 +32,7 @@ type clusterFlags struct {
 	scheduler        string
 	schedulerConfig  string
 	apiServer        string
+	workloadAPI      bool
 	defaultScheduler bool
 	logDir           string
 }
@@ -41,6 +42,7 @@ func (f *clusterFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringVar(&f.scheduler, "scheduler", "", "`PATH` of the scheduler, or 'none' (default: muster-scheduler beside this program, else on $PATH)")
 	flags.StringVar(&f.schedulerConfig, "scheduler-config", "", "`FILE` with a KubeSchedulerConfiguration for the scheduler")
 	flags.StringVar(&f.apiServer, "apiserver", "", "`PATH` of a kube-apiserver to run in place of the embedded one")
+	flags.BoolVar(&f.workloadAPI, "workload-api", false, "serve Kubernetes' own PodGroups and CompositePodGroups, as of 1.37")
 	flags.BoolVar(&f.defaultScheduler, "default-scheduler", false, "also run the stock kube-scheduler")
 	flags.StringVar(&f.logDir, "log-dir", "", "keep each component's log in `DIR`")
 }
@@ -98,6 +100,7 @@ func (f *clusterFlags) options(fleet *trace.Fleet) (controlplane.Options, error)
 			return options, fmt.Errorf("--scheduler-config: %w", err)
 		}
 	}
+	options.WorkloadAPI = f.workloadAPI
 	if f.apiServer != "" {
 		options.APIServer, err = findProgram("--apiserver", f.apiServer)
 	}

@@ -17,9 +17,9 @@ client of the driver to let go of the GPUs, which the Operator announces by chan
   {{- range list "nvidia.com/gpu.count" "cloud.google.com/gke-accelerator" -}}
     {{- $terms = append $terms (dict "matchExpressions" (list (dict "key" . "operator" "Exists"))) -}}
   {{- end -}}
-  {{- /* A node whose GPUs go to virtual machines has no NVML. */ -}}
-  {{- $always = append $always (dict "key" "nvidia.com/gpu.workload.config" "operator" "NotIn" "values" (list "vm-passthrough" "vm-vgpu")) -}}
 {{- end -}}
+{{- /* A node whose GPUs go to virtual machines has no NVML. */ -}}
+{{- $always = append $always (dict "key" "nvidia.com/gpu.workload.config" "operator" "NotIn" "values" (list "vm-passthrough" "vm-vgpu")) -}}
 {{- $narrowed := list -}}
 {{- range $terms | default (list dict) -}}
   {{- $narrowed = append $narrowed (set . "matchExpressions" (concat (.matchExpressions | default list) $always)) -}}

@@ -2,6 +2,9 @@
 {{- $labels := include "muster.labels" "agent" -}}
 {{- $values := .Values.agent -}}
 {{- $privileged := include "muster.agentPrivileged" $values -}}
+{{- if and $values.driverRoot (not $privileged) -}}
+  {{- fail "agent.driverRoot needs a privileged agent: set agent.privileged to true, or leave the driver to NVIDIA's runtime" -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: muster-agent, namespace: {{ quote .Release.Namespace }}, labels: {{ $labels }}}

@@ -17,11 +17,17 @@ import (
 // Slurm wants the key topology first, but Helm and yq sort the keys.
 var firstYAMLKey = regexp.MustCompile(`(?i)^[\s\x{a0}]*[-\[][\s\x{a0}{]*"?(topology|cluster_default|block|tree|flat|ring|torus3d)"?\s*:`)
 
+// endOfPaste matches the shell's next prompt, or the end of a Markdown block.
+var endOfPaste = regexp.MustCompile("^(```|[^\\s-].*[$#%>]|[$%>])\\s*$")
+
 // StartsYAML reports whether the line can be the first of a topology.yaml.
 func StartsYAML(l capture.Line) bool { return firstYAMLKey.MatchString(l.Text) }
 
 // ReadYAML takes the lines from the first that StartsYAML. It reads the topology with the given name, or else the default.
 func ReadYAML(lines []capture.Line, name string) (*network.Network, error) {
+	for len(lines) > 1 && endOfPaste.MatchString(lines[len(lines)-1].Text) {
+		lines = lines[:len(lines)-1]
+	}
 	all, err := readTopologies(lines)
 	if err != nil {
 		return nil, err

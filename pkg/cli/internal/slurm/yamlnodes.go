@@ -21,8 +21,11 @@ func fields(mapping *yaml.Node, allowed ...string) (map[string]*yaml.Node, error
 	values := map[string]*yaml.Node{}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		name := strings.ToLower(pair[0].Value)
-		if !slices.Contains(allowed, name) || values[name] != nil {
-			return nil, capture.Faultf(pair[0].Line, "the key %.40q is repeated, or is none of %s", pair[0].Value, expected)
+		switch {
+		case values[name] != nil:
+			return nil, capture.Faultf(pair[0].Line, "the key %.40q is repeated", pair[0].Value)
+		case !slices.Contains(allowed, name):
+			return nil, capture.Faultf(pair[0].Line, "the key %.40q is none of %s", pair[0].Value, expected)
 		}
 		values[name] = cmp.Or(pair[1].Alias, pair[1])
 	}

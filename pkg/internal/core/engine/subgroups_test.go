@@ -73,7 +73,7 @@ func TestSegmentsLieWithinSegments(t *testing.T) {
 	w = newWorld(t).fleet(2, 3, 3)
 	w.occupy(8, "n3", "n6")
 	w.submit(nested)
-	w.expectWhy("j", "Unschedulable: gang j needs 96 GPUs (12 × 8), each segment under one spine, each segment under one leaf; the nodes have room for 1 of the 2 segments")
+	w.expectWhy("j", "Unschedulable: gang j needs 96 GPUs (12 × 8), each segment of 6 under one spine, each segment of 3 under one leaf; the nodes have room for 1 of the 2 segments")
 }
 
 func TestAMemberWithoutGPUsIsExemptUnlessItAsks(t *testing.T) {
@@ -245,4 +245,32 @@ func TestAReplacementWithSubgroupsJoinsASegmentThatKeysMade(t *testing.T) {
 	w.run(time.Hour)
 	w.expectOn("j", "n0 n1 n2 n3")
 	w.expectEvicted("")
+}
+
+func TestSegmentsOfOneSizeMayHaveTwoLevels(t *testing.T) {
+	w := newWorld(t).fleet(1, 2, 3)
+	w.submit(job("j", 6, 8).with(keys.SegmentSize, "3,3").with(keys.SegmentTopology, spine+","+leaf))
+	w.expectOn("j", "n0 n1 n2 n3 n4 n5")
+}
+
+func TestRefusalsNameTheLevelAtFault(t *testing.T) {
+	w := newWorld(t).fleet(1, 2, 2)
+	w.node("cpu", 0, corev1.LabelHostname, "cpu")
+	launcher := job("j", 1, 0).size(3).from(2).on(corev1.LabelHostname, "cpu").with(keys.TopologyExempt, "false")
+	w.submit(job("j", 2, 8).size(3).with(keys.TopologyRequired, leaf), launcher)
+	w.submit(job("short", 2, 8).with(keys.RoleTopologyRequired, "leaf"))
+	for gang, want := range map[string]string{
+		"j":     "the selected node, cpu, lacks the label " + leaf + ", which pod j-2 is not exempt from",
+		"short": `muster.dev/role-topology-required is "leaf", and no node has that label; write it in full, as ` + leaf,
+	} {
+		if got := w.why[gang].Message; !strings.Contains(got, want) {
+			t.Errorf("%s says %q, want %q", gang, got, want)
+		}
+	}
+}
+
+func TestAnEvenSplitOverSpinesTakesNoMoreLeaves(t *testing.T) {
+	w := newWorld(t).fleet(2, 2, 4)
+	w.submit(job("j", 10, 8).with(keys.TopologySplit, "even").with(keys.TopologyPreferred, spine))
+	w.expectOn("j", "n0 n1 n2 n3 n4 n5 n8 n9 n10 n11")
 }

@@ -41,10 +41,19 @@ func adviseWaiting(waiting *v1alpha1.Waiting) (advice []string) {
 		switch {
 		case !applies.Has(row.Code) || row.Advice == "":
 		case row.Final:
-			return []string{row.Advice}
+			return append(adviceThatAlwaysApplies(applies), row.Advice)
 		case row.Reason == reasons.Unschedulable && waiting.Reason == reasons.QueueLimit:
 			advice = append(advice, quotaAdvice) // Its queue could not use new nodes.
 		default:
+			advice = append(advice, row.Advice)
+		}
+	}
+	return advice
+}
+
+func adviceThatAlwaysApplies(applies sets.Set[v1alpha1.WaitCode]) (advice []string) {
+	for _, row := range Codes {
+		if row.Always && applies.Has(row.Code) {
 			advice = append(advice, row.Advice)
 		}
 	}

@@ -15,6 +15,8 @@ type Row struct {
 	Advice  string
 	// Final is set if no other advice would help where this applies.
 	Final bool
+	// Always is set if its advice is given even beside a final one, since it says why the cluster is smaller than it should be.
+	Always bool
 }
 
 const (
@@ -63,7 +65,7 @@ var Codes = []Row{
 		Advice: `It may use held room with a muster.dev/runtime that ends in time, or with muster.dev/preemptible: "true".`},
 	{Code: NodesUnreachable, Meaning: "Nodes are left out because they have stopped answering.",
 		Advice: "Some nodes with room are unreachable. muster top nodes shows them."},
-	{Code: "GPUsQuarantined", Meaning: "Failed GPUs keep a part of the cluster out of use.",
+	{Code: "GPUsQuarantined", Meaning: "Failed GPUs keep a part of the cluster out of use.", Always: true,
 		Advice: "muster top nodes shows the nodes with failed GPUs."},
 	{Code: "LatePodsCounted", Meaning: "Its demand includes pods that it will create later.",
 		Advice: "The room for pods that come later counts too, so ask for fewer or smaller ones."},
@@ -79,7 +81,7 @@ var Codes = []Row{
 	{Code: "OfferedByDRA", Meaning: "No device plugin offers the GPUs that it asks for, but a DRA driver does."},
 	{Code: "SomeLinksUnknown", Meaning: "It requires NVLink, and the links of some nodes with free GPUs are unknown."},
 	{Code: "NodeRequestCapped", Meaning: "Some or all of its pods do not ask autoscalers for nodes, since its queue could not use them."},
-	{Code: "NewNodesUnused", Meaning: "New nodes have stood unused, so it asks autoscalers for none for a while, and they can remove those.",
+	{Code: "NewNodesUnused", Meaning: "New nodes have stood unused, so it asks autoscalers for none for a while, and they can remove those.", Always: true,
 		Advice: "Check whether the node group can grow as far as the gang needs, within any topology that it requires."},
 	{Code: "SearchContinues", Meaning: "The search for victims has used up its budget, and goes on later."},
 	{Code: "SplitFromNamesake", Meaning: "Other pods with its gang name belong to an earlier workload or revision."},

@@ -142,6 +142,8 @@ func (f InvalidGang) describe(*report) string {
 type UnknownLevel struct {
 	Key   keys.Key
 	Level fabric.Key
+	// Meant is the label of which Level is the last part, if there is one.
+	Meant fabric.Key
 }
 
 func (f UnknownLevel) words(r *report) string {
@@ -149,6 +151,9 @@ func (f UnknownLevel) words(r *report) string {
 	key := cmp.Or(string(f.Key), "the topology of a subgroup")
 	if f.Level.IsTier() {
 		return fmt.Sprintf("%s is %q, and the nodes' labels show no such level of switches", key, f.Level)
+	}
+	if f.Meant != "" {
+		return fmt.Sprintf("%s is %q, and no node has that label; write it in full, as %s", key, f.Level, f.Meant)
 	}
 	return fmt.Sprintf("%s is %q, and no node has that label", key, f.Level)
 }

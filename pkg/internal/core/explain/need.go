@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,8 +31,18 @@ type Need struct {
 // SubgroupLevel is the level that a part of the gang requires.
 type SubgroupLevel struct {
 	// Name is a text such as "role decode". It is empty for segments.
-	Name  string
-	Level fabric.Key
+	Name        string
+	Level       fabric.Key
+	SegmentSize int
+}
+
+// words gives the size of a segment only where the gang has several kinds.
+func (s SubgroupLevel) words(all []SubgroupLevel) string {
+	otherSegment := func(other SubgroupLevel) bool { return other.Name == "" && other != s }
+	if s.Name == "" && slices.ContainsFunc(all, otherSegment) {
+		return fmt.Sprint("each segment of ", s.SegmentSize, within(s.Level))
+	}
+	return cmp.Or(s.Name, "each segment") + within(s.Level)
 }
 
 // PodSize counts the pods that ask for the same amount.
@@ -67,7 +78,7 @@ func (n Need) words(r *report) string {
 			text += ", …"
 			break
 		}
-		text += ", " + cmp.Or(subgroup.Name, "each segment") + within(subgroup.Level)
+		text += ", " + subgroup.words(n.Subgroups)
 		r.Level = cmp.Or(r.Level, string(subgroup.Level))
 	}
 	if r.Level != "" {

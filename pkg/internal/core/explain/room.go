@@ -127,6 +127,9 @@ type TooFewFit struct {
 	// PinnedTo is set if the pods select one node, and Exempt if they need not be in the gang's domain.
 	PinnedTo types.NodeName
 	Exempt   bool
+	// LacksLabel is a level that Pod requires, and that the selected node is outside of.
+	LacksLabel fabric.Key
+	Pod        string
 	// OwnDomain is set if the gang is tied to one domain by the members that it has there.
 	OwnDomain string
 	// Short lists the other resources that keep the pods off nodes.
@@ -161,6 +164,9 @@ func (f TooFewFit) describe(r *report) string {
 	}
 	text := f.words(r)
 	switch {
+	case f.LacksLabel != "":
+		r.Node = string(f.PinnedTo)
+		text += fmt.Sprintf("; the selected node, %s, lacks the label %s, which pod %s is not exempt from", f.PinnedTo, f.LacksLabel, f.Pod)
 	case f.PinnedTo != "":
 		r.Node = string(f.PinnedTo)
 		text += fmt.Sprintf("; the selected node, %s, has room for %s", f.PinnedTo, room)

@@ -35,7 +35,7 @@ func (s *splitter) evenly(scopes []*cluster.Domain) []share {
 	units := s.want / unit
 	least := sort.Search(units/used, func(below int) bool { return !works(below+1, units) })
 	most := sort.Search(units, func(most int) bool { return most > 0 && works(least, most) })
-	even := s.level(domainsOf(bounded(least, most).into(scopes), depth), unit)
+	even := s.level(bounded(least, most).into(scopes), portion{depth, least * unit, most * unit}, unit)
 	a, b := s.plan.price(even), s.plan.price(packed)
 	if even == nil || a.span.switches().compare(b.span.switches()) > 0 {
 		return packed
@@ -57,16 +57,24 @@ func (s *splitter) evenLevel() (depth, unit int) {
 	return depth, unit
 }
 
-// level deals the pods out to the domains in turn, for as long as each has room. It returns nil if they do not take them all.
-func (s *splitter) level(domains []*cluster.Domain, unit int) (shares []share) {
+// level deals the pods out in turn to the domains that a split uses, for as long as each has room under as many switches as
+// it has there. It returns nil if they do not take them all.
+func (s *splitter) level(split []share, bounds portion, unit int) (shares []share) {
 	// A subgroup of all the pods holds already, since the domains were chosen for it.
 	part := s.forPods(s.want)
 	part.runs = slices.DeleteFunc(slices.Clone(s.runs), func(r run) bool { return r.pods == s.want })
-	dealt := make([]int, len(domains))
+	domains, given := domainsOf(split, bounds.depth), map[*cluster.Domain]int{}
+	for _, share := range split {
+		given[share.host.At(bounds.depth)] += share.pods
+	}
+	room, dealt := make([]int, len(domains)), make([]int, len(domains))
+	for i, d := range domains {
+		room[i] = part.roomOnSwitchesFor(d, max(given[d], bounds.least))
+	}
 	for left := s.want; left > 0; {
 		before := left
-		for i, d := range domains {
-			if left > 0 && dealt[i]+unit <= part.capacity(d) {
+		for i := range domains {
+			if left > 0 && dealt[i]+unit <= room[i] {
 				dealt[i], left = dealt[i]+unit, left-unit
 			}
 		}
@@ -80,6 +88,20 @@ func (s *splitter) level(domains []*cluster.Domain, unit int) (shares []share) {
 		}
 	}
 	return shares
+}
+
+// roomOnSwitchesFor returns the most pods that a domain takes on no more switches than so many need there.
+func (s *splitter) roomOnSwitchesFor(d *cluster.Domain, pods int) (room int) {
+	var needed *span
+	for _, o := range s.front(d) {
+		if needed == nil && o.pods >= pods {
+			needed = o.span.switches()
+		}
+		if needed == nil || o.span.switches().compare(needed) <= 0 {
+			room = o.pods
+		}
+	}
+	return room
 }
 
 // domainsOf lists the domains of one depth that shares use. Those of one domain stand together.

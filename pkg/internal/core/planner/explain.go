@@ -207,7 +207,7 @@ func (p *plan) shortfall(b *batch, need explain.Need, mixed bool) explain.Fact {
 	open := p.tree.Root()
 	switch {
 	case best.Node != nil:
-		short.PinnedTo = best.Node.Name
+		short.PinnedTo, short.Pod, short.LacksLabel = best.Node.Name, first.Name, p.labelLacking(best, pod)
 	case b.exempt:
 		short.Exempt = true
 	case p.near(best):
@@ -223,6 +223,19 @@ func (p *plan) shortfall(b *batch, need explain.Need, mixed bool) explain.Fact {
 	}
 	short.Short, short.RuledOut = p.lacking(pod, best), p.ruledOut(pod, open)
 	return short
+}
+
+// labelLacking returns a level that a pod requires and a node is outside of, if there is one.
+func (p *plan) labelLacking(host *cluster.Domain, pod int) fabric.Key {
+	if p.required > 0 && !p.Pods[pod].Exempt && !labelledAt(host, p.required) {
+		return p.Topology.Required
+	}
+	for s := range p.Pods[pod].Subgroup.Outwards() {
+		if s.Required != "" && !labelledAt(host, p.tree.Depth(s.Required)) {
+			return s.Required
+		}
+	}
+	return ""
 }
 
 // mostOfSubgroup counts the pods of a subgroup of alike ones that the best domain of its level takes.
@@ -329,7 +342,7 @@ func (p *plan) constrained(need explain.Need) explain.Need {
 	for _, member := range p.Pods {
 		at := len(need.Subgroups)
 		for s := range member.Subgroup.Outwards() {
-			if level := (explain.SubgroupLevel{Name: s.Name, Level: s.Required}); s.Required != "" && at < maxSubgroupsNamed && !slices.Contains(need.Subgroups, level) {
+			if level := (explain.SubgroupLevel{Name: s.Name, Level: s.Required, SegmentSize: s.SegmentSize}); s.Required != "" && at < maxSubgroupsNamed && !slices.Contains(need.Subgroups, level) {
 				need.Subgroups = slices.Insert(need.Subgroups, at, level)
 			}
 		}

@@ -101,12 +101,11 @@ func inSegments(specs []podSpec, size int, level fabric.Key) []podSpec {
 	return specs
 }
 
-func inRole(name string, specs []podSpec, required, preferred fabric.Key) []podSpec {
+func inRole(name string, specs []podSpec, required, preferred fabric.Key) {
 	role := &planner.Subgroup{Name: "role " + name, Required: required, Preferred: preferred}
 	for i := range specs {
 		specs[i].Subgroup = role
 	}
-	return specs
 }
 
 func (s podSpec) build(name string) *workload.Pod {

@@ -272,13 +272,17 @@ func TestAnEvenSplitIsAsEvenAsBruteForceOnAsFewSwitches(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		f := newFixture(t, drawNodes(t, 6)...)
 		r := request(pods(rapid.IntRange(2, 6).Draw(t, "pods"), rapid.Int64Range(2, 4).Draw(t, "GPUs")), fabric.Constraints{})
-		r.Even = true
+		r.Even, r.Topology.Preferred = true, rapid.SampledFrom([]fabric.Key{"", spine}).Draw(t, "preferred")
 		rank := func(on []types.NodeName) []int {
-			perRack := map[string]int{}
+			perDomain := map[string]int{}
 			for _, name := range on {
-				perRack[f.rules.nodes[name].rack]++
+				domain := f.rules.nodes[name].rack
+				if r.Topology.Preferred == spine {
+					domain = f.rules.nodes[name].spine
+				}
+				perDomain[domain]++
 			}
-			shares := slices.Sorted(maps.Values(perRack))
+			shares := slices.Sorted(maps.Values(perDomain))
 			return append(f.footprint(r, on)[:3], -shares[0], shares[len(shares)-1])
 		}
 		assignments, _ := f.place(r)

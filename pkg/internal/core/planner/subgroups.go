@@ -15,6 +15,8 @@ type Subgroup struct {
 	// Name is how a message refers to it, such as "role decode". It is empty for a segment.
 	Name                string
 	Required, Preferred fabric.Key
+	// SegmentSize is for messages too.
+	SegmentSize int
 }
 
 // Outwards yields the subgroup and then those that it lies in. It yields nothing for nil.

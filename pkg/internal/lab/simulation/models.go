@@ -103,6 +103,7 @@ func (m *models) read(index int) *workload.Pod {
 	template.UID, template.OwnerReferences = "template", []metav1.OwnerReference{
 		{APIVersion: "batch/v1", Kind: "Job", Name: object.Name, UID: ownerOf(index), Controller: new(true)},
 	}
+	template.Name = "template" // A fault in its keys names it.
 	return workload.Member(&template)
 }
 

@@ -42,6 +42,8 @@ func TestReadTakesWhatUsersSave(t *testing.T) {
 	for name, text := range map[string]string{
 		"as written":             saved + legend,
 		"spaces":                 edited("\t", "    "),
+		"from srun --label":      "0: " + strings.ReplaceAll(saved+legend, "\n", "\n0: "),
+		"quoted in a mail":       "> " + strings.ReplaceAll(saved+legend, "\n", "\n> "),
 		"no-break spaces":        edited("\t", "\u00a0 "),
 		"underlined":             edited("\tGPU0", "\t\x1b[4mGPU0", "ID\n", "ID\x1b[0m\n"),
 		"underlined, pasted":     edited("\tGPU0", "\t[4mGPU0", "ID\n", "ID[0m\n"),

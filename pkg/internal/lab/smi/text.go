@@ -3,6 +3,8 @@ package smi
 import (
 	"encoding/csv"
 	"io"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -26,7 +28,25 @@ func readLines(in io.Reader) ([]line, error) {
 			lines = append(lines, line{l.Number, strings.ToUpper(l.Text)})
 		}
 	}
-	return lines, nil
+	return withoutPrefix(lines), nil
+}
+
+// prefixedHeader matches the header as srun --label or pdsh prints it, or as a mail quotes it.
+var prefixedHeader = regexp.MustCompile(`^(\s*(?:>[> ]*|[\w.-]+: ?))\s*GPU0\s`)
+
+// withoutPrefix takes what stands before the header off every line that has it.
+func withoutPrefix(lines []line) []line {
+	header := slices.IndexFunc(lines, func(l line) bool { return prefixedHeader.MatchString(l.text) })
+	if header < 0 {
+		return lines
+	}
+	prefix := strings.TrimSpace(prefixedHeader.FindStringSubmatch(lines[header].text)[1])
+	for i, l := range lines {
+		if rest, found := strings.CutPrefix(strings.TrimLeft(l.text, " "), prefix); found {
+			lines[i].text = strings.TrimPrefix(rest, " ")
+		}
+	}
+	return slices.DeleteFunc(lines, func(l line) bool { return len(l.words()) == 0 })
 }
 
 func isGap(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`;|"`, r) }

@@ -289,7 +289,7 @@ func readSettings(r *row) (settings map[keys.Key]string, times map[keys.Key]Seco
 		set(key, r.text(field(key)))
 	}
 	for _, key := range sizeKeys {
-		if key == keys.SegmentSize && len(List(r.text(fieldSegmentTopology))) > 1 {
+		if key == keys.SegmentSize && strings.Contains(r.text(fieldSegmentTopology)+r.text(field(key)), ",") {
 			set(key, r.segmentSizes())
 		} else if size := r.integer(field(key), 1, keys.MaxGangSize, 0); size > 0 {
 			set(key, strconv.Itoa(size))

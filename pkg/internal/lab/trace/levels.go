@@ -158,7 +158,8 @@ func (n levelNames) check(r *row) {
 		if len(names) > 1 && key != keys.SegmentTopology {
 			r.refuse(field(key), "may name only one level")
 		}
-		if !slices.ContainsFunc(names, n.unknown) {
+		unknown := slices.IndexFunc(names, n.unknown)
+		if unknown < 0 {
 			continue
 		}
 		valid := slices.Concat(n.fleet.FabricLabels())
@@ -169,6 +170,10 @@ func (n levelNames) check(r *row) {
 		if len(valid) > 0 {
 			hint = "the levels are " + strings.Join(valid, ", ")
 		}
-		r.refuse(field(key), "is neither a level nor a label of any node; "+hint)
+		fault := "is neither a level nor a label of any node; " + hint
+		if len(names) > 1 {
+			fault = "has " + strconv.Quote(names[unknown]) + ", which " + fault
+		}
+		r.refuse(field(key), fault)
 	}
 }

@@ -69,6 +69,10 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		// It taints each new node as not ready. Lifting that would take a write for each, and these are ready from the start.
 		"--disable-admission-plugins=TaintNodesByCondition",
 	}
+	if c.options.WorkloadAPI {
+		args = append(args, "--runtime-config=scheduling.k8s.io/v1beta1=true,scheduling.k8s.io/v1alpha3=true",
+			"--feature-gates=GenericWorkload=true,TopologyAwareWorkloadScheduling=true,CompositePodGroup=true,DRAWorkloadResourceClaims=true")
+	}
 	cmd := process.Command(c.options.APIServer, args...)
 	if c.options.APIServer == "" {
 		cmd, err = process.Self(append([]string{embedded.APIServer}, args...)...)

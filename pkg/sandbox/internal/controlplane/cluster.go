@@ -45,7 +45,9 @@ type Options struct {
 	Scheduler       string
 	SchedulerConfig string
 	// APIServer is the absolute path of a kube-apiserver. Empty runs the embedded one.
-	APIServer        string
+	APIServer string
+	// WorkloadAPI has it serve PodGroups and CompositePodGroups.
+	WorkloadAPI      bool
 	DefaultScheduler bool
 	// LogDir keeps the logs. Empty discards them with the sandbox.
 	LogDir string

@@ -1,11 +1,14 @@
 package admission
 
 import (
+	"path"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
@@ -15,6 +18,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
 	"github.com/muster-scheduler/muster/pkg/internal/core/planner"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/core/topology/fabric"
 )
 
 // endRefused ends a full turn that has not started the gang.
@@ -66,6 +70,15 @@ func (a *Admitter) toldMore(g *state.Gang) bool {
 }
 
 func (a *Admitter) refuseLevel(g *state.Gang, level explain.UnknownLevel) {
+	// The gang's required level may be that of its only subgroup.
+	if level.Key == "" || level.Key == keys.TopologyRequired && g.Spec.Topology.Required == "" {
+		level.Key = g.Spec.KeyNaming(level.Level)
+	}
+	for _, known := range a.store.Cluster.Tree(a.store.ProfileOf(g).Levels, fabric.Constraints{}).Levels {
+		if strings.EqualFold(path.Base(string(known)), string(level.Level)) {
+			level.Meant = known
+		}
+	}
 	refusal := explain.Refusal{Obstacle: level}
 	if a.parts.Placer.LevelMayCome(g) {
 		refusal.Obstacle = explain.NoNodesWithLevel(level)

@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
@@ -59,7 +58,6 @@ func (a *Admitter) try(g *state.Gang) (placed bool) {
 		return false
 	}
 	if level := a.store.UnknownLevel(g.Topology); level != nil {
-		level.Key = cmp.Or(level.Key, g.Spec.KeyNaming(level.Level))
 		a.refuseLevel(g, *level)
 		return false
 	}

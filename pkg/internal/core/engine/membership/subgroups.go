@@ -40,9 +40,10 @@ type rank struct {
 type subgroupID struct {
 	parent *planner.Subgroup
 	name   string
-	// first and size are set for a segment.
+	// These are set for a segment.
 	first rank
 	size  int
+	level fabric.Key
 }
 
 type positioner struct {
@@ -125,7 +126,7 @@ func (ps *positioner) positionAll() error {
 func (ps *positioner) place(p *state.Pod) {
 	role := "role " + string(p.Info.Role)
 	if p.Info.Role == "" {
-		role = "the pods without a role"
+		role = "the unnamed role"
 	}
 	for _, s := range p.Info.Subgroups {
 		switch {
@@ -178,7 +179,8 @@ func (ps *positioner) enter(p *state.Pod, id subgroupID, levels workload.Levels)
 	id.parent = p.Subgroup
 	if ps.subgroups[id] == nil {
 		ps.subgroups[id] = &planner.Subgroup{
-			Parent: p.Subgroup, Name: id.name, Required: ps.resolve(ps.gang, levels.Required), Preferred: ps.resolve(ps.gang, levels.Preferred),
+			Parent: p.Subgroup, Name: id.name, SegmentSize: id.size,
+			Required: ps.resolve(ps.gang, levels.Required), Preferred: ps.resolve(ps.gang, levels.Preferred),
 		}
 	}
 	p.Subgroup = ps.subgroups[id]
@@ -192,7 +194,7 @@ func (ps *positioner) enterSegment(p *state.Pod, size, outer int, levels workloa
 			p.Rank = ps.nextFree[s]
 		}
 	}
-	id := subgroupID{first: rank{s, p.Rank - p.Rank%workload.Rank(outer)%workload.Rank(size)}, size: size}
+	id := subgroupID{first: rank{s, p.Rank - p.Rank%workload.Rank(outer)%workload.Rank(size)}, size: size, level: levels.Required}
 	ps.enter(p, id, levels)
 	p.Segment = cmp.Or(p.Segment, p.Subgroup)
 	return id

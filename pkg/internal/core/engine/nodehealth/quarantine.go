@@ -77,13 +77,15 @@ func (ns *Nodes) confine(n *node, gpus links.Set) {
 		n.gpus.withheld, ns.quarantine.due = withheld, true
 		ns.line.RoomShrank()
 	}
+	lifted := n.gpus.quarantined&^gpus != 0
 	n.gpus.quarantined = gpus
 	ns.install(n)
-	if gpus == 0 {
+	if gpus == 0 && !lifted {
 		return
 	}
 	for p := range ns.store.PodsOn(n.name) {
-		if ns.FailureUnder(p) != nil {
+		// A gang that has notice for a GPU which has recovered may stay.
+		if p.Gang != nil && (lifted || ns.FailureUnder(p) != nil) {
 			ns.store.ReconcileSoon(p.Gang)
 		}
 	}
