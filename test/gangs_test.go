@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -172,7 +173,10 @@ func TestUpstreamFilters(t *testing.T) {
 		)
 		c.patch("j-2", `{"metadata":{"labels":{"part":"head"}}}`)
 		c.schedule("")
-		c.expectOn("j", "n2 n3 n3")
+		// The head's node is fixed, and either worker may share it.
+		if nodes := strings.Join(c.bound("j", 3), " "); nodes != "n2 n3 n3" && nodes != "n3 n2 n3" {
+			c.t.Errorf("j is on %s, and its workers should be on n2 and n3", nodes)
+		}
 	})
 
 	plane.run(t, "topology spread", func(c *cluster) {

@@ -223,6 +223,10 @@ func (r chartRelease) runAgent(name string, flags ...string) *agent {
 	a.Stderr = log
 	check(r.t, a.Start())
 	r.t.Cleanup(a.kill)
+	// An agent that is given another library has none, and so is alive and never ready.
+	if slices.Contains(flags, "--nvml-library") {
+		pod.Spec.Containers[0].ReadinessProbe = nil
+	}
 	r.passProbes(pod, a.address())
 	return a
 }

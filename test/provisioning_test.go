@@ -72,7 +72,10 @@ func testProvisioningRequests(c *cluster) {
 	c.submit(gang{name: "j", pods: 4, size: "4", gpus: 8}, gang{name: "j", first: 4, pods: 1, size: "4", gpus: 8}, gang{name: "alone", pods: 1, gpus: 8})
 	first := c.expectRequest("j", 4)
 	c.setCondition(first, "BookingExpired")
-	eventually(c.t, "the gang asks again", func() bool { return len(c.requests()) == 1 && c.requests()[0].GetUID() != first.GetUID() })
+	eventually(c.t, "the gang asks again", func() bool {
+		all := c.requests()
+		return len(all) == 1 && all[0].GetUID() != first.GetUID()
+	})
 	c.setCondition(c.expectRequest("j", 4), "Failed")
 	c.expectNoRequest()
 

@@ -304,7 +304,8 @@ func (p *plan) free(name corev1.ResourceName, classes [][]int, enough int64) (fr
 			break
 		}
 		if amount := host.Node.Free[name]; amount > 0 && slices.ContainsFunc(classes, func(pods []int) bool {
-			return p.request(pods[0], name) > 0 && !p.barred(p.surveys[p.class(pods[0])], host)
+			pin := p.pins[pods[0]]
+			return p.request(pods[0], name) > 0 && (pin == nil || pin == host) && !p.barred(p.surveys[p.class(pods[0])], host)
 		}) {
 			free += amount
 		}

@@ -38,7 +38,7 @@ func (p *plan) deviceShortage(classes [][]int) (need explain.Need, short *shorta
 }
 
 func (p *plan) freeDevices(pod int, ask *dra.Ask) (free int, known bool) {
-	for _, host := range p.tree.Root().Hosts {
+	for _, host := range p.hostsFor(pod) {
 		if p.barred(p.surveys[p.class(pod)], host) {
 			continue
 		}
