@@ -229,10 +229,14 @@ func TestUpstreamFilters(t *testing.T) {
 		c.fleet(1, 3)
 		nic := offerNICs(c, "n1", "n2")
 		c.denyBinds("object.target.name == 'n1'")
+		// A refused bind is soon tried on another node, so there must be none until the refusal has been seen.
+		const closed = `[{"key":"closed","effect":"NoSchedule"}]`
+		c.taint("n2", closed)
 		c.schedule("")
 		c.submit(gang{name: "j", pods: 1, spec: nic})
 		c.expectWaiting("j", "not there")
-		c.taint("n1", `[{"key":"broken","effect":"NoSchedule"}]`)
+		c.taint("n1", closed)
+		c.taint("n2", `[]`)
 		c.expectOn("j", "n2")
 	})
 
