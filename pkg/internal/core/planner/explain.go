@@ -225,19 +225,6 @@ func (p *plan) shortfall(b *batch, need explain.Need, mixed bool) explain.Fact {
 	return short
 }
 
-// labelLacking returns a level that a pod requires and a node is outside of, if there is one.
-func (p *plan) labelLacking(host *cluster.Domain, pod int) fabric.Key {
-	if p.required > 0 && !p.Pods[pod].Exempt && !labelledAt(host, p.required) {
-		return p.Topology.Required
-	}
-	for s := range p.Pods[pod].Subgroup.Outwards() {
-		if s.Required != "" && !labelledAt(host, p.tree.Depth(s.Required)) {
-			return s.Required
-		}
-	}
-	return ""
-}
-
 // mostOfSubgroup counts the pods of a subgroup of alike ones that the best domain of its level takes.
 func (p *plan) mostOfSubgroup(b *batch, scopes []*cluster.Domain) (most int) {
 	s := p.splitter(b.parts[0], len(b.pods), p.allowed(b.pods[0]))

@@ -83,10 +83,11 @@ type plan struct {
 // step is a proposal that has been taken, with what it takes to undo it.
 type step struct {
 	proposal
-	grant   *dra.Grant
-	founded []*Subgroup
-	tied    []dra.ClaimID
-	undo    func()
+	grant *dra.Grant
+	// newlyHomed has the subgroups whose domains this step has fixed.
+	newlyHomed []*Subgroup
+	tied       []dra.ClaimID
+	undo       func()
 }
 
 func newPlan(c *cluster.Cluster, rules Rules, request Request) *plan {
@@ -119,7 +120,7 @@ func newPlan(c *cluster.Cluster, rules Rules, request Request) *plan {
 		if host == nil {
 			continue
 		}
-		p.found(anchor.Subgroup, host)
+		p.setHomes(anchor.Subgroup, host)
 		p.countPresence(anchor.Subgroup, host, 1)
 		if !anchor.Exempt { // The others do not follow a member that could go anywhere.
 			count(p.members, host, 1)
@@ -174,7 +175,7 @@ func (p *plan) occupy(s proposal, grant *dra.Grant) {
 	member := p.Pods[s.pod]
 	p.cluster.Charge(s.host.Node.Name, cluster.Load{Requests: member.Pod.Requests, Devices: grant})
 	p.tally(s, 1)
-	taken := step{proposal: s, grant: grant, founded: p.found(member.Subgroup, s.host)}
+	taken := step{proposal: s, grant: grant, newlyHomed: p.setHomes(member.Subgroup, s.host)}
 	for _, a := range grant.All() {
 		if p.ties[a.Claim] == nil && member.Pod.Devices.Particular(a.Claim) {
 			p.ties[a.Claim], taken.tied = a, append(taken.tied, a.Claim)
@@ -217,7 +218,7 @@ func (p *plan) rewind(keep int) {
 			delete(p.ties, id)
 		}
 		p.tally(s.proposal, -1)
-		for _, subgroup := range s.founded {
+		for _, subgroup := range s.newlyHomed {
 			delete(p.homes, subgroup)
 		}
 		if s.undo != nil {

@@ -11,18 +11,18 @@ import (
 
 // makeRoomForSubgroups takes victims until the batches fit in the scope together. If it finds no way, it takes none.
 func (e *evictor) makeRoomForSubgroups(all []*batch, scope *cluster.Domain) {
-	e.seatAll(all, scope)
-	e.unseat(0)
+	e.evictAndPlaceAll(all, scope)
+	e.undoPlacements(0)
 }
 
-// seatAll makes room for the batches and takes proposals for them, or else changes nothing.
-func (e *evictor) seatAll(all []*batch, scope *cluster.Domain) bool {
+// evictAndPlaceAll makes room for the batches and takes proposals for them, or else changes nothing.
+func (e *evictor) evictAndPlaceAll(all []*batch, scope *cluster.Domain) bool {
 	proposals, victims := len(e.trail), len(e.taken)
 	return reorder(all, func(order []*batch) *batch {
 		for _, b := range order {
-			seated := e.seat(b, e.scopeOf(b, scope))
-			if !seated {
-				e.unseat(proposals)
+			placed := e.evictAndPlace(b, e.scopeOf(b, scope))
+			if !placed {
+				e.undoPlacements(proposals)
 				e.giveBack(victims)
 				return b
 			}
@@ -31,19 +31,19 @@ func (e *evictor) seatAll(all []*batch, scope *cluster.Domain) bool {
 	})
 }
 
-func (e *evictor) unseat(keep int) {
+func (e *evictor) undoPlacements(keep int) {
 	e.rewind(keep)
 	clear(e.moves)
 }
 
-// seat is seatAll for one batch, and may leave some of its work behind if it fails.
-func (e *evictor) seat(b *batch, scope *cluster.Domain) bool {
+// evictAndPlace is evictAndPlaceAll for one batch, and may leave some of its work behind if it fails.
+func (e *evictor) evictAndPlace(b *batch, scope *cluster.Domain) bool {
 	switch {
 	case b.parts != nil:
 		home := e.cheapestHome(b, scope)
-		return home != nil && e.seatAll(b.parts, home)
+		return home != nil && e.evictAndPlaceAll(b.parts, home)
 	case b.runs != nil:
-		return !slices.ContainsFunc(b.bySubgroup(), func(one *batch) bool { return !e.seat(one, scope) })
+		return !slices.ContainsFunc(b.bySubgroup(), func(one *batch) bool { return !e.evictAndPlace(one, scope) })
 	}
 	pod := b.pods[0]
 	open := func(host *cluster.Domain) int {
@@ -83,12 +83,12 @@ func (e *evictor) cheapestHome(b *batch, scope *cluster.Domain) (best *cluster.D
 		if e.exhausted() {
 			return nil
 		}
-		seated := e.seatAll(b.parts, home)
+		placed := e.evictAndPlaceAll(b.parts, home)
 		needed := slices.Clone(e.taken[victims:])
-		e.unseat(proposals)
+		e.undoPlacements(proposals)
 		e.giveBack(victims)
 		switch damage := damageOf(needed); {
-		case !seated:
+		case !placed:
 		case len(needed) == 0:
 			return home
 		case best == nil || damage.Compare(&least) < 0:
@@ -104,20 +104,20 @@ func (e *evictor) freeMore(pod int, scope *cluster.Domain) bool {
 	if e.Pods[pod].Exempt {
 		scope = e.tree.Root()
 	}
-	var homeless *Subgroup
+	var unplaced *Subgroup
 	for s := range e.Pods[pod].Subgroup.Outwards() {
 		switch home := e.homes[s]; {
 		case e.requiredDepth(s) <= scope.Depth:
 		case home != nil:
 			scope = home
-		case homeless == nil || e.requiredDepth(s) > e.requiredDepth(homeless):
-			homeless = s
+		case unplaced == nil || e.requiredDepth(s) > e.requiredDepth(unplaced):
+			unplaced = s
 		}
 	}
-	if homeless == nil || e.requiredDepth(homeless) <= scope.Depth {
+	if unplaced == nil || e.requiredDepth(unplaced) <= scope.Depth {
 		return e.freeSlot(pod, scope)
 	}
-	size := len(slices.DeleteFunc(e.bySubgroup()[homeless], func(other int) bool { return e.class(other) != e.class(pod) }))
+	size := len(slices.DeleteFunc(e.bySubgroup()[unplaced], func(other int) bool { return e.class(other) != e.class(pod) }))
 	widen := func(d *cluster.Domain) bool {
 		for want := (e.gauge(pod).Slots(d)/size + 1) * size; e.gauge(pod).Slots(d) < want; {
 			freed := e.freeSlot(pod, d)
@@ -130,7 +130,7 @@ func (e *evictor) freeMore(pod int, scope *cluster.Domain) bool {
 	var best *cluster.Domain
 	var least Damage
 	before := len(e.taken)
-	for _, d := range e.tree.Layers[e.requiredDepth(homeless)] {
+	for _, d := range e.tree.Layers[e.requiredDepth(unplaced)] {
 		widened := d.Labelled && scope.Contains(d) && widen(d)
 		if damage := damageOf(e.taken[before:]); widened && (best == nil || damage.Compare(&least) < 0) {
 			best, least = d, damage

@@ -91,23 +91,29 @@ func (p *plan) labelled(d *cluster.Domain) bool {
 }
 
 // reachable is labelled for one pod.
-func (p *plan) reachable(d *cluster.Domain, pod int) bool {
+func (p *plan) reachable(d *cluster.Domain, pod int) bool { return p.labelLacking(d, pod) == "" }
+
+// labelLacking returns a level that a pod requires and a domain is outside of, if there is one.
+func (p *plan) labelLacking(d *cluster.Domain, pod int) fabric.Key {
+	if !p.Pods[pod].Exempt && !labelledAt(d, p.required) {
+		return p.Topology.Required
+	}
 	for s := range p.Pods[pod].Subgroup.Outwards() {
 		if !labelledAt(d, p.requiredDepth(s)) {
-			return false
+			return s.Required
 		}
 	}
-	return p.Pods[pod].Exempt || labelledAt(d, p.required)
+	return ""
 }
 
-// found makes the host's domains the homes of those of a member's subgroups that have none, and returns those subgroups.
-func (p *plan) found(innermost *Subgroup, host *cluster.Domain) (founded []*Subgroup) {
+// setHomes makes the host's domains the homes of those of a member's subgroups that have none, and returns those subgroups.
+func (p *plan) setHomes(innermost *Subgroup, host *cluster.Domain) (newlyHomed []*Subgroup) {
 	for s := range innermost.Outwards() {
 		if depth := p.requiredDepth(s); depth > 0 && p.homes[s] == nil && host.At(depth).Labelled {
-			p.homes[s], founded = host.At(depth), append(founded, s)
+			p.homes[s], newlyHomed = host.At(depth), append(newlyHomed, s)
 		}
 	}
-	return founded
+	return newlyHomed
 }
 
 // countPresence counts a member into or out of the preferred domains of its subgroups.

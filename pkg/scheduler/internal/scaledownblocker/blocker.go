@@ -22,10 +22,11 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/muster-scheduler/muster/pkg/internal/kube/scaledown"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/workers"
 )
 
 const (
-	workers = 4
+	workerCount = 4
 	// settleAfter saves the writes for the many holds that end at once. Karpenter waits 15 seconds before it acts on a decision.
 	settleAfter           = 2 * time.Second
 	firstRetry, lastRetry = time.Second, time.Minute
@@ -105,18 +106,7 @@ func (b *Blocker) changeFor(node *corev1.Node) scaledown.Change {
 
 // Run writes until the context ends. Only the leader may call it.
 func (b *Blocker) Run(ctx context.Context) {
-	var group sync.WaitGroup
-	for range workers {
-		group.Go(func() {
-			for name, stopped := b.queue.Get(); !stopped; name, stopped = b.queue.Get() {
-				b.sync(ctx, name)
-				b.queue.Done(name)
-			}
-		})
-	}
-	<-ctx.Done()
-	b.queue.ShutDown()
-	group.Wait()
+	workers.Run(ctx, workerCount, b.queue, b.sync)
 }
 
 func (b *Blocker) sync(ctx context.Context, name types.NodeName) {

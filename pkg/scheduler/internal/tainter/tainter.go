@@ -19,10 +19,11 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/heldtaint"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/workers"
 )
 
 const (
-	workers               = 8
+	workerCount           = 8
 	firstRetry, lastRetry = 50 * time.Millisecond, 30 * time.Second
 	// writeTimeout keeps a webhook that hangs from holding a worker for the API server's full minute.
 	writeTimeout = 10 * time.Second
@@ -104,18 +105,7 @@ func (t *Tainter) RemoveStale() {
 
 // Run writes until the context ends. Only the leader may call it. The taints stay when it ends, for the next leader.
 func (t *Tainter) Run(ctx context.Context) {
-	var group sync.WaitGroup
-	for range workers {
-		group.Go(func() {
-			for name, stopped := t.queue.Get(); !stopped; name, stopped = t.queue.Get() {
-				t.sync(ctx, name)
-				t.queue.Done(name)
-			}
-		})
-	}
-	<-ctx.Done()
-	t.queue.ShutDown()
-	group.Wait()
+	workers.Run(ctx, workerCount, t.queue, t.sync)
 }
 
 func (t *Tainter) nodeChanged(object any) {

@@ -208,7 +208,7 @@ func TestAwait(t *testing.T) {
 	for latency, want := range map[time.Duration]time.Duration{time.Second: 10*time.Second + propagation, time.Hour: patience} {
 		story(t, fmt.Sprint("many taints whose writes take ", latency), func(r *rig) {
 			r.latency = latency
-			for i := range 10 * workers {
+			for i := range 10 * workerCount {
 				r.put(fmt.Sprint(i))
 				r.Set(types.NodeName(fmt.Sprint(i)), true)
 			}

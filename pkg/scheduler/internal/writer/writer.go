@@ -25,12 +25,13 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/rayjobs"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/workers"
 )
 
 const (
 	// The writer has its own, lower, rate limit, so explanations never hold up binds.
 	writesPerSecond = 100
-	workers         = 4
+	workerCount     = 4
 	// podWorkers lets all the ranks of a large gang be removed within the second for which the Job controller gathers their exits.
 	podWorkers = 32
 )
@@ -103,15 +104,15 @@ func New(connection *rest.Config, pods corelisters.PodLister, recorder events.Ev
 // Run writes until the context ends.
 func (w *Writer) Run(ctx context.Context) {
 	var group sync.WaitGroup
-	for range workers {
-		group.Go(func() { work(ctx, w.gangs, w.explain) })
+	for range workerCount {
+		group.Go(func() { workers.Work(ctx, w.gangs, w.explain) })
 	}
 	for range podWorkers {
-		group.Go(func() { work(ctx, w.podQueue, w.carryOut) })
+		group.Go(func() { workers.Work(ctx, w.podQueue, w.carryOut) })
 	}
-	group.Go(func() { work(ctx, w.queues, w.writeStatus) })
-	group.Go(func() { work(ctx, w.claims, w.deallocate) })
-	group.Go(func() { work(ctx, w.nodes, w.writeQuarantine) })
+	group.Go(func() { workers.Work(ctx, w.queues, w.writeStatus) })
+	group.Go(func() { workers.Work(ctx, w.claims, w.deallocate) })
+	group.Go(func() { workers.Work(ctx, w.nodes, w.writeQuarantine) })
 	group.Go(func() { w.rayJobs.Run(ctx) })
 	<-ctx.Done()
 	w.gangs.ShutDown()
@@ -120,13 +121,6 @@ func (w *Writer) Run(ctx context.Context) {
 	w.claims.ShutDown()
 	w.nodes.ShutDown()
 	group.Wait()
-}
-
-func work[T comparable](ctx context.Context, queue workqueue.TypedInterface[T], handle func(context.Context, T)) {
-	for item, stopped := queue.Get(); !stopped; item, stopped = queue.Get() {
-		handle(ctx, item)
-		queue.Done(item)
-	}
 }
 
 // edits set entries, or with nil remove them.

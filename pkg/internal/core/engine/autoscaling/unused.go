@@ -97,11 +97,7 @@ func (rs *Requests) surveyNodes() (unused []*cluster.Node) {
 		if node == nil {
 			continue
 		}
-		used := node.Room.Whole < node.Room.Total
-		for p := range rs.store.PodsOn(name) {
-			used = used || p.Gang != nil
-		}
-		if used {
+		if node.Room.Whole < node.Room.Total || rs.runsMemberOn(name) {
 			times.used = rs.store.Now
 		} else {
 			unused = append(unused, node)
@@ -111,6 +107,15 @@ func (rs *Requests) surveyNodes() (unused []*cluster.Node) {
 		return cmp.Or(rs.nodes[b.Name].created.Compare(rs.nodes[a.Name].created), cmp.Compare(a.Name, b.Name))
 	})
 	return unused
+}
+
+func (rs *Requests) runsMemberOn(node types.NodeName) bool {
+	for p := range rs.store.PodsOn(node) {
+		if p.Gang != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // waitedInVain counts the unused nodes that have come since the gang began to ask, and suit its largest pod.
