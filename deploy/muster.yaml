@@ -30,6 +30,205 @@ metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.23.0
     helm.sh/resource-policy: keep
+  name: bookings.muster.dev
+spec:
+  group: muster.dev
+  names:
+    kind: Booking
+    listKind: BookingList
+    plural: bookings
+    singular: booking
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.queue
+      name: Queue
+      type: string
+    - jsonPath: .spec.pods
+      name: Pods
+      type: integer
+    - jsonPath: .spec.gpus
+      name: GPUs each
+      type: integer
+    - jsonPath: .spec.start
+      name: Start
+      type: string
+    - jsonPath: .spec.duration
+      name: Duration
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Booking is room for a queue at a future time.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What is asked for. If a change is refused, what was accepted
+              before stands.
+            properties:
+              duration:
+                description: How long the queue has it, up to a year.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90m or 48h, from 1s to 8784h
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') && duration(self)
+                    >= duration('1s') && duration(self) <= duration('8784h')
+              gpus:
+                description: The GPUs of each pod, which are on one node.
+                maximum: 1024
+                minimum: 1
+                type: integer
+              pods:
+                description: How many pods the room is for.
+                maximum: 16384
+                minimum: 1
+                type: integer
+              product:
+                description: The GPU product, as the label nvidia.com/gpu.product
+                  has it. The default is any one product.
+                maxLength: 253
+                type: string
+              queue:
+                description: The queue whose work, with that of the queues below it,
+                  may use the room.
+                maxLength: 253
+                minLength: 1
+                type: string
+              start:
+                description: When the room is to be free, such as 2030-01-07T08:00:00Z.
+                format: date-time
+                type: string
+              topologyRequired:
+                description: A node label of which all the nodes must have one value,
+                  such as that of a spine.
+                maxLength: 317
+                type: string
+            required:
+            - duration
+            - gpus
+            - pods
+            - queue
+            - start
+            type: object
+          status:
+            description: The scheduler's answer.
+            properties:
+              accepted:
+                description: The spec that holds. It differs from the object's only
+                  after a change that was refused.
+                properties:
+                  duration:
+                    description: How long the queue has it, up to a year.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90m or 48h, from 1s to 8784h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') &&
+                        duration(self) >= duration('1s') && duration(self) <= duration('8784h')
+                  gpus:
+                    description: The GPUs of each pod, which are on one node.
+                    maximum: 1024
+                    minimum: 1
+                    type: integer
+                  pods:
+                    description: How many pods the room is for.
+                    maximum: 16384
+                    minimum: 1
+                    type: integer
+                  product:
+                    description: The GPU product, as the label nvidia.com/gpu.product
+                      has it. The default is any one product.
+                    maxLength: 253
+                    type: string
+                  queue:
+                    description: The queue whose work, with that of the queues below
+                      it, may use the room.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  start:
+                    description: When the room is to be free, such as 2030-01-07T08:00:00Z.
+                    format: date-time
+                    type: string
+                  topologyRequired:
+                    description: A node label of which all the nodes must have one
+                      value, such as that of a spine.
+                    maxLength: 317
+                    type: string
+                required:
+                - duration
+                - gpus
+                - pods
+                - queue
+                - start
+                type: object
+              message:
+                description: How it stands, in words.
+                type: string
+              nodes:
+                description: Where the room is.
+                items:
+                  description: BookedNode is a booking's part of one node.
+                  properties:
+                    gpus:
+                      type: integer
+                    name:
+                      type: string
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that has been judged.
+                format: int64
+                type: integer
+              phase:
+                description: Accepted, Active, Ended or Refused.
+                type: string
+              reason:
+                description: Why it, or the last change to it, is refused, or what
+                  it lacks. It is unset if all is as asked.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
   name: gangs.muster.dev
 spec:
   group: muster.dev
@@ -56,6 +255,10 @@ spec:
     - jsonPath: .status.created
       name: Age
       type: date
+    - jsonPath: .status.user
+      name: User
+      priority: 1
+      type: string
     - jsonPath: .status.pods.minimum
       name: Minimum
       priority: 1
@@ -96,6 +299,27 @@ spec:
             type: string
           metadata:
             type: object
+          spec:
+            description: Spec is the only part that people write.
+            properties:
+              hold:
+                description: Hold keeps its waiting pods from starting. They keep
+                  their place in line, and running pods stay.
+                type: boolean
+              priority:
+                description: Priority overrides that of its pods, up to the queue's
+                  maxPriority.
+                format: int32
+                maximum: 1000000000
+                minimum: -1000000000
+                type: integer
+              resumes:
+                description: Resumes counts the times that it was resumed. Any change
+                  lets pods that a time limit has stopped start again, with the whole
+                  limit.
+                format: int64
+                type: integer
+            type: object
           status:
             description: GangStatus is how a gang stands, and what has happened to
               it.
@@ -107,6 +331,11 @@ spec:
                   description: Attempt is the time from when a gang gets nodes until
                     it has none.
                   properties:
+                    countedAt:
+                      description: CountedAt is when its GPUs last changed. It is
+                        unset once it has ended.
+                      format: date-time
+                      type: string
                     end:
                       description: End is unset while the attempt goes on.
                       format: date-time
@@ -118,6 +347,10 @@ spec:
                     for:
                       description: For is the gang that got the room, as namespace/name.
                       type: string
+                    gpuHours:
+                      description: GPUHours is what it was allocated up to its end,
+                        or while it goes on, up to CountedAt.
+                      type: number
                     gpus:
                       description: GPUs is the most that it had at once.
                       type: number
@@ -195,6 +428,21 @@ spec:
                       type: string
                   type: object
                 type: array
+              expectedStart:
+                description: ExpectedStart is when the pods that wait are likely to
+                  start. It is unset where there is no ground for an estimate.
+                properties:
+                  median:
+                    description: Median is the time by which it is as likely to have
+                      started as not.
+                    format: date-time
+                    type: string
+                  p90:
+                    description: P90 is the time by which nine in ten such gangs have
+                      started. It is unset if that is too far off to tell.
+                    format: date-time
+                    type: string
+                type: object
               gpus:
                 description: GPUs counts the GPUs of those pods.
                 properties:
@@ -265,6 +513,42 @@ spec:
                           description: Until is when no replacement is expected any
                             more. It is unset once they have come.
                           format: date-time
+                          type: string
+                      type: object
+                    type: array
+                  clocks:
+                    description: Clocks count the time toward its time limit.
+                    items:
+                      description: Clock is what a gang, or one independent pod, has
+                        used of its time limit.
+                      properties:
+                        controller:
+                          description: Controller is the one whose next independent
+                            pod takes it over, and Rank the index which that pod must
+                            have, if any.
+                          type: string
+                        leftAt:
+                          description: LeftAt is when the last pod that had it went.
+                            It is unset while there is one.
+                          format: date-time
+                          type: string
+                        pod:
+                          description: Pod is the independent pod that has it. It
+                            is unset for a gang, and until the replacement exists.
+                          type: string
+                        rank:
+                          type: integer
+                        runningSince:
+                          format: date-time
+                          type: string
+                        stoppedAtResumes:
+                          description: StoppedAtResumes is what spec.resumes was when
+                            the limit was reached. It is unset until then.
+                          format: int64
+                          type: integer
+                        used:
+                          description: Used is the time of the attempts that have
+                            ended, and RunningSince the start of one that has not.
                           type: string
                       type: object
                     type: array
@@ -424,7 +708,8 @@ spec:
                     type: integer
                 type: object
               priority:
-                description: Priority is the highest among its pods.
+                description: 'Priority is the one that counts: the spec''s, or else
+                  the highest among its pods, up to the queue''s maxPriority.'
                 format: int32
                 type: integer
               queue:
@@ -488,6 +773,22 @@ spec:
                       type: object
                     type: array
                 type: object
+              timeLimit:
+                description: TimeLimit is set if it has one. Of independent pods,
+                  it is that of the one that will reach it first.
+                properties:
+                  ends:
+                    description: Ends is when it is reached. It is set only while
+                      the gang has nodes.
+                    format: date-time
+                    type: string
+                  limit:
+                    description: Limit is the gang's own, or its queue's default.
+                    type: string
+                  used:
+                    description: Used is what earlier attempts have taken of it.
+                    type: string
+                type: object
               totals:
                 description: Totals count all its attempts and evictions, also those
                   that are no longer listed.
@@ -496,6 +797,9 @@ spec:
                     type: integer
                   evictions:
                     type: integer
+                  gpuHours:
+                    description: GPUHours is the sum of the attempts' own figures.
+                    type: number
                 type: object
               underused:
                 description: Underused is set while pods make poor use of their GPUs.
@@ -510,6 +814,9 @@ spec:
                     description: Reason names it.
                     type: string
                 type: object
+              user:
+                description: User is who submitted it, or else its namespace.
+                type: string
               waiting:
                 description: Waiting says why pods wait. Of independent pods, it is
                   about the one that has waited longest.
@@ -1017,6 +1324,10 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Valid")].reason
       name: State
       type: string
+    - jsonPath: .status.conditions[?(@.type=="WithinBudget")].reason
+      name: Budget
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Valid")].message
       name: Message
       priority: 1
@@ -1050,6 +1361,44 @@ spec:
           spec:
             description: What the queue is promised and allowed. Every field is optional.
             properties:
+              budget:
+                description: Once it is spent, this queue and those below it have
+                  no quota until the period ends, and only borrow what nobody else
+                  wants.
+                properties:
+                  gpuHours:
+                    exclusiveMinimum: true
+                    maximum: 1000000000000
+                    minimum: 0
+                    type: number
+                  period:
+                    description: Periods follow the calendar in UTC, and a week begins
+                      on Monday.
+                    enum:
+                    - Day
+                    - Week
+                    - Month
+                    - Quarter
+                    - Year
+                    type: string
+                required:
+                - gpuHours
+                - period
+                type: object
+              defaultTimeLimit:
+                description: The time limit of gangs that state none. The default
+                  is the parent's, or else maxTimeLimit.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90m or 48h, from 1s to 10000h;
+                    leave it out for no limit
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') && duration(self)
+                    >= duration('1s') && duration(self) <= duration('10000h')
+              hold:
+                description: Nothing new starts in this queue or those below it. Running
+                  work stays.
+                type: boolean
               idleAfter:
                 description: Work whose GPUs have been idle this long yields to any
                   waiting work, even within quota. The default is never.
@@ -1110,6 +1459,21 @@ spec:
                     pods, or a name as pods request it, such as nvidia.com/mig-1g.10gb'']))[0]'
                   rule: self.all(r, r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$')
                     && !r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'))
+              maxPriority:
+                description: Higher priorities count as this one, here and in the
+                  queues below.
+                format: int32
+                type: integer
+              maxTimeLimit:
+                description: The longest time limit that a gang may state, here and
+                  in the queues below.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90m or 48h, from 1s to 10000h;
+                    leave it out for no limit
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') && duration(self)
+                    >= duration('1s') && duration(self) <= duration('10000h')
               minRuntime:
                 description: A gang is not evicted this soon after it starts, unless
                   a preemptor's reclaimWithin runs out. The default is 0s.
@@ -1171,6 +1535,31 @@ spec:
                   With none, it divides the cluster.
                 maxLength: 253
                 type: string
+              perUserLimit:
+                additionalProperties:
+                  maxLength: 24
+                  x-kubernetes-int-or-string: true
+                  x-kubernetes-validations:
+                  - message: must be a quantity above zero, such as 8 or "0.5", or
+                      a percentage up to 100%; to start nothing, set hold
+                    rule: 'type(self) == int ? self > 0 : self.matches(''^([0-9]+([.][0-9]+)?(m|[kMGTP]|[KMGTP]i)?|(100|[0-9]{1,2}([.][0-9]+)?)%)$'')
+                      && self.matches(''[1-9]'')'
+                description: What one user may hold in this queue and those below
+                  it, written as quota is. A percentage is of this queue's quota.
+                maxProperties: 32
+                type: object
+                x-kubernetes-validations:
+                - message: names must be gpu, gpu/<product>, or a pod resource such
+                    as cpu, memory or nvidia.com/gpu
+                  messageExpression: 'self.filter(r, !r.matches(''^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$'')
+                    || r.matches(''^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'')).map(r,
+                    ''%s is not the name of a resource: write %s''.format([r, r.matches(''^(requests|limits)[.]'')
+                    ? ''it without the prefix, as in cpu, gpu or nvidia.com/gpu''
+                    : r.matches(''^(?i:gpus?)/'') ? ''gpu/<product>'' : r.matches(''(?i:gpu)'')
+                    ? ''gpu'' : ''gpu, gpu/<product>, cpu, memory, ephemeral-storage,
+                    pods, or a name as pods request it, such as nvidia.com/mig-1g.10gb'']))[0]'
+                  rule: self.all(r, r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$')
+                    && !r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'))
               quota:
                 additionalProperties:
                   maxLength: 24
@@ -1244,6 +1633,9 @@ spec:
                 != int || self.quota[r] <= self.limit[r])'
             - message: releaseIdle needs idleAfter
               rule: '!self.?releaseIdle.orValue(false) || has(self.idleAfter)'
+            - message: defaultTimeLimit must not exceed maxTimeLimit
+              rule: '!has(self.defaultTimeLimit) || !has(self.maxTimeLimit) || duration(self.defaultTimeLimit)
+                <= duration(self.maxTimeLimit)'
           status:
             description: The figures include those of the queues below.
             properties:
@@ -1254,9 +1646,25 @@ spec:
                   type: string
                 description: Use above the quota.
                 type: object
+              budget:
+                description: Set if the queue has a budget.
+                properties:
+                  periodEnd:
+                    description: When the budget is renewed.
+                    format: date-time
+                    type: string
+                  spentGPUHours:
+                    description: The GPU-hours that were allocated in this period,
+                      since the queue has had a budget.
+                    type: number
+                  time:
+                    description: When that was counted.
+                    format: date-time
+                    type: string
+                type: object
               conditions:
                 description: The condition Valid says whether the queue is as its
-                  spec intends.
+                  spec intends. WithinBudget has the reason BudgetLow from 80%.
                 items:
                   properties:
                     lastTransitionTime:
@@ -1378,11 +1786,12 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: muster-scheduler-queues, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
 rules:
-  - {apiGroups: [muster.dev], resources: [queues], verbs: [get, list, watch]}
-  - {apiGroups: [muster.dev], resources: [queues/status], verbs: [patch]}
+  - {apiGroups: [muster.dev], resources: [queues, bookings], verbs: [get, list, watch]}
+  - {apiGroups: [muster.dev], resources: [queues/status, bookings/status], verbs: [patch]}
   # The patch is for the annotation that says which GPUs are in quarantine.
   - {apiGroups: [muster.dev], resources: [gpunodes], verbs: [list, watch, patch]}
-  - {apiGroups: [muster.dev], resources: [gangs], verbs: [list, create, delete]}
+  # The patch clears the spec when a new job takes over the name.
+  - {apiGroups: [muster.dev], resources: [gangs], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [muster.dev], resources: [gangs/status], verbs: [patch]}
   # The owners and groups that gangs are derived from. The chart's value extraWorkloads adds your own kinds.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get, list, watch]}
@@ -1437,7 +1846,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: muster-viewer, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: viewer}}
 rules:
-  - {apiGroups: [muster.dev], resources: [queues, gpunodes, gangs], verbs: [get, list, watch]}
+  - {apiGroups: [muster.dev], resources: [queues, gpunodes, gangs, bookings], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes, pods, namespaces, persistentvolumes, persistentvolumeclaims, limitranges], verbs: [get, list, watch]}
   - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [get, list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates, devicetaintrules], verbs: [get, list, watch]}
@@ -1447,7 +1856,7 @@ rules:
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [get, list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster-scheduler], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-scheduler], verbs: [get, list, watch]}
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [queues.muster.dev, gpunodes.muster.dev, gangs.muster.dev], verbs: [get]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [queues.muster.dev, gpunodes.muster.dev, gangs.muster.dev, bookings.muster.dev], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     resourceNames: [muster-marks, muster-gangs, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]

@@ -51,6 +51,10 @@ const (
 	Runtime           Key = Prefix + "runtime"
 	Preemptible       Key = Prefix + "preemptible"
 	CheckpointTimeout Key = Prefix + "checkpoint-timeout"
+	// User is who submitted the work. An admission policy refuses any name but the submitter's own.
+	User Key = Prefix + "user"
+	// TimeLimit is hard, where Runtime is a hint.
+	TimeLimit Key = Prefix + "time-limit"
 )
 
 // The keys of a checkpoint notice. Muster writes the first, and a pod answers with the second.

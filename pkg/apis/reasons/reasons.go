@@ -20,6 +20,8 @@ const (
 	InvalidQueue Reason = "InvalidQueue"
 	// QueueLimit means that starting would break a limit, a lending limit, or the quota for work that cannot be evicted.
 	QueueLimit Reason = "QueueLimit"
+	// Held means that the gang or its queue is on hold, or that the gang has reached its time limit.
+	Held Reason = "Held"
 	// NewNodesUnused means that the gang lacks room, and asks for no nodes for a while, since those that came have not helped.
 	NewNodesUnused Reason = "NewNodesUnused"
 	// WaitingForVictims means that the gang's room is held, and the pods in it have yet to leave.
@@ -62,6 +64,10 @@ const (
 	GPUFailing Reason = "GPUFailing"
 	// Drained means that the pod's gang was on a node that is due for maintenance.
 	Drained Reason = "Drained"
+	// TimeLimitReached means that the pod's gang has had nodes for as long as it may.
+	TimeLimitReached Reason = "TimeLimitReached"
+	// Booked means that the pod was in room that another queue has booked.
+	Booked Reason = "Booked"
 	// NodeLost means that the pod's node has stopped answering.
 	NodeLost Reason = "NodeLost"
 	// NeedsFencing means that a member on a lost node cannot safely be replaced until a person confirms that the node is off.

@@ -2,6 +2,7 @@ package v1alpha1
 
 import (
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -9,7 +10,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 )
 
-// Gangs is the resource of Gang objects. Its schema requires nothing and bounds nothing, so that no status is ever refused.
+// Gangs is the resource of Gang objects. The schema of its status bounds nothing, so that none is ever refused.
 var Gangs = GroupVersion.WithResource("gangs")
 
 // +genclient
@@ -23,6 +24,7 @@ var Gangs = GroupVersion.WithResource("gangs")
 // +kubebuilder:printcolumn:name=GPUs,type=number,JSONPath=`.status.gpus.total`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.reason`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.status.created`
+// +kubebuilder:printcolumn:name=User,type=string,priority=1,JSONPath=`.status.user`
 // +kubebuilder:printcolumn:name=Minimum,type=integer,priority=1,JSONPath=`.status.pods.minimum`
 // +kubebuilder:printcolumn:name=Placed,type=integer,priority=1,JSONPath=`.status.pods.placed`
 // +kubebuilder:printcolumn:name=Pending,type=integer,priority=1,JSONPath=`.status.pods.pending`
@@ -34,7 +36,21 @@ type Gang struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
 
+	// Spec is the only part that people write.
+	Spec   GangSpec   `json:"spec,omitzero"`
 	Status GangStatus `json:"status,omitzero"`
+}
+
+// GangSpec is what muster hold, resume and prioritize write. Of independent pods, it applies to each.
+type GangSpec struct {
+	// Hold keeps its waiting pods from starting. They keep their place in line, and running pods stay.
+	Hold bool `json:"hold,omitempty"`
+	// Priority overrides that of its pods, up to the queue's maxPriority.
+	// +kubebuilder:validation:Minimum=-1000000000
+	// +kubebuilder:validation:Maximum=1000000000
+	Priority *int32 `json:"priority,omitempty"`
+	// Resumes counts the times that it was resumed. Any change lets pods that a time limit has stopped start again, with the whole limit.
+	Resumes int64 `json:"resumes,omitempty"`
 }
 
 // +kubebuilder:object:root=true
@@ -56,6 +72,8 @@ const (
 	GangIncomplete GangPhase = "Incomplete"
 	// GangQueued means that it has all its pods, and waits.
 	GangQueued GangPhase = "Queued"
+	// GangHeld means that it does not start until someone resumes it: it is on hold, or has reached its time limit.
+	GangHeld GangPhase = "Held"
 	// GangPreempting means that its nodes are chosen, and the pods on them have yet to leave.
 	GangPreempting GangPhase = "Preempting"
 	// GangStarting means that its pods have nodes, and some of their containers have yet to run.
@@ -94,7 +112,9 @@ type GangStatus struct {
 	Subject GangSubject `json:"subject,omitzero"`
 	// Queue is the one that it waits in or is charged to.
 	Queue string `json:"queue,omitempty"`
-	// Priority is the highest among its pods.
+	// User is who submitted it, or else its namespace.
+	User string `json:"user,omitempty"`
+	// Priority is the one that counts: the spec's, or else the highest among its pods, up to the queue's maxPriority.
 	Priority int32 `json:"priority,omitempty"`
 	// Pods counts its pods.
 	Pods GangPods `json:"pods,omitzero"`
@@ -104,6 +124,10 @@ type GangStatus struct {
 	Demand GangDemand `json:"demand,omitzero"`
 	// Waiting says why pods wait. Of independent pods, it is about the one that has waited longest.
 	Waiting *Waiting `json:"waiting,omitempty"`
+	// ExpectedStart is when the pods that wait are likely to start. It is unset where there is no ground for an estimate.
+	ExpectedStart *ExpectedStart `json:"expectedStart,omitempty"`
+	// TimeLimit is set if it has one. Of independent pods, it is that of the one that will reach it first.
+	TimeLimit *TimeLimit `json:"timeLimit,omitempty"`
 	// Notice is the eviction that its pods have been told of, and that has yet to happen.
 	Notice *Eviction `json:"notice,omitempty"`
 	// Underused is set while pods make poor use of their GPUs.
@@ -178,6 +202,24 @@ type GangDemand struct {
 	GPUs float64 `json:"gpus,omitempty"`
 	// Gangs is its part of the Queue's status.waitingGangs. Each independent pod counts as one.
 	Gangs int `json:"gangs,omitempty"`
+}
+
+// ExpectedStart is an estimate, and no promise.
+type ExpectedStart struct {
+	// Median is the time by which it is as likely to have started as not.
+	Median metav1.Time `json:"median"`
+	// P90 is the time by which nine in ten such gangs have started. It is unset if that is too far off to tell.
+	P90 metav1.Time `json:"p90,omitzero"`
+}
+
+// TimeLimit is how long a gang may have nodes, over all its attempts.
+type TimeLimit struct {
+	// Limit is the gang's own, or its queue's default.
+	Limit metav1.Duration `json:"limit"`
+	// Used is what earlier attempts have taken of it.
+	Used metav1.Duration `json:"used,omitzero"`
+	// Ends is when it is reached. It is set only while the gang has nodes.
+	Ends metav1.Time `json:"ends,omitzero"`
 }
 
 // WaitCode names one thing that keeps pods waiting. The manual lists them.
@@ -267,6 +309,10 @@ type Attempt struct {
 	End metav1.Time `json:"end,omitzero"`
 	// GPUs is the most that it had at once.
 	GPUs float64 `json:"gpus"`
+	// GPUHours is what it was allocated up to its end, or while it goes on, up to CountedAt.
+	GPUHours float64 `json:"gpuHours,omitempty"`
+	// CountedAt is when its GPUs last changed. It is unset once it has ended.
+	CountedAt metav1.Time `json:"countedAt,omitzero"`
 	// Ended is Succeeded, Failed, Suspended, Deleted, or the reason of the eviction that ended it.
 	Ended reasons.Reason `json:"ended,omitempty"`
 	// Message says why in words.
@@ -294,6 +340,20 @@ func (a Attempt) Evicted() bool {
 type GangTotals struct {
 	Attempts  int `json:"attempts"`
 	Evictions int `json:"evictions"`
+	// GPUHours is the sum of the attempts' own figures.
+	GPUHours float64 `json:"gpuHours,omitempty"`
+}
+
+// UncountedGPUHours is what an attempt that goes on has been allocated since its CountedAt. It adds to that attempt and to the totals.
+func (s *GangStatus) UncountedGPUHours(now time.Time) float64 {
+	if len(s.Attempts) == 0 {
+		return 0
+	}
+	since := s.Attempts[len(s.Attempts)-1].CountedAt
+	if since.IsZero() {
+		return 0
+	}
+	return s.GPUs.Allocated * max(0, now.Sub(since.Time).Hours())
 }
 
 // Handover is the part of a gang's state that only the scheduler reads.
@@ -306,6 +366,8 @@ type Handover struct {
 	CrashLoop *CrashLoop `json:"crashLoop,omitempty"`
 	// Finished counts the members that have succeeded, in a gang of several workloads.
 	Finished *Finished `json:"finished,omitempty"`
+	// Clocks count the time toward its time limit.
+	Clocks []Clock `json:"clocks,omitempty"`
 	// ReservedSince is when nodes were first reserved for it.
 	ReservedSince metav1.Time `json:"reservedSince,omitzero"`
 	// LacksNodesSince is when its queue's waitForNodes began to run for it.
@@ -324,6 +386,22 @@ type CarryOver struct {
 	BackOff BackOff `json:"backOff,omitzero"`
 	// Until is when no replacement is expected any more. It is unset once they have come.
 	Until metav1.Time `json:"until,omitzero"`
+}
+
+// Clock is what a gang, or one independent pod, has used of its time limit.
+type Clock struct {
+	// Pod is the independent pod that has it. It is unset for a gang, and until the replacement exists.
+	Pod types.UID `json:"pod,omitempty"`
+	// Controller is the one whose next independent pod takes it over, and Rank the index which that pod must have, if any.
+	Controller types.UID `json:"controller,omitempty"`
+	Rank       *int      `json:"rank,omitempty"`
+	// Used is the time of the attempts that have ended, and RunningSince the start of one that has not.
+	Used         metav1.Duration `json:"used,omitzero"`
+	RunningSince metav1.Time     `json:"runningSince,omitzero"`
+	// StoppedAtResumes is what spec.resumes was when the limit was reached. It is unset until then.
+	StoppedAtResumes *int64 `json:"stoppedAtResumes,omitempty"`
+	// LeftAt is when the last pod that had it went. It is unset while there is one.
+	LeftAt metav1.Time `json:"leftAt,omitzero"`
 }
 
 // BackOff holds back pods that have failed to start.

@@ -12,6 +12,17 @@ var Queues = GroupVersion.WithResource("queues")
 // QueueValid is the condition that says whether a queue is as its spec intends.
 const QueueValid = "Valid"
 
+// QueueWithinBudget is the condition of a queue that has a budget. It is false once that is spent.
+const QueueWithinBudget = "WithinBudget"
+
+// The reasons of that condition.
+const (
+	BudgetAvailable = "BudgetAvailable"
+	// BudgetLow is the warning that 80% is spent.
+	BudgetLow   = "BudgetLow"
+	BudgetSpent = "BudgetSpent"
+)
+
 // +genclient
 // +genclient:nonNamespaced
 // +kubebuilder:object:root=true
@@ -26,6 +37,7 @@ const QueueValid = "Valid"
 // +kubebuilder:printcolumn:name=Waiting,type=string,JSONPath=`.status.waiting.gpu`
 // +kubebuilder:printcolumn:name="Gangs waiting",type=integer,JSONPath=`.status.waitingGangs`
 // +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.conditions[?(@.type=="Valid")].reason`
+// +kubebuilder:printcolumn:name=Budget,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="WithinBudget")].reason`
 // +kubebuilder:printcolumn:name=Message,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Valid")].message`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:validation:XValidation:rule=`!has(self.spec) || !has(self.spec.parent) || self.spec.parent != self.metadata.name`,message="a queue cannot be its own parent"
@@ -68,6 +80,7 @@ func (a *Amount) UnmarshalJSON(text []byte) error {
 
 // +kubebuilder:validation:XValidation:rule=`!has(self.quota) || !has(self.limit) || self.quota.all(r, !(r in self.limit) || type(self.quota[r]) != int || type(self.limit[r]) != int || self.quota[r] <= self.limit[r])`,message="quota must not exceed limit"
 // +kubebuilder:validation:XValidation:rule=`!self.?releaseIdle.orValue(false) || has(self.idleAfter)`,message="releaseIdle needs idleAfter"
+// +kubebuilder:validation:XValidation:rule=`!has(self.defaultTimeLimit) || !has(self.maxTimeLimit) || duration(self.defaultTimeLimit) <= duration(self.maxTimeLimit)`,message="defaultTimeLimit must not exceed maxTimeLimit"
 
 // QueueSpec is what a queue is promised and allowed. The rules for its maps and its selector are in queues.patch.yaml.
 type QueueSpec struct {
@@ -116,6 +129,60 @@ type QueueSpec struct {
 	ReleaseIdle bool `json:"releaseIdle,omitempty"`
 	// Closes this queue, and those below it, to other namespaces. If it asks for a label, it also confines the namespaces that it picks to their own queues.
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+	// What one user may hold in this queue and those below it, written as quota is. A percentage is of this queue's quota.
+	// +kubebuilder:validation:MaxProperties=32
+	PerUserLimit map[Resource]Amount `json:"perUserLimit,omitempty"`
+	// Higher priorities count as this one, here and in the queues below.
+	MaxPriority *int32 `json:"maxPriority,omitempty"`
+	// The time limit of gangs that state none. The default is the parent's, or else maxTimeLimit.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') && duration(self) >= duration('1s') && duration(self) <= duration('10000h')`,message="must be a duration such as 90m or 48h, from 1s to 10000h; leave it out for no limit"
+	DefaultTimeLimit *metav1.Duration `json:"defaultTimeLimit,omitempty"`
+	// The longest time limit that a gang may state, here and in the queues below.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') && duration(self) >= duration('1s') && duration(self) <= duration('10000h')`,message="must be a duration such as 90m or 48h, from 1s to 10000h; leave it out for no limit"
+	MaxTimeLimit *metav1.Duration `json:"maxTimeLimit,omitempty"`
+	// Once it is spent, this queue and those below it have no quota until the period ends, and only borrow what nobody else wants.
+	Budget *Budget `json:"budget,omitempty"`
+	// Nothing new starts in this queue or those below it. Running work stays.
+	Hold bool `json:"hold,omitempty"`
+}
+
+// Budget is the GPU time that a queue, with those below it, may be allocated in each period.
+type Budget struct {
+	// +required
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:ExclusiveMinimum=true
+	// +kubebuilder:validation:Maximum=1000000000000
+	GPUHours float64 `json:"gpuHours"`
+	// Periods follow the calendar in UTC, and a week begins on Monday.
+	// +required
+	Period Period `json:"period"`
+}
+
+// Period is how often a budget is renewed.
+// +kubebuilder:validation:Enum=Day;Week;Month;Quarter;Year
+type Period string
+
+// The periods.
+const (
+	Day     Period = "Day"
+	Week    Period = "Week"
+	Month   Period = "Month"
+	Quarter Period = "Quarter"
+	Year    Period = "Year"
+)
+
+// BudgetStatus is how much of a budget is spent.
+type BudgetStatus struct {
+	// The GPU-hours that were allocated in this period, since the queue has had a budget.
+	SpentGPUHours float64 `json:"spentGPUHours"`
+	// When that was counted.
+	Time metav1.Time `json:"time"`
+	// When the budget is renewed.
+	PeriodEnd metav1.Time `json:"periodEnd"`
 }
 
 // QueueStatus is how a queue, with those below it, stands.
@@ -134,7 +201,9 @@ type QueueStatus struct {
 	WaitingGangs int `json:"waitingGangs"`
 	// The GPUs held by the queue's own pods, averaged with a half-life, as of that time.
 	RecentUse *RecentUse `json:"recentUse,omitempty"`
-	// The condition Valid says whether the queue is as its spec intends.
+	// Set if the queue has a budget.
+	Budget *BudgetStatus `json:"budget,omitempty"`
+	// The condition Valid says whether the queue is as its spec intends. WithinBudget has the reason BudgetLow from 80%.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -26,6 +26,9 @@
 - op: add
   path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/lendingLimit/x-kubernetes-validations
   value: [*names, *oneTotal]
+- op: add
+  path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/perUserLimit/x-kubernetes-validations
+  value: [*names]
 
 # Their amounts.
 - op: add
@@ -44,6 +47,16 @@
 - op: add
   path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/lendingLimit/additionalProperties
   value: *amount
+- op: add
+  path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/perUserLimit/additionalProperties
+  value:
+    x-kubernetes-int-or-string: true
+    maxLength: 24
+    x-kubernetes-validations:
+      - rule: >-
+          type(self) == int ? self > 0 :
+          self.matches('^([0-9]+([.][0-9]+)?(m|[kMGTP]|[KMGTP]i)?|(100|[0-9]{1,2}([.][0-9]+)?)%)$') && self.matches('[1-9]')
+        message: must be a quantity above zero, such as 8 or "0.5", or a percentage up to 100%; to start nothing, set hold
 
 # A selector that does not parse would close the queue.
 - op: add

@@ -14,7 +14,7 @@ var SchemeGroupVersion = GroupVersion
 
 // AddToScheme registers the types of this package.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &Gang{}, &GangList{}, &GPUNode{}, &GPUNodeList{}, &Queue{}, &QueueList{})
+	scheme.AddKnownTypes(GroupVersion, &Booking{}, &BookingList{}, &Gang{}, &GangList{}, &GPUNode{}, &GPUNodeList{}, &Queue{}, &QueueList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

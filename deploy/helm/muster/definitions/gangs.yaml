@@ -32,6 +32,10 @@ spec:
     - jsonPath: .status.created
       name: Age
       type: date
+    - jsonPath: .status.user
+      name: User
+      priority: 1
+      type: string
     - jsonPath: .status.pods.minimum
       name: Minimum
       priority: 1
@@ -72,6 +76,27 @@ spec:
             type: string
           metadata:
             type: object
+          spec:
+            description: Spec is the only part that people write.
+            properties:
+              hold:
+                description: Hold keeps its waiting pods from starting. They keep
+                  their place in line, and running pods stay.
+                type: boolean
+              priority:
+                description: Priority overrides that of its pods, up to the queue's
+                  maxPriority.
+                format: int32
+                maximum: 1000000000
+                minimum: -1000000000
+                type: integer
+              resumes:
+                description: Resumes counts the times that it was resumed. Any change
+                  lets pods that a time limit has stopped start again, with the whole
+                  limit.
+                format: int64
+                type: integer
+            type: object
           status:
             description: GangStatus is how a gang stands, and what has happened to
               it.
@@ -83,6 +108,11 @@ spec:
                   description: Attempt is the time from when a gang gets nodes until
                     it has none.
                   properties:
+                    countedAt:
+                      description: CountedAt is when its GPUs last changed. It is
+                        unset once it has ended.
+                      format: date-time
+                      type: string
                     end:
                       description: End is unset while the attempt goes on.
                       format: date-time
@@ -94,6 +124,10 @@ spec:
                     for:
                       description: For is the gang that got the room, as namespace/name.
                       type: string
+                    gpuHours:
+                      description: GPUHours is what it was allocated up to its end,
+                        or while it goes on, up to CountedAt.
+                      type: number
                     gpus:
                       description: GPUs is the most that it had at once.
                       type: number
@@ -171,6 +205,21 @@ spec:
                       type: string
                   type: object
                 type: array
+              expectedStart:
+                description: ExpectedStart is when the pods that wait are likely to
+                  start. It is unset where there is no ground for an estimate.
+                properties:
+                  median:
+                    description: Median is the time by which it is as likely to have
+                      started as not.
+                    format: date-time
+                    type: string
+                  p90:
+                    description: P90 is the time by which nine in ten such gangs have
+                      started. It is unset if that is too far off to tell.
+                    format: date-time
+                    type: string
+                type: object
               gpus:
                 description: GPUs counts the GPUs of those pods.
                 properties:
@@ -241,6 +290,42 @@ spec:
                           description: Until is when no replacement is expected any
                             more. It is unset once they have come.
                           format: date-time
+                          type: string
+                      type: object
+                    type: array
+                  clocks:
+                    description: Clocks count the time toward its time limit.
+                    items:
+                      description: Clock is what a gang, or one independent pod, has
+                        used of its time limit.
+                      properties:
+                        controller:
+                          description: Controller is the one whose next independent
+                            pod takes it over, and Rank the index which that pod must
+                            have, if any.
+                          type: string
+                        leftAt:
+                          description: LeftAt is when the last pod that had it went.
+                            It is unset while there is one.
+                          format: date-time
+                          type: string
+                        pod:
+                          description: Pod is the independent pod that has it. It
+                            is unset for a gang, and until the replacement exists.
+                          type: string
+                        rank:
+                          type: integer
+                        runningSince:
+                          format: date-time
+                          type: string
+                        stoppedAtResumes:
+                          description: StoppedAtResumes is what spec.resumes was when
+                            the limit was reached. It is unset until then.
+                          format: int64
+                          type: integer
+                        used:
+                          description: Used is the time of the attempts that have
+                            ended, and RunningSince the start of one that has not.
                           type: string
                       type: object
                     type: array
@@ -400,7 +485,8 @@ spec:
                     type: integer
                 type: object
               priority:
-                description: Priority is the highest among its pods.
+                description: 'Priority is the one that counts: the spec''s, or else
+                  the highest among its pods, up to the queue''s maxPriority.'
                 format: int32
                 type: integer
               queue:
@@ -464,6 +550,22 @@ spec:
                       type: object
                     type: array
                 type: object
+              timeLimit:
+                description: TimeLimit is set if it has one. Of independent pods,
+                  it is that of the one that will reach it first.
+                properties:
+                  ends:
+                    description: Ends is when it is reached. It is set only while
+                      the gang has nodes.
+                    format: date-time
+                    type: string
+                  limit:
+                    description: Limit is the gang's own, or its queue's default.
+                    type: string
+                  used:
+                    description: Used is what earlier attempts have taken of it.
+                    type: string
+                type: object
               totals:
                 description: Totals count all its attempts and evictions, also those
                   that are no longer listed.
@@ -472,6 +574,9 @@ spec:
                     type: integer
                   evictions:
                     type: integer
+                  gpuHours:
+                    description: GPUHours is the sum of the attempts' own figures.
+                    type: number
                 type: object
               underused:
                 description: Underused is set while pods make poor use of their GPUs.
@@ -486,6 +591,9 @@ spec:
                     description: Reason names it.
                     type: string
                 type: object
+              user:
+                description: User is who submitted it, or else its namespace.
+                type: string
               waiting:
                 description: Waiting says why pods wait. Of independent pods, it is
                   about the one that has waited longest.

@@ -41,6 +41,10 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Valid")].reason
       name: State
       type: string
+    - jsonPath: .status.conditions[?(@.type=="WithinBudget")].reason
+      name: Budget
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Valid")].message
       name: Message
       priority: 1
@@ -74,6 +78,44 @@ spec:
           spec:
             description: What the queue is promised and allowed. Every field is optional.
             properties:
+              budget:
+                description: Once it is spent, this queue and those below it have
+                  no quota until the period ends, and only borrow what nobody else
+                  wants.
+                properties:
+                  gpuHours:
+                    exclusiveMinimum: true
+                    maximum: 1000000000000
+                    minimum: 0
+                    type: number
+                  period:
+                    description: Periods follow the calendar in UTC, and a week begins
+                      on Monday.
+                    enum:
+                    - Day
+                    - Week
+                    - Month
+                    - Quarter
+                    - Year
+                    type: string
+                required:
+                - gpuHours
+                - period
+                type: object
+              defaultTimeLimit:
+                description: The time limit of gangs that state none. The default
+                  is the parent's, or else maxTimeLimit.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90m or 48h, from 1s to 10000h;
+                    leave it out for no limit
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') && duration(self)
+                    >= duration('1s') && duration(self) <= duration('10000h')
+              hold:
+                description: Nothing new starts in this queue or those below it. Running
+                  work stays.
+                type: boolean
               idleAfter:
                 description: Work whose GPUs have been idle this long yields to any
                   waiting work, even within quota. The default is never.
@@ -134,6 +176,21 @@ spec:
                     pods, or a name as pods request it, such as nvidia.com/mig-1g.10gb'']))[0]'
                   rule: self.all(r, r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$')
                     && !r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'))
+              maxPriority:
+                description: Higher priorities count as this one, here and in the
+                  queues below.
+                format: int32
+                type: integer
+              maxTimeLimit:
+                description: The longest time limit that a gang may state, here and
+                  in the queues below.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90m or 48h, from 1s to 10000h;
+                    leave it out for no limit
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') && duration(self)
+                    >= duration('1s') && duration(self) <= duration('10000h')
               minRuntime:
                 description: A gang is not evicted this soon after it starts, unless
                   a preemptor's reclaimWithin runs out. The default is 0s.
@@ -195,6 +252,31 @@ spec:
                   With none, it divides the cluster.
                 maxLength: 253
                 type: string
+              perUserLimit:
+                additionalProperties:
+                  maxLength: 24
+                  x-kubernetes-int-or-string: true
+                  x-kubernetes-validations:
+                  - message: must be a quantity above zero, such as 8 or "0.5", or
+                      a percentage up to 100%; to start nothing, set hold
+                    rule: 'type(self) == int ? self > 0 : self.matches(''^([0-9]+([.][0-9]+)?(m|[kMGTP]|[KMGTP]i)?|(100|[0-9]{1,2}([.][0-9]+)?)%)$'')
+                      && self.matches(''[1-9]'')'
+                description: What one user may hold in this queue and those below
+                  it, written as quota is. A percentage is of this queue's quota.
+                maxProperties: 32
+                type: object
+                x-kubernetes-validations:
+                - message: names must be gpu, gpu/<product>, or a pod resource such
+                    as cpu, memory or nvidia.com/gpu
+                  messageExpression: 'self.filter(r, !r.matches(''^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$'')
+                    || r.matches(''^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'')).map(r,
+                    ''%s is not the name of a resource: write %s''.format([r, r.matches(''^(requests|limits)[.]'')
+                    ? ''it without the prefix, as in cpu, gpu or nvidia.com/gpu''
+                    : r.matches(''^(?i:gpus?)/'') ? ''gpu/<product>'' : r.matches(''(?i:gpu)'')
+                    ? ''gpu'' : ''gpu, gpu/<product>, cpu, memory, ephemeral-storage,
+                    pods, or a name as pods request it, such as nvidia.com/mig-1g.10gb'']))[0]'
+                  rule: self.all(r, r.matches('^(gpu|gpu/.+|cpu|memory|ephemeral-storage|pods|hugepages-[0-9]+[A-Za-z]*|[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*)$')
+                    && !r.matches('^(requests|limits)[.]|^(count|gpus|nvidia)/|/(GPU|Gpu|(?i:gpus))$|/MIG-'))
               quota:
                 additionalProperties:
                   maxLength: 24
@@ -268,6 +350,9 @@ spec:
                 != int || self.quota[r] <= self.limit[r])'
             - message: releaseIdle needs idleAfter
               rule: '!self.?releaseIdle.orValue(false) || has(self.idleAfter)'
+            - message: defaultTimeLimit must not exceed maxTimeLimit
+              rule: '!has(self.defaultTimeLimit) || !has(self.maxTimeLimit) || duration(self.defaultTimeLimit)
+                <= duration(self.maxTimeLimit)'
           status:
             description: The figures include those of the queues below.
             properties:
@@ -278,9 +363,25 @@ spec:
                   type: string
                 description: Use above the quota.
                 type: object
+              budget:
+                description: Set if the queue has a budget.
+                properties:
+                  periodEnd:
+                    description: When the budget is renewed.
+                    format: date-time
+                    type: string
+                  spentGPUHours:
+                    description: The GPU-hours that were allocated in this period,
+                      since the queue has had a budget.
+                    type: number
+                  time:
+                    description: When that was counted.
+                    format: date-time
+                    type: string
+                type: object
               conditions:
                 description: The condition Valid says whether the queue is as its
-                  spec intends.
+                  spec intends. WithinBudget has the reason BudgetLow from 80%.
                 items:
                   properties:
                     lastTransitionTime:

@@ -32,11 +32,12 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: muster-scheduler-queues, labels: {{ $labels }}}
 rules:
-  - {apiGroups: [muster.dev], resources: [queues], verbs: [get, list, watch]}
-  - {apiGroups: [muster.dev], resources: [queues/status], verbs: [patch]}
+  - {apiGroups: [muster.dev], resources: [queues, bookings], verbs: [get, list, watch]}
+  - {apiGroups: [muster.dev], resources: [queues/status, bookings/status], verbs: [patch]}
   # The patch is for the annotation that says which GPUs are in quarantine.
   - {apiGroups: [muster.dev], resources: [gpunodes], verbs: [list, watch, patch]}
-  - {apiGroups: [muster.dev], resources: [gangs], verbs: [list, create, delete]}
+  # The patch clears the spec when a new job takes over the name.
+  - {apiGroups: [muster.dev], resources: [gangs], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [muster.dev], resources: [gangs/status], verbs: [patch]}
   {{- include "muster.workloadRules" . | nindent 2 }}
   # For the status that others expect of a scheduler. Volcano's CRD has no subresource for it.
@@ -100,7 +101,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: muster-viewer, labels: {{ include "muster.labels" "viewer" }}}
 rules:
-  - {apiGroups: [muster.dev], resources: [queues, gpunodes, gangs], verbs: [get, list, watch]}
+  - {apiGroups: [muster.dev], resources: [queues, gpunodes, gangs, bookings], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes, pods, namespaces, persistentvolumes, persistentvolumeclaims, limitranges], verbs: [get, list, watch]}
   - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [get, list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates, devicetaintrules], verbs: [get, list, watch]}
@@ -110,7 +111,7 @@ rules:
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [get, list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster-scheduler], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-scheduler], verbs: [get, list, watch]}
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [queues.muster.dev, gpunodes.muster.dev, gangs.muster.dev], verbs: [get]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [queues.muster.dev, gpunodes.muster.dev, gangs.muster.dev, bookings.muster.dev], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     resourceNames: [muster-marks, muster-gangs, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]

@@ -37,6 +37,8 @@ func (f *genericInformer) Lister() cache.GenericLister {
 func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource) (GenericInformer, error) {
 	switch resource {
 	// Group=muster.dev, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithResource("bookings"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Muster().V1alpha1().Bookings().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("gpunodes"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Muster().V1alpha1().GPUNodes().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("gangs"):

@@ -37,6 +37,9 @@ const maxAmount = 1 << 50
 // Name names a queue.
 type Name string
 
+// User names a person who submits work, or the namespace of work that names none. It is text in any script.
+type User string
+
 // Spec is a Queue object, read.
 type Spec struct {
 	Name, Parent                                          Name

@@ -50,6 +50,8 @@ func readKeys(pod *corev1.Pod, d Derivation) (Terms, error) {
 			Runtime:           r.duration(keys.Runtime, maxRuntime),
 			CheckpointTimeout: r.duration(keys.CheckpointTimeout, maxCheckpointTimeout),
 			ReadyTimeout:      r.duration(keys.ReadyTimeout, MaxReadyTimeout),
+			TimeLimit:         r.timeLimit(),
+			User:              quota.User(r.name(keys.User)),
 		},
 	}
 	r.readTopology(&terms)
@@ -111,6 +113,7 @@ var known = []keys.Key{
 	keys.Gang, keys.GangSize, keys.Role, keys.RoleSize, keys.TopologyRequired, keys.TopologyPreferred, keys.SegmentSize, keys.SegmentTopology,
 	keys.GPULinks, keys.Queue, keys.Runtime, keys.Preemptible, keys.CheckpointTimeout, keys.CheckpointBy, keys.CheckpointDone,
 	keys.LatePods, keys.LateRequests, keys.ReadyTimeout, keys.TopologySplit, keys.TopologyExempt, keys.RoleTopologyRequired, keys.RoleTopologyPreferred,
+	keys.User, keys.TimeLimit,
 }
 
 // rejectUnknown catches a misspelt key, which would otherwise drop a guarantee in silence.
@@ -212,4 +215,15 @@ func (r *keyReader) duration(key keys.Key, most time.Duration) metav1.Duration {
 		return metav1.Duration{}
 	}
 	return metav1.Duration{Duration: duration}
+}
+
+// timeLimit refuses zero, which some would read as no limit and others as an immediate stop.
+func (r *keyReader) timeLimit() metav1.Duration {
+	limit := r.duration(keys.TimeLimit, maxRuntime)
+	_, found := r.text(keys.TimeLimit)
+	if found && limit.Duration < time.Second {
+		r.reject(keys.TimeLimit, "it must be at least 1s; leave it out for the queue's default")
+		return metav1.Duration{}
+	}
+	return limit
 }

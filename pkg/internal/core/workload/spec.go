@@ -55,6 +55,9 @@ type Spec struct {
 	Runtime           metav1.Duration `json:"runtime,omitzero"`
 	CheckpointTimeout metav1.Duration `json:"checkpointTimeout,omitzero"`
 	ReadyTimeout      metav1.Duration `json:"readyTimeout,omitzero"`
+	// TimeLimit is the one that a bound pod's gang started with, be it the queue's default.
+	TimeLimit metav1.Duration `json:"timeLimit,omitzero"`
+	User      quota.User      `json:"user,omitempty"`
 }
 
 // Agree merges the members' settings into what was agreed before. A member that leaves a key out
@@ -96,6 +99,8 @@ func (s *Spec) merge(pod *Pod) error {
 		}
 		s.RoleSizes[role] = agreed
 	}
+	// Members may differ in this, as where a Spark driver's service account creates the executors. The first stands.
+	s.User = cmp.Or(s.User, set.User)
 	return cmp.Or(
 		merge(pod, "schedulerName", &s.Profile, pod.Profile),
 		merge(pod, keys.GangSize, &s.Size, set.Size),
@@ -110,6 +115,7 @@ func (s *Spec) merge(pod *Pod) error {
 		merge(pod, keys.Preemptible, &s.Preemptible, set.Preemptible),
 		merge(pod, keys.Runtime, &s.Runtime, set.Runtime),
 		merge(pod, keys.CheckpointTimeout, &s.CheckpointTimeout, set.CheckpointTimeout),
+		merge(pod, keys.TimeLimit, &s.TimeLimit, set.TimeLimit),
 		merge(pod, keys.ReadyTimeout, &s.ReadyTimeout, set.ReadyTimeout),
 	)
 }

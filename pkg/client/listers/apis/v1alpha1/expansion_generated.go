@@ -2,6 +2,10 @@
 
 package v1alpha1
 
+// BookingListerExpansion allows custom methods to be added to
+// BookingLister.
+type BookingListerExpansion interface{}
+
 // GPUNodeListerExpansion allows custom methods to be added to
 // GPUNodeLister.
 type GPUNodeListerExpansion interface{}

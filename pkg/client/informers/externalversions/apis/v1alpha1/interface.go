@@ -8,6 +8,8 @@ import (
 
 // Interface provides access to all the informers in this group version.
 type Interface interface {
+	// Bookings returns a BookingInformer.
+	Bookings() TypedBookingInformer
 	// GPUNodes returns a GPUNodeInformer.
 	GPUNodes() TypedGPUNodeInformer
 	// Gangs returns a GangInformer.
@@ -25,6 +27,11 @@ type version struct {
 // New returns a new Interface.
 func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakListOptions internalinterfaces.TweakListOptionsFunc) Interface {
 	return &version{factory: f, namespace: namespace, tweakListOptions: tweakListOptions}
+}
+
+// Bookings returns a TypedBookingInformer.
+func (v *version) Bookings() TypedBookingInformer {
+	return &bookingInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
 }
 
 // GPUNodes returns a TypedGPUNodeInformer.

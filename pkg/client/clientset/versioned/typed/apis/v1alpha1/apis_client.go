@@ -12,6 +12,7 @@ import (
 
 type MusterV1alpha1Interface interface {
 	RESTClient() rest.Interface
+	BookingsGetter
 	GPUNodesGetter
 	GangsGetter
 	QueuesGetter
@@ -20,6 +21,10 @@ type MusterV1alpha1Interface interface {
 // MusterV1alpha1Client is used to interact with features provided by the muster.dev group.
 type MusterV1alpha1Client struct {
 	restClient rest.Interface
+}
+
+func (c *MusterV1alpha1Client) Bookings() BookingInterface {
+	return newBookings(c)
 }
 
 func (c *MusterV1alpha1Client) GPUNodes() GPUNodeInterface {

@@ -2,6 +2,8 @@
 
 package v1alpha1
 
+type BookingExpansion interface{}
+
 type GPUNodeExpansion interface{}
 
 type GangExpansion interface{}

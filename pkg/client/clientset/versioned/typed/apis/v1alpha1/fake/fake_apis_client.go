@@ -12,6 +12,10 @@ type FakeMusterV1alpha1 struct {
 	*testing.Fake
 }
 
+func (c *FakeMusterV1alpha1) Bookings() v1alpha1.BookingInterface {
+	return newFakeBookings(c)
+}
+
 func (c *FakeMusterV1alpha1) GPUNodes() v1alpha1.GPUNodeInterface {
 	return newFakeGPUNodes(c)
 }
