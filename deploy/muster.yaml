@@ -1,4 +1,4 @@
-# All of Muster, once REGISTRY and TAG are replaced: see docs/tasks/install.md. Deleting all of it deletes every Queue and Gang.
+# All of Muster, once REGISTRY and TAG are replaced: see docs/tasks/install.md. Deleting all of it deletes every Queue, Booking and Gang.
 # Made from deploy/helm/muster by hack/manifests.sh. Edit the chart, and run make manifests.
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -1841,6 +1841,31 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules: [{apiGroups: [muster.dev], resources: [gangs], verbs: [get, list, watch]}]
 ---
+# Kubernetes adds this to its roles edit and admin, for muster hold, resume and prioritize. The policy muster-gangs keeps it to the spec.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-edit-gangs
+  labels:
+    app.kubernetes.io/component: tenant
+    app.kubernetes.io/name: muster
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules: [{apiGroups: [muster.dev], resources: [gangs], verbs: [patch]}]
+---
+# Queues and Bookings are in no namespace, so a team's own roles cannot show it its quota, budget or bookings. They name no pod or user.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: muster-view-queues, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: tenant}}
+rules: [{apiGroups: [muster.dev], resources: [queues, bookings], verbs: [get, list, watch]}]
+---
+# For muster book. It is bound to nobody, since a booking may be for any queue, and takes room from the others.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: muster-booker, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: booker}}
+rules:
+  - {apiGroups: [muster.dev], resources: [bookings], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [muster.dev], resources: [queues], verbs: [get, list, watch]}
+---
 # All that the muster command reads. It is bound to nobody, since it shows every team's pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1907,6 +1932,13 @@ kind: ClusterRoleBinding
 metadata: {name: muster-scheduler-prefetch, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-scheduler-prefetch}
 subjects: [{kind: ServiceAccount, name: muster-scheduler, namespace: "kube-system"}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: muster-view-queues, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: tenant}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-view-queues}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 ---
 # The lease is in kube-system wherever the scheduler runs, so that a cluster never has two leaders.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2262,8 +2294,8 @@ spec:
     - expression: variables.after == variables.before
       message: only Muster sets annotations under placement.muster.dev/; leave them as they are, and out of new pods
 ---
-# A new leader takes a gang's age in line and its back-offs from its Gang. No role of Muster's lets a tenant write one,
-# but a role with wildcards does. The scheduler and Kubernetes' own controllers have their rights in every namespace.
+# A new leader takes a gang's age in line and its back-offs from its Gang. Tenants may patch one, and RBAC cannot keep that
+# to the spec, nor stop a role with wildcards. The scheduler and Kubernetes' own controllers have their rights in every namespace.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: muster-gangs, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
@@ -2272,10 +2304,17 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [muster.dev], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [gangs, gangs/status]}
+  variables:
+    # A pair, of before and after. An owner reference would have the Gang deleted, and a finalizer would keep it for ever.
+    - name: metadata
+      expression: >-
+        [oldObject, object].map(gang, dyn(gang.metadata).transformMap(field, value, !(field in ['managedFields', 'generation']), value))
+    - name: onlySpec
+      expression: "request.operation == 'UPDATE' && request.?subResource.orValue('') == '' && variables.metadata[0] == variables.metadata[1]"
   validations:
-    - expression: authorizer.group('muster.dev').resource('gangs').check('delete').allowed()
+    - expression: variables.onlySpec || authorizer.group('muster.dev').resource('gangs').check('delete').allowed()
       reason: Forbidden
-      message: only Muster and the cluster's administrators write Gang objects; change the workload instead
+      message: only Muster and the cluster's administrators write more of a Gang than its spec; use muster hold, resume or prioritize, or change the workload
 ---
 # The scheduler may create pods only to pull images. This keeps that right from being one to run anything.
 apiVersion: admissionregistration.k8s.io/v1

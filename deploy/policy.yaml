@@ -19,8 +19,8 @@ spec:
     - expression: variables.after == variables.before
       message: only Muster sets annotations under placement.muster.dev/; leave them as they are, and out of new pods
 ---
-# A new leader takes a gang's age in line and its back-offs from its Gang. No role of Muster's lets a tenant write one,
-# but a role with wildcards does. The scheduler and Kubernetes' own controllers have their rights in every namespace.
+# A new leader takes a gang's age in line and its back-offs from its Gang. Tenants may patch one, and RBAC cannot keep that
+# to the spec, nor stop a role with wildcards. The scheduler and Kubernetes' own controllers have their rights in every namespace.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: muster-gangs, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
@@ -29,10 +29,17 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [muster.dev], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [gangs, gangs/status]}
+  variables:
+    # A pair, of before and after. An owner reference would have the Gang deleted, and a finalizer would keep it for ever.
+    - name: metadata
+      expression: >-
+        [oldObject, object].map(gang, dyn(gang.metadata).transformMap(field, value, !(field in ['managedFields', 'generation']), value))
+    - name: onlySpec
+      expression: "request.operation == 'UPDATE' && request.?subResource.orValue('') == '' && variables.metadata[0] == variables.metadata[1]"
   validations:
-    - expression: authorizer.group('muster.dev').resource('gangs').check('delete').allowed()
+    - expression: variables.onlySpec || authorizer.group('muster.dev').resource('gangs').check('delete').allowed()
       reason: Forbidden
-      message: only Muster and the cluster's administrators write Gang objects; change the workload instead
+      message: only Muster and the cluster's administrators write more of a Gang than its spec; use muster hold, resume or prioritize, or change the workload
 ---
 # The scheduler may create pods only to pull images. This keeps that right from being one to run anything.
 apiVersion: admissionregistration.k8s.io/v1

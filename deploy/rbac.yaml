@@ -1,4 +1,4 @@
-# The scheduler's account and rights, and the roles of those who only look.
+# The scheduler's account and rights, and the roles of those who use Muster.
 # Made from deploy/helm/muster by hack/manifests.sh. Edit the chart, and run make manifests.
 apiVersion: v1
 kind: ServiceAccount
@@ -85,6 +85,31 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules: [{apiGroups: [muster.dev], resources: [gangs], verbs: [get, list, watch]}]
 ---
+# Kubernetes adds this to its roles edit and admin, for muster hold, resume and prioritize. The policy muster-gangs keeps it to the spec.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-edit-gangs
+  labels:
+    app.kubernetes.io/component: tenant
+    app.kubernetes.io/name: muster
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules: [{apiGroups: [muster.dev], resources: [gangs], verbs: [patch]}]
+---
+# Queues and Bookings are in no namespace, so a team's own roles cannot show it its quota, budget or bookings. They name no pod or user.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: muster-view-queues, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: tenant}}
+rules: [{apiGroups: [muster.dev], resources: [queues, bookings], verbs: [get, list, watch]}]
+---
+# For muster book. It is bound to nobody, since a booking may be for any queue, and takes room from the others.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: muster-booker, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: booker}}
+rules:
+  - {apiGroups: [muster.dev], resources: [bookings], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [muster.dev], resources: [queues], verbs: [get, list, watch]}
+---
 # All that the muster command reads. It is bound to nobody, since it shows every team's pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -145,6 +170,13 @@ kind: ClusterRoleBinding
 metadata: {name: muster-scheduler-prefetch, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-scheduler-prefetch}
 subjects: [{kind: ServiceAccount, name: muster-scheduler, namespace: "kube-system"}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: muster-view-queues, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: tenant}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-view-queues}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 ---
 # The lease is in kube-system wherever the scheduler runs, so that a cluster never has two leaders.
 apiVersion: rbac.authorization.k8s.io/v1

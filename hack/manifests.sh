@@ -22,7 +22,7 @@ render() {
   } > "$file"
 }
 
-render muster.yaml "All of Muster, once REGISTRY and TAG are replaced: see docs/tasks/install.md. Deleting all of it deletes every Queue and Gang."
-render rbac.yaml "The scheduler's account and rights, and the roles of those who only look." --show-only templates/rbac.yaml
+render muster.yaml "All of Muster, once REGISTRY and TAG are replaced: see docs/tasks/install.md. Deleting all of it deletes every Queue, Booking and Gang."
+render rbac.yaml "The scheduler's account and rights, and the roles of those who use Muster." --show-only templates/rbac.yaml
 render policy.yaml "The admission policies that go with rbac.yaml." --show-only templates/policy.yaml
 render agent.yaml "The agent's account, and the policy that holds each agent to its own node's GPUNode." --show-only templates/agent-account.yaml

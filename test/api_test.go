@@ -134,13 +134,13 @@ func TestAPI(t *testing.T) {
 		}
 	})
 
-	plane.run(t, "a namespace's viewers read its Gangs, and even its owners write none", func(c *cluster) {
+	plane.run(t, "a namespace's viewers read its Gangs, and even its owners write only their spec", func(c *cluster) {
 		ctx := c.t.Context()
 		stored := c.storeGang("train", v1alpha1.GangStatus{
-			Phase: v1alpha1.GangQueued, Queue: "vision", Reason: "NotEnoughGPUs", Created: metav1.NewTime(time.Now().Add(-20*24*time.Hour - time.Hour)),
+			Phase: v1alpha1.GangQueued, Queue: "vision", User: "alice", Reason: "NotEnoughGPUs", Created: metav1.NewTime(time.Now().Add(-20*24*time.Hour - time.Hour)),
 			GPUs: v1alpha1.GangGPUs{Total: 14.5}, Pods: v1alpha1.GangPods{Minimum: 2, Pending: 3}, Waiting: &v1alpha1.Waiting{Message: "it needs more"},
 		})
-		for _, role := range []string{"view", "admin"} {
+		for _, role := range []string{"view", "edit", "admin"} {
 			c.apply(fmt.Sprintf("{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: %[1]s}, roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: User, name: %[1]s}]}", role))
 			eventually(c.t, role+" may read it", func() bool {
 				_, err := c.as(role).muster().MusterV1alpha1().Gangs(c.namespace).Get(ctx, "train", metav1.GetOptions{})
@@ -149,7 +149,7 @@ func TestAPI(t *testing.T) {
 		}
 		for flag, want := range map[string]string{
 			"--field-selector=status.phase=Queued,status.queue=vision": "NAME PHASE QUEUE GPUS REASON AGE train Queued vision 14.5 NotEnoughGPUs 20d",
-			"--output=wide": "NAME PHASE QUEUE GPUS REASON AGE MINIMUM PLACED PENDING MESSAGE train Queued vision 14.5 NotEnoughGPUs 20d 2 0 3 it needs more",
+			"--output=wide": "NAME PHASE QUEUE GPUS REASON AGE USER MINIMUM PLACED PENDING MESSAGE train Queued vision 14.5 NotEnoughGPUs 20d alice 2 0 3 it needs more",
 		} {
 			table := mustPrint(c.t, installer(c.t, c.admin, "kubectl", "get", "gangs", "--as=view", "--namespace", c.namespace, flag))
 			if !slices.Equal(strings.Fields(table), strings.Fields(want)) {
@@ -176,5 +176,50 @@ func TestAPI(t *testing.T) {
 			contains(c.t, fmt.Sprint(err), refusal)
 			contains(c.t, fmt.Sprint(gangs.Delete(ctx, "train", metav1.DeleteOptions{})), refusal)
 		}
+
+		patch := func(user, text string, subresources ...string) error {
+			_, err := c.as(user).muster().MusterV1alpha1().Gangs(c.namespace).Patch(ctx, "train", types.MergePatchType, []byte(text), metav1.PatchOptions{}, subresources...)
+			return err
+		}
+		expectVerdict(c.t, "a viewer's hold", patch("view", `{"spec": {"hold": true}}`), "cannot patch")
+		for i, user := range []string{"edit", "admin", "owner"} {
+			eventually(c.t, user+" may patch the spec", func() bool {
+				return patch(user, fmt.Sprintf(`{"spec": {"hold": true, "priority": 5, "resumes": %d}, "status": {"queue": "mine"}}`, i)) == nil
+			})
+			expectVerdict(c.t, user+"'s status", patch(user, `{"status": {"queue": "mine"}}`, "status"), "forbidden")
+			for _, metadata := range []string{
+				`"labels": {"a": "b"}`, `"annotations": {"a": "b"}`, `"finalizers": ["example.com/keep"]`,
+				`"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "gone", "uid": "gone"}]`,
+			} {
+				expectVerdict(c.t, user+"'s "+metadata, patch(user, `{"metadata": {`+metadata+`}}`), "only Muster")
+			}
+		}
+		patched, err := c.as("view").muster().MusterV1alpha1().Gangs(c.namespace).Get(ctx, "train", metav1.GetOptions{})
+		check(c.t, err)
+		diff := cmp.Diff(v1alpha1.GangSpec{Hold: true, Priority: new(int32(5)), Resumes: 2}, patched.Spec) + cmp.Diff(stored.Status, patched.Status)
+		if diff != "" {
+			c.t.Errorf("after the patches:\n%s", diff)
+		}
+	})
+
+	plane.run(t, "everyone reads Queues and Bookings, and only a booker books", func(c *cluster) {
+		ctx, client := c.t.Context(), c.as("carol").muster().MusterV1alpha1()
+		_, err := client.Queues().List(ctx, metav1.ListOptions{})
+		check(c.t, err)
+		_, err = client.Bookings().List(ctx, metav1.ListOptions{})
+		check(c.t, err)
+		book := func() error {
+			_, err := client.Bookings().Create(ctx, &v1alpha1.Booking{
+				ObjectMeta: metav1.ObjectMeta{Name: "deadline"},
+				Spec:       v1alpha1.BookingSpec{Queue: "vision", Pods: 1, GPUs: 8, Start: metav1.Now(), Duration: metav1.Duration{Duration: time.Hour}},
+			}, metav1.CreateOptions{})
+			return err
+		}
+		expectVerdict(c.t, "a booking", book(), "cannot create")
+		c.apply("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: bookers}, roleRef: {kind: ClusterRole, name: muster-booker}, subjects: [{kind: User, name: carol}]}")
+		eventually(c.t, "a booker books", func() bool { return book() == nil })
+		_, err = client.Bookings().Patch(ctx, "deadline", types.MergePatchType, []byte(`{"status": {"phase": "Accepted"}}`), metav1.PatchOptions{}, "status")
+		expectVerdict(c.t, "a booker's own verdict", err, "cannot patch")
+		check(c.t, client.Bookings().Delete(ctx, "deadline", metav1.DeleteOptions{}))
 	})
 }

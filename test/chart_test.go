@@ -53,7 +53,9 @@ func TestChartValues(t *testing.T) {
 			has:   []string{"pool: gpu", "add: [SYS_ADMIN]", "NVIDIA_MIG_MONITOR_DEVICES", "runtimeClassName: nvidia", `"/data/kubelet/pod-resources"`},
 			lacks: []string{"gpu.present", "privileged", "/host/root"},
 		},
-		"agent: {privileged: false}": {has: []string{"drop: [ALL]"}, lacks: []string{"privileged", "/host/root"}},
+		`queueViewers: ["oidc:ml, #1", staff]`: {has: []string{`kind: Group, name: "oidc:ml, #1"}`, `kind: Group, name: "staff"}`}, lacks: []string{"system:authenticated"}},
+		"queueViewers: []":                     {has: []string{"name: muster-view-queues"}, lacks: []string{"kind: Group"}},
+		"agent: {privileged: false}":           {has: []string{"drop: [ALL]"}, lacks: []string{"privileged", "/host/root"}},
 		"agent: {runtimeClassName: nvidia, privileged: true, driverRoot: /opt/nvidia}": {has: []string{"privileged: true", `"--driver-root=/opt/nvidia"`}},
 		"agent: {privileged: true, env: [{name: A, value: b}], extraVolumes: [{name: driver, hostPath: {path: /driver}}], extraVolumeMounts: [{name: driver, mountPath: /usr/local/nvidia}]}": {
 			has: []string{"privileged: true", "- name: A", "path: /driver", "mountPath: /usr/local/nvidia"},
@@ -136,6 +138,7 @@ func TestChartRefusesMistakes(t *testing.T) {
 		"image: {tag: 1.10}":                                              "tag",
 		"allowedSchedulers: volcano":                                      "allowedSchedulers",
 		`allowedSchedulers: ["a,b"]`:                                      "allowedSchedulers",
+		"queueViewers: staff":                                             "queueViewers",
 		"scheduler: {replica: 3}":                                         "replica",
 		"agents: {enabled: false}":                                        "agents",
 		`agent: {enabled: "false"}`:                                       "enabled",

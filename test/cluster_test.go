@@ -130,6 +130,7 @@ func (c *cluster) clear() {
 	check(c.t, c.client.ResourceV1().ResourceClaims(c.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, all))
 	eventually(c.t, "the devices are free", func() bool { return len(c.allocated("")) == 0 })
 	check(c.t, c.dynamic.Resource(v1alpha1.Gangs).Namespace(c.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, all))
+	check(c.t, c.dynamic.Resource(v1alpha1.Bookings).DeleteCollection(ctx, metav1.DeleteOptions{}, all))
 	check(c.t, c.dynamic.Resource(v1alpha1.Queues).DeleteCollection(ctx, metav1.DeleteOptions{}, all))
 	check(c.t, c.client.CoreV1().Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "!" + gpuCount}))
 }

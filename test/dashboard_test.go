@@ -172,7 +172,7 @@ func TestDashboard(t *testing.T) {
 ` + dashboardBinding("glance"))
 		tenant := serveDashboard(c.t, "--kubeconfig", plane.admin, "--as", "glance")
 		tab := openTab(chromium, c.t, tenant.url)
-		tab.shows("#notices", "You may not list pods, gangs and queues.", "--namespace", "You may not watch gpunodes")
+		tab.shows("#notices", "You may not list pods and gangs.", "--namespace", "You may not watch gpunodes")
 		tab.describes("a1", ": 8 × Unknown")
 		tab.shows("#waiting", "This needs gangs")
 

@@ -122,9 +122,10 @@ func TestInstall(t *testing.T) {
 
 	r.checkDoctor(kubectl, agents)
 
-	t.Log("An uninstall leaves the work, its marks, its queue and its Gangs, and nothing else.")
+	t.Log("An uninstall leaves the work, its marks, its queue, its Bookings and its Gangs, and nothing else.")
 	r.terminate(leader)
 	c.storeGang("last-week", v1alpha1.GangStatus{Phase: v1alpha1.GangSucceeded})
+	c.apply("{apiVersion: muster.dev/v1alpha1, kind: Booking, metadata: {name: deadline}, spec: {queue: team, pods: 1, gpus: 8, start: '2100-01-01T00:00:00Z', duration: 1h}}")
 	c.taint("n0", "["+heldTaintJSON+"]")
 	c.taint("n1", "["+heldTaintJSON+","+otherTaintJSON+"]")
 	check(t, r.uninstall(func(hook *corev1.Pod) corev1.PodPhase {
@@ -142,6 +143,7 @@ func TestInstall(t *testing.T) {
 	eventually(t, "nothing is left", uninstalled)
 	c.expectRunningWork(work)
 	contains(t, kubectl("get", "gangs", "--namespace", c.namespace), "last-week")
+	contains(t, kubectl("get", "bookings"), "deadline")
 
 	t.Log("A hook that fails leaves no account behind either.")
 	r.helm("install", "muster", chartFolder, chartImages)

@@ -284,7 +284,7 @@ func testPlanQueues(t *testing.T, plane *controlPlane) {
 func testPlanRefusals(t *testing.T, plane *controlPlane) {
 	plane.run(t, "what could not be applied, or read, is not planned", func(c *cluster) {
 		job := plannedJob("j", 1, 1, "", "")
-		contains(c.t, c.runPlan(1, job, "--as", "stranger"), "muster-viewer", `{apiGroups: ["muster.dev"], resources: [gpunodes, queues], verbs: [list]}`, "nodes, persistentvolumeclaims")
+		contains(c.t, c.runPlan(1, job, "--as", "stranger"), "muster-viewer", `{apiGroups: ["muster.dev"], resources: [gpunodes], verbs: [list]}`, "nodes, persistentvolumeclaims")
 		contains(c.t, c.runPlan(1, job, "-n", "nowhere"), "there is no namespace nowhere")
 		contains(c.t, c.runPlan(1, strings.Replace(job, "schedulerName: muster,", "", 1)), "nothing to plan", `Job j has 1 pod that Muster would not place`, "spec.schedulerName")
 		contains(c.t, c.runPlan(1, lwsKind.object("j", "", "leaderWorkerTemplate: {workerTemplate: "+wholeNodeTemplate+"}")), "is its CRD installed?")

@@ -18,6 +18,9 @@ extraWorkloads: []
 # their pods count against the queue, but no limit stops them.
 allowedSchedulers: []
 
+# The groups that may read all Queues and Bookings, and so every team's quota, use and budget. With [], only those whom you give a role may.
+queueViewers: ["system:authenticated"]
+
 scheduler:
   replicas: 2
   # The replicas prefer different values of these node labels. Add topology.kubernetes.io/zone only if every node has it.

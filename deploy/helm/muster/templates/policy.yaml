@@ -25,8 +25,8 @@ spec:
   policyName: muster-marks
   validationActions: [Deny]
 ---
-# A new leader takes a gang's age in line and its back-offs from its Gang. No role of Muster's lets a tenant write one,
-# but a role with wildcards does. The scheduler and Kubernetes' own controllers have their rights in every namespace.
+# A new leader takes a gang's age in line and its back-offs from its Gang. Tenants may patch one, and RBAC cannot keep that
+# to the spec, nor stop a role with wildcards. The scheduler and Kubernetes' own controllers have their rights in every namespace.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: muster-gangs, labels: {{ $labels }}}
@@ -35,10 +35,17 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [muster.dev], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [gangs, gangs/status]}
+  variables:
+    # A pair, of before and after. An owner reference would have the Gang deleted, and a finalizer would keep it for ever.
+    - name: metadata
+      expression: >-
+        [oldObject, object].map(gang, dyn(gang.metadata).transformMap(field, value, !(field in ['managedFields', 'generation']), value))
+    - name: onlySpec
+      expression: "request.operation == 'UPDATE' && request.?subResource.orValue('') == '' && variables.metadata[0] == variables.metadata[1]"
   validations:
-    - expression: authorizer.group('muster.dev').resource('gangs').check('delete').allowed()
+    - expression: variables.onlySpec || authorizer.group('muster.dev').resource('gangs').check('delete').allowed()
       reason: Forbidden
-      message: only Muster and the cluster's administrators write Gang objects; change the workload instead
+      message: only Muster and the cluster's administrators write more of a Gang than its spec; use muster hold, resume or prioritize, or change the workload
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -96,6 +96,41 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules: [{apiGroups: [muster.dev], resources: [gangs], verbs: [get, list, watch]}]
 ---
+# Kubernetes adds this to its roles edit and admin, for muster hold, resume and prioritize. The policy muster-gangs keeps it to the spec.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-edit-gangs
+  labels:
+    {{- include "muster.labels" "tenant" | fromYaml | toYaml | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules: [{apiGroups: [muster.dev], resources: [gangs], verbs: [patch]}]
+---
+# Queues and Bookings are in no namespace, so a team's own roles cannot show it its quota, budget or bookings. They name no pod or user.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: muster-view-queues, labels: {{ include "muster.labels" "tenant" }}}
+rules: [{apiGroups: [muster.dev], resources: [queues, bookings], verbs: [get, list, watch]}]
+{{- with .Values.queueViewers }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: muster-view-queues, labels: {{ include "muster.labels" "tenant" }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-view-queues}
+subjects:
+  {{- range . }}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: {{ toJson . }}}
+  {{- end }}
+{{- end }}
+---
+# For muster book. It is bound to nobody, since a booking may be for any queue, and takes room from the others.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: muster-booker, labels: {{ include "muster.labels" "booker" }}}
+rules:
+  - {apiGroups: [muster.dev], resources: [bookings], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [muster.dev], resources: [queues], verbs: [get, list, watch]}
+---
 # All that the muster command reads. It is bound to nobody, since it shows every team's pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

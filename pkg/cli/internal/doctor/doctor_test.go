@@ -148,6 +148,7 @@ func TestEachFinding(t *testing.T) {
 		"the newest known": {spoil: func(f *facts) { f.server = version.Info{GitVersion: "v1.37.2"} }},
 		"another version":  {func(f *facts) { f.own = "v2" }, "Warning VersionSkew []", "is v2, and the scheduler is v1"},
 
+		"an upgrade that left out the Booking CRD": {func(f *facts) { delete(f.crds, "bookings.muster.dev") }, "Error CRDMissing []", "bookings.muster.dev is not installed"},
 		"no CRD":                                {func(f *facts) { delete(f.crds, "queues.muster.dev") }, "Error CRDMissing []", "deploy/crds"},
 		"an upgrade that left out the Gang CRD": {func(f *facts) { delete(f.crds, "gangs.muster.dev") }, "Error CRDMissing []", "gangs.muster.dev is not installed"},
 		"an old CRD": {func(f *facts) {

@@ -18,7 +18,7 @@ var tenantPolicies = []string{"muster-tenants", "muster-picked-tenants"}
 // unguarded says what happens without each policy.
 var unguarded = map[string]string{
 	"muster-marks":          "tenants can rewrite the queue and the size of a running gang",
-	"muster-gangs":          "a tenant whose role has wildcards can rewrite a gang's record and its age in line",
+	"muster-gangs":          "a tenant can have a gang's record deleted, and with a role that has wildcards can rewrite its age in line",
 	"muster-tenants":        "a namespace that is labelled with a queue can pass its limit with nodeName or another scheduler",
 	"muster-picked-tenants": "a namespace that a queue's selector picks can pass its limit with nodeName or another scheduler",
 	"muster-prefetch":       "the scheduler's account can run any pod",

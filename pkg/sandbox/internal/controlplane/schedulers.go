@@ -30,7 +30,8 @@ rules:
 
 func (c *Cluster) startSchedulers(ctx context.Context) error {
 	if c.options.Scheduler != "" {
-		if err := c.letViewersReadGangs(ctx); err != nil {
+		err := c.grantTenantRights(ctx)
+		if err != nil {
 			return err
 		}
 		// It has no rival, and takes the lease only to be seen. A long one outlasts a busy machine.
