@@ -71,7 +71,7 @@ func TestOtherSchedulersKeys(t *testing.T) {
 		{metadata: "annotations: {kueue.x-k8s.io/podset-required-topology: a rack}", want: "is not the key of a node label"},
 		{metadata: ofJob + "annotations: {kueue.x-k8s.io/podset-required-topology: rack, kueue.x-k8s.io/workload: w}", object: job, want: "size=4"},
 		{metadata: "labels: {kueue.x-k8s.io/pod-group-name: g}", want: "needs a number in kueue.x-k8s.io/pod-group-total-count"},
-		{metadata: `labels: {kueue.x-k8s.io/max-exec-time-seconds: "60", kueue.x-k8s.io/priority-class: high}`, want: "size=1 runtime=1m0s", warning: "priority-class has no effect"},
+		{metadata: `labels: {kueue.x-k8s.io/max-exec-time-seconds: "60", kueue.x-k8s.io/priority-class: high}`, want: "size=1 timeLimit=1m0s", warning: "priority-class has no effect"},
 
 		{metadata: "labels: {pod-group.scheduling.sigs.k8s.io: g}", object: "spec: {minMember: 5}", want: "size=5"},
 		{spec: "schedulingGroup: {podGroupName: g}", object: "spec: {schedulingPolicy: {basic: {}}}", want: "size=1"},
@@ -118,8 +118,8 @@ func terms(p *workload.Pod) string {
 		late = len(p.Roster.Late)
 	}
 	var words []string
-	for word := range strings.SplitSeq(fmt.Sprintf("size=%d;roles=%v;late=%d;queue=%s;preemptible=%s;required=%s;preferred=%s;segment=%d;within=%s;runtime=%s",
-		s.Size, s.RoleSizes, late, s.Queue, s.Preemptible, s.Topology.Required, s.Topology.Preferred, s.SegmentSize, s.Topology.Segment, s.Runtime.Duration), ";") {
+	for word := range strings.SplitSeq(fmt.Sprintf("size=%d;roles=%v;late=%d;queue=%s;preemptible=%s;required=%s;preferred=%s;segment=%d;within=%s;timeLimit=%s",
+		s.Size, s.RoleSizes, late, s.Queue, s.Preemptible, s.Topology.Required, s.Topology.Preferred, s.SegmentSize, s.Topology.Segment, s.TimeLimit.Duration), ";") {
 		if _, value, _ := strings.Cut(word, "="); value != "" && value != "0" && value != "0s" && value != "map[]" {
 			words = append(words, word)
 		}

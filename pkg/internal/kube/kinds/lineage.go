@@ -186,7 +186,7 @@ func (l *lineage) has(mark string) bool {
 
 // settings are the keys that any owner may give. The others define the gang, or belong to one pod.
 var settings = []keys.Key{
-	keys.Queue, keys.Runtime, keys.Preemptible, keys.CheckpointTimeout, keys.ReadyTimeout, keys.GPULinks,
+	keys.Queue, keys.User, keys.Runtime, keys.TimeLimit, keys.Preemptible, keys.CheckpointTimeout, keys.ReadyTimeout, keys.GPULinks,
 	keys.TopologyRequired, keys.TopologyPreferred, keys.TopologySplit, keys.SegmentSize, keys.SegmentTopology,
 }
 
