@@ -2,8 +2,10 @@ package record
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,8 +21,8 @@ type history struct {
 	devices  *devices
 	// queues has every namespace, with the queue that its label names, if any.
 	queues map[string]string
-	// submitted has the creation of each Job.
-	submitted map[types.UID]time.Time
+	// submitted has every Job.
+	submitted map[types.UID]*submission
 	// pods is nil for those that exist and are passed over.
 	pods map[types.UID]*pod
 	// turns counts the news of pods, whose order is finer than their times.
@@ -32,7 +34,7 @@ type history struct {
 func newHistory() *history {
 	return &history{
 		machines: map[types.NodeName]*machine{}, devices: newDevices(), queues: map[string]string{},
-		submitted: map[types.UID]time.Time{}, pods: map[types.UID]*pod{},
+		submitted: map[types.UID]*submission{}, pods: map[types.UID]*pod{},
 	}
 }
 
@@ -54,8 +56,24 @@ func (h *history) takeNamespace(namespace *corev1.Namespace, _ news) {
 	h.queues[namespace.Name] = namespace.Labels[string(keys.Queue)]
 }
 
-func (h *history) takeJob(job *metav1.ObjectMeta, _ news) {
-	h.submitted[job.UID] = job.CreationTimestamp.Time
+// submission is what is kept of a batch Job.
+type submission struct {
+	metav1.ObjectMeta
+	// user is the one in its own metadata, which its pods do not show until Muster has bound them.
+	user trace.UserName
+}
+
+func readSubmission(job *batchv1.Job) *submission {
+	name, _ := keys.User.Lookup(job)
+	user := trace.UserName(strings.TrimSpace(name))
+	if !user.Valid() {
+		user = ""
+	}
+	return &submission{identity(&job.ObjectMeta), user}
+}
+
+func (h *history) takeJob(job *submission, _ news) {
+	h.submitted[job.UID] = job
 }
 
 func (h *history) takePod(s *sighting, n news) {
@@ -102,7 +120,6 @@ func (h *history) takePod(s *sighting, n news) {
 	}
 }
 
-// earliest passes over a time that is zero.
 // tables are a history as the simulator takes it.
 type tables struct {
 	fleet *trace.Fleet

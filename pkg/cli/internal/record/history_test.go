@@ -223,7 +223,7 @@ func TestPodsBecomeJobs(t *testing.T) {
 
 func TestAJobArrivesBeforeItsPods(t *testing.T) {
 	h := twoNodes().list(life{name: "a", created: 50, started: 50, ended: 60}, life{name: "b", created: 90, started: 90, ended: 95, owner: "Job held"})
-	h.takeJob(&metav1.ObjectMeta{UID: "uid-held", CreationTimestamp: second(20)}, news{})
+	h.takeJob(&submission{ObjectMeta: metav1.ObjectMeta{UID: "uid-held", CreationTimestamp: second(20)}}, news{})
 	h.takeNamespace(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "ns", Labels: pairs("muster.dev/queue=team")}}, news{})
 	expect(t, h, "queue", "ns/held,0,5,1,1,0,0,,0,team ns/a,30,10,1,1,0,0,,0,team", "")
 }

@@ -25,6 +25,8 @@ type tally struct{ gpuless, unpriced, withdrawn, running, waiting, unconfined in
 
 func (h *history) addJobs(t *tables, s *site, pods []*pod) (count tally) {
 	a, uses := newAppraiser(s, pods), map[string]int{}
+	// Work without a user belongs to its namespace, which says nothing new while each queue has only one.
+	firstUsers, usersMatter := map[string]trace.UserName{}, false
 	for _, j := range gather(pods) {
 		members := slices.Concat(j.successions...)
 		parts := j.parts(a, &count)
@@ -56,9 +58,14 @@ func (h *history) addJobs(t *tables, s *site, pods []*pod) (count tally) {
 			settings[keys.Gang] = name
 		}
 		submit := members[0].CreationTimestamp.Time
+		owner := cmp.Or(h.submitted[members[0].member.Owner.UID], &submission{})
 		if j.tie != apart {
-			submit = moment.Earliest(submit, h.submitted[members[0].member.Owner.UID])
+			submit = moment.Earliest(submit, owner.CreationTimestamp.Time)
 		}
+		user := cmp.Or(trace.UserName(spec.User), owner.user, trace.UserName(j.namespace))
+		queue := settings[keys.Queue]
+		firstUsers[queue] = cmp.Or(firstUsers[queue], user)
+		usersMatter = usersMatter || string(user) != j.namespace || user != firstUsers[queue]
 		t.origin = moment.Earliest(t.origin, submit)
 		for i, p := range parts {
 			p.Name = trace.JobName(name)
@@ -66,6 +73,7 @@ func (h *history) addJobs(t *tables, s *site, pods []*pod) (count tally) {
 				p.Name += trace.JobName(fmt.Sprint("/", i))
 			}
 			p.Submit, p.Duration, p.Settings, p.Times = trace.Seconds(submit.Unix()), p.duration(), maps.Clone(settings), times(&spec)
+			p.User = user
 			p.addRole(spec.RoleSizes[p.role], parts, started)
 			role := spec.RoleTopologies[p.role]
 			roleConfined := s.setLevels(p.Settings, map[keys.Key]fabric.Key{keys.RoleTopologyRequired: role.Required, keys.RoleTopologyPreferred: role.Preferred})
@@ -78,6 +86,9 @@ func (h *history) addJobs(t *tables, s *site, pods []*pod) (count tally) {
 	slices.SortStableFunc(t.jobs, func(a, b trace.Job) int { return cmp.Compare(a.Submit, b.Submit) })
 	for i := range t.jobs {
 		t.jobs[i].Submit -= trace.Seconds(t.origin.Unix())
+		if !usersMatter {
+			t.jobs[i].User = ""
+		}
 	}
 	return count
 }
@@ -209,8 +220,8 @@ func agree(pods []*pod) (spec workload.Spec) {
 		spec.RoleTopologies[p.member.Role], spec.Split = cmp.Or(spec.RoleTopologies[p.member.Role], roleLevels(p.member)), cmp.Or(spec.Split, set.Split)
 		spec.SegmentSize, spec.Links = cmp.Or(spec.SegmentSize, set.SegmentSize), cmp.Or(spec.Links, set.Links)
 		spec.Queue, spec.Preemptible = cmp.Or(spec.Queue, set.Queue), cmp.Or(spec.Preemptible, set.Preemptible)
-		spec.Runtime.Duration = cmp.Or(spec.Runtime.Duration, set.Runtime.Duration, p.member.Lifetime)
-		spec.CheckpointTimeout = cmp.Or(spec.CheckpointTimeout, set.CheckpointTimeout)
+		spec.Runtime.Duration = cmp.Or(spec.Runtime.Duration, set.Runtime.Duration, set.TimeLimit.Duration, p.member.Lifetime)
+		spec.CheckpointTimeout, spec.User = cmp.Or(spec.CheckpointTimeout, set.CheckpointTimeout), cmp.Or(spec.User, set.User)
 	}
 	return spec
 }

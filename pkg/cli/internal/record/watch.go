@@ -101,10 +101,7 @@ func (w *watcher) start(ctx context.Context) error {
 	}{
 		source[*corev1.Node, *machine]{core, "nodes", "", "", readMachine, h.takeMachine},
 		source[*corev1.Namespace, *corev1.Namespace]{core, "namespaces", "", "their labels name no queue", whole[*corev1.Namespace], h.takeNamespace},
-		source[*batchv1.Job, *metav1.ObjectMeta]{
-			w.client.BatchV1().RESTClient(), "jobs", w.namespace, "a Job arrives with its first pod",
-			func(job *batchv1.Job) *metav1.ObjectMeta { return new(identity(&job.ObjectMeta)) }, h.takeJob,
-		},
+		source[*batchv1.Job, *submission]{w.client.BatchV1().RESTClient(), "jobs", w.namespace, "a Job arrives with its first pod", readSubmission, h.takeJob},
 		source[*resourceapi.DeviceClass, *resourceapi.DeviceClass]{dra, "deviceclasses", "", noClaims, whole[*resourceapi.DeviceClass], h.devices.takeClass},
 		source[*resourceapi.ResourceSlice, *resourceapi.ResourceSlice]{dra, "resourceslices", "", noClaims, whole[*resourceapi.ResourceSlice], h.devices.takeSlice},
 		source[*resourceapi.ResourceClaimTemplate, *resourceapi.ResourceClaimTemplate]{

@@ -118,6 +118,9 @@ func podAnnotations(job *trace.Job, gang *Gang, levels Levels, speed Speed) map[
 	if queue, found := job.Settings[keys.Queue]; found {
 		annotations[string(keys.Queue)] = QueueName(queue)
 	}
+	if job.User != "" {
+		annotations[string(keys.User)] = string(job.User)
+	}
 	for key, span := range job.Times {
 		annotations[string(key)] = speed.Real(span).String()
 	}

@@ -110,3 +110,13 @@ func TestLabelsAndAnnotations(t *testing.T) {
 		t.Errorf("pod annotations (-want +got):\n%s", diff)
 	}
 }
+
+func TestAJobsPodsNameItsUser(t *testing.T) {
+	for _, user := range []trace.UserName{"", "李雷@example.com"} {
+		job := Job(&trace.Job{Name: "a", Pods: 1, User: user}, &Gang{Pods: 1}, Levels{}, 1)
+		got, found := job.Spec.Template.Annotations["muster.dev/user"]
+		if got != string(user) || found != (user != "") {
+			t.Errorf("%q: the annotations are %q", user, job.Spec.Template.Annotations)
+		}
+	}
+}

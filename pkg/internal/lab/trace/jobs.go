@@ -37,6 +37,8 @@ type Job struct {
 	// Products are the GPU models that it accepts. None means any.
 	Products []Product
 	Priority int32
+	// User is who submitted it, if that is known.
+	User UserName
 	// Settings holds the cells of the columns that name a pod key, except for those in Times.
 	Settings map[keys.Key]string
 	// Times holds the keys whose values are on the trace's clock.
@@ -53,6 +55,7 @@ const (
 	fieldDuration field = "duration"
 	fieldPods     field = "pods"
 	fieldPriority field = "priority"
+	fieldUser     field = "user"
 
 	// Alibaba's openb lists give a share in a column of its own, and times in place of a duration.
 	fieldGPUMilli  field = "gpu_milli"
@@ -91,7 +94,7 @@ var jobSchema = func() schema {
 		"cpu": fieldCPU, "cpus": fieldCPU, "cpu_milli": fieldCPUMilli,
 		"memory": fieldMemory, "memory_mib": fieldMemoryMiB,
 		"product": fieldProduct, "gpu_spec": fieldProduct,
-		"pods": fieldPods, "priority": fieldPriority,
+		"pods": fieldPods, "priority": fieldPriority, "user": fieldUser,
 		"gpu_time": fieldGPUTime, "cluster": fieldCluster,
 	}
 	for _, key := range slices.Concat(textKeys, sizeKeys, flagKeys, timeKeys) {
@@ -186,6 +189,7 @@ func (jr *jobReader) read(r *row) Job {
 	job.Duration = readDuration(r, job.Submit)
 	job.GPUs, job.CPU, job.Memory = readGPUs(r), r.cpu(), r.memory()
 	job.Priority = int32(r.integer(fieldPriority, -maxPriority, maxPriority, 0))
+	job.User = r.user()
 	for product := range strings.SplitSeq(r.text(fieldProduct), "|") {
 		product = strings.TrimSpace(product)
 		if product != "" {

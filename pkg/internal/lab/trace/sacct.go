@@ -12,11 +12,11 @@ import (
 )
 
 // sacctCommand prints all that is read here, and no free text. Unix times do not jump with summer time.
-const sacctCommand = "SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S now-30days -o JobID,Account,Submit,Eligible,Start,End,Elapsed,Timelimit,AllocTRES,ReqTRES"
+const sacctCommand = "SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S now-30days -o JobID,User,Account,Submit,Eligible,Start,End,Elapsed,Timelimit,AllocTRES,ReqTRES"
 
 const sacctAdvice = "export the history with: " + sacctCommand
 
-// The columns of sacct, as it spells them. Submit is fieldSubmit.
+// The columns of sacct, as it spells them. Submit is fieldSubmit, and User is fieldUser.
 const (
 	sacctID           field = "JobID"
 	sacctIDRaw        field = "JobIDRaw"
@@ -60,7 +60,7 @@ var wordStart = regexp.MustCompile(`([a-z])([A-Z])|([A-Z])([A-Z][a-z])`)
 var sacctSchema = func() schema {
 	s := schema{fields: map[string]field{}, required: func(func(field) bool) []field { return nil }}
 	for _, f := range slices.Concat(sacctIDs, sacctTimes, sacctResources, sacctNodes, sacctCPUs, []field{
-		sacctCluster, sacctAccount, sacctPartition, sacctState, sacctElapsed, sacctElapsedRaw, sacctTimelimit, sacctTimelimitRaw, sacctReqMem,
+		fieldUser, sacctCluster, sacctAccount, sacctPartition, sacctState, sacctElapsed, sacctElapsedRaw, sacctTimelimit, sacctTimelimitRaw, sacctReqMem,
 	}) {
 		s.fields[foldHeader(string(f))], s.fields[foldHeader(wordStart.ReplaceAllString(string(f), "$1$3 $2$4"))] = f, f
 	}
@@ -199,7 +199,7 @@ func (sr *sacctReader) read(r *row) {
 		sr.steps++
 		return
 	}
-	job := run{Job: Job{Name: JobName(id[0])}}
+	job := run{Job: Job{Name: JobName(id[0]), User: r.user()}}
 	if id[2] != "" {
 		job.leader = id[1]
 	}

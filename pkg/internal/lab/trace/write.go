@@ -31,12 +31,16 @@ func WriteNodes(out io.Writer, fleet *Fleet) error {
 	return csv.NewWriter(out).WriteAll(records)
 }
 
-// WriteJobs writes a jobs table, with a column for each key that a job sets. A priority past the limit is cut to it.
+// WriteJobs writes a jobs table, with a column for the user and for each key, if a job has one. A priority past the limit is cut to it.
 func WriteJobs(out io.Writer, jobs []Job) error {
 	used := slices.DeleteFunc(slices.Concat(textKeys, sizeKeys, flagKeys, timeKeys), func(key keys.Key) bool {
 		return !slices.ContainsFunc(jobs, func(job Job) bool { return job.keyCell(key) != "" })
 	})
 	records := [][]string{{"name", "submit", "duration", "gpus", "pods", "cpu", "memory", "product", "priority"}}
+	hasUsers := slices.ContainsFunc(jobs, func(job Job) bool { return job.User != "" })
+	if hasUsers {
+		records[0] = append(records[0], string(fieldUser))
+	}
 	for _, key := range used {
 		records[0] = append(records[0], strings.TrimPrefix(string(key), keys.Prefix))
 	}
@@ -49,6 +53,9 @@ func WriteJobs(out io.Writer, jobs []Job) error {
 		record := []string{
 			asText(string(job.Name)), job.Submit.String(), job.Duration.String(), formatNumber(float64(job.GPUs) / float64(GPU)), strconv.Itoa(job.Pods),
 			job.CPU.String(), memoryCell(&job.Memory), asText(strings.Join(products, "|")), strconv.Itoa(int(min(max(job.Priority, -maxPriority), maxPriority))),
+		}
+		if hasUsers {
+			record = append(record, job.User.cell())
 		}
 		for _, key := range used {
 			record = append(record, job.keyCell(key))
