@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-scheduler/muster/pkg/cli/internal/book"
+	"github.com/muster-scheduler/muster/pkg/cli/internal/control"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/dashboard"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/doctor"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/drain"
@@ -43,6 +45,7 @@ func NewCommand() *cobra.Command {
 	// Only the commands that reach a cluster take these flags.
 	connection := newConnection()
 	group("See how work and GPUs stand", append(inspect.NewCommands(connection), usage.NewCommand(connection), dashboard.NewCommand(connection))...)
+	group("Decide what runs when", append(control.NewCommands(connection), book.NewCommands(connection)...)...)
 	group("Try a change first", plan.NewCommand(connection), simulate.NewCommand(), record.NewCommand(connection))
 	group("Look after the cluster", doctor.NewCommand(connection), drain.NewCommand(connection), prefetch.NewCommand(connection))
 	group("Bring in what you have", fabric.NewCommand(), migrate.NewCommand(connection))

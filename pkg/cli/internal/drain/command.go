@@ -45,7 +45,7 @@ func NewCommand(connection *genericclioptions.ConfigFlags) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&o.selector, "selector", "l", "", "drain the nodes whose labels match `SELECTOR`")
-	flags.StringVar(&o.at, "at", "", "have the nodes empty by `TIME`: a local date and time, a time of day, RFC 3339, or a wait such as 2h or 3d")
+	flags.StringVar(&o.at, "at", "", "have the nodes empty by `TIME`: a local date and time, a weekday or a time of day, RFC 3339, or a wait such as 2h or 3d")
 	flags.StringVar(&o.length, "for", "", "open the nodes again `DURATION` after the window begins")
 	flags.BoolVar(&o.cancel, "cancel", false, "end or call off the maintenance, and withdraw any notice")
 	flags.BoolVar(&o.force, "force", false, "go on even if a Job would fail of it, or pods that no controller recreates be lost")

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-scheduler/muster/pkg/cli/internal/times"
 	"github.com/muster-scheduler/muster/pkg/internal/core/maintenance"
-	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
 )
 
 func readWindow(at, length string, now time.Time) (window maintenance.Window, err error) {
@@ -14,7 +14,7 @@ func readWindow(at, length string, now time.Time) (window maintenance.Window, er
 	if err != nil || length == "" {
 		return window, err
 	}
-	duration, ok := moment.ReadDuration(length)
+	duration, ok := times.ReadDuration(length)
 	if !ok || duration < time.Second {
 		return window, fmt.Errorf("--for is %q; give a duration such as 90m, 4h or 2d", length)
 	}
@@ -31,26 +31,12 @@ func readStart(text string, now time.Time) (time.Time, error) {
 	if tidy == "" || strings.EqualFold(tidy, "now") {
 		return maintenance.AtOnce, nil
 	}
-	start, ok := readTime(tidy, now)
+	start, ok := times.ReadFuture(tidy, now)
 	switch {
 	case !ok:
-		return start, fmt.Errorf("--at is %q; give a time such as '2030-01-31 22:00', 2030-01-31T22:00:00Z or 22:00, or a wait such as 2h or 3d", text)
+		return start, fmt.Errorf("--at is %q; give a time such as '2030-01-31 22:00', 2030-01-31T22:00:00Z, 22:00 or 'friday 22:00', or a wait such as 2h or 3d", text)
 	case !start.After(now):
 		return start, fmt.Errorf("--at is %s, which has passed; leave it out to drain now", start.Format(time.RFC3339))
 	}
 	return start, nil
-}
-
-func readTime(text string, now time.Time) (time.Time, bool) {
-	if wait, ok := moment.ReadDuration(strings.TrimPrefix(strings.TrimPrefix(text, "in "), "+")); ok {
-		return now.Add(wait), true
-	}
-	if clock, err := time.Parse("15:04", text); err == nil {
-		next := time.Date(now.Year(), now.Month(), now.Day(), clock.Hour(), clock.Minute(), 0, 0, now.Location())
-		if !next.After(now) {
-			next = next.AddDate(0, 0, 1)
-		}
-		return next, true
-	}
-	return moment.ReadDate(text, now.Location())
 }
