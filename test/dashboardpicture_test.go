@@ -120,6 +120,17 @@ func TestDashboardPicture(t *testing.T) {
 		tab.shows("#figures", "22.5 of 32 GPUs")
 	})
 
+	t.Run("it shows users, starts, budgets and bookings", func(t *testing.T) {
+		tab, _ := open(t, newPeopledCluster())
+		tab.showsPeopleAndTime()
+	})
+
+	t.Run("it needs no Booking CRD", func(t *testing.T) {
+		tab, _ := open(t, newAwkwardCluster())
+		tab.shows("#waiting", "work/next")
+		tab.await(`[$('#bookings').offsetHeight, $('#notices').innerText].join()`, "0,")
+	})
+
 	t.Run("it says when there is no Gang CRD", func(t *testing.T) {
 		canned := newAwkwardCluster()
 		delete(canned.lists, "gangs")

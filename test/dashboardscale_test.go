@@ -94,14 +94,16 @@ func cannedWaiter(name string, team int) *v1alpha1.Gang {
 	return gang
 }
 
+func cannedList(version, kind string, items []any) any {
+	return map[string]any{"apiVersion": version, "kind": kind, "metadata": metav1.ListMeta{ResourceVersion: "1"}, "items": items}
+}
+
+// cannedClusterOf has no Booking CRD.
 func cannedClusterOf(nodes, pods, reports, queues, gangs []any) *cannedCluster {
-	list := func(version, kind string, items []any) any {
-		return map[string]any{"apiVersion": version, "kind": kind, "metadata": metav1.ListMeta{ResourceVersion: "1"}, "items": items}
-	}
 	custom := v1alpha1.GroupVersion.String()
 	return &cannedCluster{newPods: make(chan *corev1.Pod), lists: map[string]any{
-		"nodes": list("v1", "NodeList", nodes), "pods": list("v1", "PodList", pods),
-		"gpunodes": list(custom, "GPUNodeList", reports), "queues": list(custom, "QueueList", queues), "gangs": list(custom, "GangList", gangs),
+		"nodes": cannedList("v1", "NodeList", nodes), "pods": cannedList("v1", "PodList", pods),
+		"gpunodes": cannedList(custom, "GPUNodeList", reports), "queues": cannedList(custom, "QueueList", queues), "gangs": cannedList(custom, "GangList", gangs),
 	}}
 }
 

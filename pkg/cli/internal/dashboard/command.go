@@ -20,8 +20,8 @@ func NewCommand(connection *genericclioptions.ConfigFlags) *cobra.Command {
 	var port uint16
 	cmd := &cobra.Command{
 		Use:   "dashboard",
-		Short: "Serve a live page of the fabric, queues, waiting gangs and evictions",
-		Long: "Serve a live page of the fabric, queues, waiting gangs and evictions.\n\n" +
+		Short: "Serve a live page of the fabric, queues, waiting gangs, bookings and evictions",
+		Long: "Serve a live page of the fabric, queues, waiting gangs, bookings and evictions.\n\n" +
 			"It prints the page's address, on 127.0.0.1, and runs until interrupted. It only reads, with your own rights,\n" +
 			"and takes the pods of all namespaces unless --namespace names one.",
 		Example: "  muster dashboard\n  muster dashboard --port 8080 --namespace vision",

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
@@ -26,7 +27,11 @@ func (q *inquiry) explainGang(g *overview.Gang) answer {
 	}
 	tellRuledOut(&a, g.Status.Waiting)
 	q.tellSilentNodes(&a, g)
+	if g.User != "" {
+		a.tell("User", "%s", g.User)
+	}
 	q.tellPods(&a, g)
+	q.tellOutlook(&a, g)
 	if blocked := g.Status.DrainBlocked; blocked != nil {
 		a.tell("Drain", "of node %s: %s", blocked.Node, blocked.Message)
 	}
@@ -67,6 +72,10 @@ func (q *inquiry) sumUpGang(a *answer, g *overview.Gang) {
 	switch {
 	case g.Reason == reasons.NeedsFencing, g.State == overview.Stopping && attempt.Ended == reasons.NeedsFencing:
 		a.sumUp("cannot restart until a lost node is known to be off")
+	case g.State == overview.Held && g.Hold:
+		a.sumUp("is on hold, and does not start until it is resumed")
+	case g.State == overview.Held:
+		a.sumUp("is held%s, and does not start until it is resumed", as(g.Reason))
 	case g.Evicted() && (g.State == overview.Failed && g.Past() || g.State == overview.Waiting && empty):
 		a.State, a.Reason = evicted, attempt.Ended
 		a.sumUp("was evicted %s ago, and has no pods now", since(attempt.End.Time, q.Time))
@@ -195,6 +204,46 @@ func (q *inquiry) tellPods(a *answer, g *overview.Gang) {
 	}
 }
 
+// tellOutlook says what is ahead of a gang that has not ended.
+func (q *inquiry) tellOutlook(a *answer, g *overview.Gang) {
+	if g.State.Ended() {
+		return
+	}
+	if g.AwaitsStart() {
+		a.tell("Start", "%s", describeStart(g.ExpectedStart, q.Time))
+	}
+	if g.TimeLimit != nil {
+		a.tell("Time limit", "%s", describeTimeLimit(g, q.Time))
+	}
+	q.tellPriority(a, g)
+	if g.Hold && g.State != overview.Held {
+		a.tell("Hold", "its pods that have nodes stay, and no others start")
+	}
+	if g.NeedsResuming() {
+		a.tell("To resume", "muster resume %s -n %s", g.Object, g.Namespace)
+	}
+}
+
+// tellPriority is silent where the priority is the default, or the line about waiting pods says it all.
+func (q *inquiry) tellPriority(a *answer, g *overview.Gang) {
+	var notes []string
+	if g.Spec.Priority != nil {
+		notes = append(notes, fmt.Sprint("muster prioritize has set ", *g.Spec.Priority))
+	}
+	for _, queue := range lineage(q.Queues, g.Queue) {
+		if queue.Object != nil && ptr.Equal(queue.Object.Spec.MaxPriority, &g.Priority) {
+			notes = append(notes, fmt.Sprintf("queue %s has a maxPriority of %d", queue.Name, g.Priority))
+			break
+		}
+	}
+	switch {
+	case notes != nil:
+		a.tell("Priority", "%d counts: %s", g.Priority, strings.Join(notes, ", and "))
+	case g.Priority != 0 && g.Unplaced == 0:
+		a.tell("Priority", "%d", g.Priority)
+	}
+}
+
 func tellGates(a *answer, pods []*corev1.Pod) {
 	gates := sets.New[string]()
 	var gated int
@@ -239,12 +288,12 @@ func (q *inquiry) tellMaintenance(a *answer, g *overview.Gang) {
 }
 
 func (q *inquiry) tellQueue(a *answer, g *overview.Gang) {
-	at := slices.IndexFunc(q.Queues, func(queue overview.Queue) bool { return queue.Name == g.Queue })
-	if at < 0 {
+	queues := lineage(q.Queues, g.Queue)
+	if len(queues) == 0 {
 		return
 	}
-	queue := q.Queues[at]
-	a.Queue = &q.Queues[at]
+	queue := queues[0]
+	a.Queue = &queue
 	switch queue.State {
 	case overview.QueueUnknown:
 		a.tell("Queue", "%s; its standing is unknown, since you cannot list queues", queue.Name)
@@ -257,12 +306,12 @@ func (q *inquiry) tellQueue(a *answer, g *overview.Gang) {
 	default:
 		a.tell("Queue", "%s", standing(queue))
 		// A limit, or a lack of quota, may be that of a queue above.
-		for _, above := range slices.Backward(q.Queues[:at]) {
-			if above.Name == queue.Parent {
-				a.tell("Under", "%s", standing(above))
-				queue = above
-			}
+		for _, above := range queues[1:] {
+			a.tell("Under", "%s", standing(above))
 		}
+	}
+	for _, queue := range queues {
+		a.Facts = slices.Concat(a.Facts, rulesOf(queue, q.Time), bookingsOf(queue))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/unicode/norm"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
@@ -20,7 +21,7 @@ import (
 
 // states has those that most need looking at first.
 var states = []overview.GangState{
-	overview.Evicting, overview.Repairing, overview.Waiting, overview.Starting, overview.Running, overview.Stopping,
+	overview.Evicting, overview.Repairing, overview.Waiting, overview.Held, overview.Starting, overview.Running, overview.Stopping,
 	overview.Suspended, overview.Failed, overview.Succeeded,
 }
 
@@ -44,6 +45,7 @@ func stateChoices() []string {
 type gangFilter struct {
 	pods   *selector
 	queue  string
+	user   string
 	states []string
 }
 
@@ -52,6 +54,7 @@ func (f *gangFilter) keeps(g overview.Gang) bool {
 		return strings.EqualFold(state, string(g.State)) || strings.EqualFold(state, string(g.Phase))
 	}
 	return (f.queue == "" || f.queue == string(g.Queue)) &&
+		(f.user == "" || norm.NFC.String(f.user) == norm.NFC.String(g.User)) &&
 		(len(f.states) == 0 || slices.ContainsFunc(f.states, inState)) &&
 		(f.pods.Empty() || slices.ContainsFunc(g.Members, func(m overview.Member) bool { return f.pods.Matches(labels.Set(m.Pod.Labels)) }))
 }
@@ -80,9 +83,10 @@ func newGangs(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		Short:   "List gangs, with their state and their GPUs",
 		Long: "List gangs, with their state and their GPUs.\n\n" +
 			"PODS is those on a node, over the gang's minimum. The independent pods of one workload share a row, and have their\n" +
-			"number there. ALLOCATED and WAITING are GPUs, and UTIL is how hard the allocated ones work. A gang that has ended\n" +
-			"and has no pods left is listed only by NAME, --state or --all. It needs only the right to list gangs.",
-		Example:           "  muster gangs -A --state waiting\n  muster gangs -n vision -o wide",
+			"number there. ALLOCATED and WAITING are GPUs, and UTIL is how hard the allocated ones work. PLACE is in its queue's\n" +
+			"line, and START-P50 and START-P90 are the median and the 90th percentile of the time until it starts. A gang that\n" +
+			"has ended and has no pods left is listed only by NAME, --state or --all. It needs only the right to list gangs.",
+		Example:           "  muster gangs -A --state waiting\n  muster gangs -n vision --user alice -o wide",
 		ValidArgsFunction: completer(connection, completeGangs),
 	}
 	flags, filter := cmd.Flags(), gangFilter{pods: newSelector(cmd, "list only gangs with a pod whose labels match")}
@@ -93,7 +97,7 @@ func newGangs(connection *genericclioptions.ConfigFlags) *cobra.Command {
 	// Both flags are there.
 	_ = cmd.RegisterFlagCompletionFunc("queue", completeObjects(connection, overview.Queues))
 	_ = cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(stateChoices(), cobra.ShellCompDirectiveNoFileComp))
-	return finish(cmd, connection, func(ctx context.Context, v *view, names []string) error {
+	finish(cmd, connection, func(ctx context.Context, v *view, names []string) error {
 		for i, state := range filter.states {
 			filter.states[i] = strings.ToLower(strings.TrimSpace(state))
 			if !slices.Contains(stateChoices(), filter.states[i]) {
@@ -108,7 +112,7 @@ func newGangs(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		if !filter.pods.Empty() {
 			needed = append(needed, overview.Pods)
 		}
-		_, o, err := v.look(ctx, namespace, allBut(overview.Leases), needed...)
+		_, o, err := v.look(ctx, namespace, allBut(overview.Leases, overview.Bookings), needed...)
 		if err != nil {
 			return err
 		}
@@ -121,22 +125,40 @@ func newGangs(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		}
 		none := "Muster has no gang in " + where + "."
 		if len(gangs) > 0 {
-			none = "No gang in " + where + " matches."
+			none = "No gang in " + where + " matches." + similarUsers(filter.user, gangs)
 		}
 		gangs = slices.DeleteFunc(gangs, func(g overview.Gang) bool { return !filter.keeps(g) })
 		if matching := len(gangs); !*all && len(names)+len(filter.states) == 0 && matching > 0 {
 			gangs = withoutPast(gangs)
 			none = fmt.Sprintf("No gang in %s has pods now. --all lists the %d that ended in the last 7 days.", where, matching)
 		}
+		// No right would make a start known.
+		if !slices.ContainsFunc(gangs, func(g overview.Gang) bool { return utilization(g.Usage) == unknown }) {
+			o.Gaps = nil
+		}
 		return v.printRows(listGangs(gangs, o.Time, *everywhere, v.format.Wide()), o.Gaps, none)
 	})
+	return filterByUser(cmd, connection, &filter.user)
+}
+
+// similarUsers is a sentence about a user of whom there is no gang, and otherwise empty.
+func similarUsers(typed string, gangs []overview.Gang) string {
+	var users []string
+	for _, g := range gangs {
+		users = append(users, g.User)
+	}
+	suggestion := didYouMean(typed, users)
+	if typed == "" || suggestion == "" || slices.Contains(users, typed) {
+		return ""
+	}
+	return fmt.Sprintf(" None is of the user %q%s", typed, suggestion)
 }
 
 func listGangs(gangs []overview.Gang, now time.Time, namespaces, wide bool) show.Result {
-	// The first column and the last five are optional.
+	// The first column and the last seven are optional. A user's name may have spaces, so it ends the narrow row.
 	trim := func(row ...string) []string {
 		if !wide {
-			row = row[:len(row)-5]
+			row = row[:len(row)-7]
 		}
 		if !namespaces {
 			row = row[1:]
@@ -144,16 +166,33 @@ func listGangs(gangs []overview.Gang, now time.Time, namespaces, wide bool) show
 		return row
 	}
 	r := show.Result{Value: show.List[overview.Gang]{Items: gangs}}
-	r.Table.Header = trim("NAMESPACE", "NAME", "QUEUE", "STATE", "PODS", "ALLOCATED", "WAITING", "UTIL", "AGE", "REASON", "PRIORITY", "NODES", "PHASE", "OBJECT", "MESSAGE")
+	r.Table.Header = trim(
+		"NAMESPACE", "NAME", "QUEUE", "STATE", "PODS", "ALLOCATED", "WAITING", "UTIL", "AGE", "REASON", "PLACE", "START-P50", "START-P90", "USER",
+		"PRIORITY", "TIME-LIMIT", "TIME-LEFT", "NODES", "PHASE", "OBJECT", "MESSAGE",
+	)
 	for _, g := range gangs {
+		median, p90 := startCells(&g, now)
+		limit, left := timeLimitCells(&g, now)
 		r.Names = append(r.Names, qualifiedName(&g))
 		r.Table.Rows = append(r.Table.Rows, trim(
 			g.Namespace, g.Name, cmp.Or(string(g.Queue), unknown), string(g.State), podsOf(&g),
 			g.Usage.Allocated.String(), g.Waiting.String(), utilization(g.Usage), since(g.Created, now), cmp.Or(string(g.Reason), nothing),
-			fmt.Sprint(g.Priority), cmp.Or(some(g.Nodes, 4), nothing), string(g.Phase), g.Object, cmp.Or(g.Message, nothing),
+			placeOf(&g), median, p90, cmp.Or(g.User, nothing),
+			fmt.Sprint(g.Priority), limit, left, cmp.Or(some(g.Nodes, 4), nothing), string(g.Phase), g.Object, cmp.Or(g.Message, nothing),
 		))
 	}
 	return r
+}
+
+// placeOf is its place in its queue's line.
+func placeOf(g *overview.Gang) string {
+	switch {
+	case g.Position > 0:
+		return fmt.Sprint(g.Position)
+	case g.Behind > 0:
+		return fmt.Sprint(">", g.Behind)
+	}
+	return nothing
 }
 
 // podsOf is the pods that have nodes, over the gang's minimum, or over all that there are if they are independent.

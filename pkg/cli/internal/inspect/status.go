@@ -86,6 +86,11 @@ func writeStatus(out io.Writer, objects *overview.Objects, o *overview.Overview,
 		{"Gangs", unless(overview.Gangs, cmp.Or(gangs.String(), "none")) + where},
 		{"Evictions", unless(overview.Gangs, evictions) + where},
 	}}
+	for _, row := range [][]string{{"Budgets", describeBudgets(o.Queues)}, {"Bookings", describeBookings(o.Bookings)}} {
+		if row[1] != "" {
+			summary.Rows = append(summary.Rows, row)
+		}
+	}
 	if len(o.Unreported) > 0 {
 		summary.Rows = append(summary.Rows, []string{"Unreported", describeUnreported(o.Unreported)})
 	}
@@ -93,7 +98,7 @@ func writeStatus(out io.Writer, objects *overview.Objects, o *overview.Overview,
 		summary.Rows = append(summary.Rows, []string{"Unknown", describeGaps(o.Gaps)})
 	}
 	err := summary.Write(out)
-	for _, list := range []show.Table{waitingTable(o), evictionTable(o)} {
+	for _, list := range []show.Table{waitingTable(o), bookingTable(o.Bookings, wide), evictionTable(o)} {
 		if len(list.Rows) == 0 || err != nil {
 			continue
 		}
@@ -178,10 +183,13 @@ func describeUse(u overview.Usage) string {
 
 func describeQueues(queues []overview.Queue) string {
 	var declared int
-	var faulty []string
+	var faulty, held []string
 	for _, q := range queues {
 		if q.Object != nil {
 			declared++
+		}
+		if q.HeldBy == q.Name {
+			held = append(held, string(q.Name))
 		}
 		if q.State == overview.Missing || q.Object != nil && meta.IsStatusConditionFalse(q.Object.Status.Conditions, v1alpha1.QueueValid) {
 			faulty = append(faulty, fmt.Sprintf("%s (%s)", q.Name, q.State))
@@ -191,19 +199,61 @@ func describeQueues(queues []overview.Queue) string {
 	if faulty != nil {
 		text += "; at fault: " + some(faulty, 3)
 	}
+	if held != nil {
+		text += "; on hold: " + some(held, 3)
+	}
 	return text
+}
+
+// describeBudgets is empty if no queue has one.
+func describeBudgets(queues []overview.Queue) string {
+	var declared int
+	var spent, low []string
+	for _, q := range queues {
+		if q.Budget == nil {
+			continue
+		}
+		declared++
+		switch {
+		case q.Budget.Spent:
+			spent = append(spent, string(q.Name))
+		case q.Budget.Low:
+			low = append(low, fmt.Sprintf("%s (%s)", q.Name, spentPercent(q.Budget)))
+		}
+	}
+	if declared == 0 {
+		return ""
+	}
+	text := fmt.Sprint(declared, " declared")
+	if spent != nil {
+		text += "; spent: " + some(spent, 3)
+	}
+	if low != nil {
+		text += "; running low: " + some(low, 3)
+	}
+	return text
+}
+
+func describeBookings(bookings []overview.Booking) string {
+	phases := newTally("active", "accepted", "refused")
+	for _, b := range bookings {
+		phases.add(strings.ToLower(string(b.Phase)))
+	}
+	return phases.String()
 }
 
 func waitingTable(o *overview.Overview) show.Table {
 	gangs := slices.DeleteFunc(slices.Clone(o.Gangs), func(g overview.Gang) bool {
-		return g.State != overview.Waiting && g.State != overview.Repairing && (!g.Independent || g.Unplaced == 0)
+		return g.State != overview.Waiting && g.State != overview.Held && g.State != overview.Repairing && (!g.Independent || g.Unplaced == 0)
 	})
 	waitingSince := func(g overview.Gang) time.Time { return cmp.Or(g.WaitingSince, g.Status.PhaseSince.Time) }
 	slices.SortStableFunc(gangs, func(a, b overview.Gang) int { return waitingSince(a).Compare(waitingSince(b)) })
-	table := show.Table{Header: []string{"WAITING", "QUEUE", "GPUS", "AGE", "REASON"}}
+	table := show.Table{Header: []string{"WAITING", "QUEUE", "GPUS", "AGE", "REASON", "PLACE", "START-P50", "START-P90", "USER"}}
 	for _, g := range gangs {
+		median, p90 := startCells(&g, o.Time)
 		table.Rows = append(table.Rows, []string{
 			g.Namespace + "/" + g.Name, cmp.Or(string(g.Queue), unknown), g.Waiting.String(), since(waitingSince(g), o.Time), cmp.Or(string(g.Reason), nothing),
+			placeOf(&g), median, p90, cmp.Or(g.User, nothing),
 		})
 	}
 	return table

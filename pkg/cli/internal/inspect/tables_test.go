@@ -58,23 +58,23 @@ func busyCluster(t *testing.T) *fake.Cluster {
 func TestTables(t *testing.T) {
 	o := busyCluster(t).Build()
 	sameTable(t, listGangs(o.Gangs, o.Time, true, false), `
-NAMESPACE   NAME       QUEUE     STATE     PODS   ALLOCATED   WAITING   UTIL   AGE   REASON
-team        half       vision    Waiting   0/4    0           16        -      10m   WaitingForMembers
-team        next       vision    Waiting   0/1    0           2         -      10m   Unschedulable
-team        notebook   interns   Running   1/1    1           0         0%     10m   -
-team        train      vision    Running   2/2    2           0         90%    10m   -
-team        train      vision    Failed    0/1    0           0         -      10m   Preempted
+NAMESPACE   NAME       QUEUE     STATE     PODS   ALLOCATED   WAITING   UTIL   AGE   REASON              PLACE   START-P50   START-P90   USER
+team        half       vision    Waiting   0/4    0           16        -      10m   WaitingForMembers   -       unknown     unknown     -
+team        next       vision    Waiting   0/1    0           2         -      10m   Unschedulable       -       unknown     unknown     -
+team        notebook   interns   Running   1/1    1           0         0%     10m   -                   -       -           -           -
+team        train      vision    Running   2/2    2           0         90%    10m   -                   -       -           -           -
+team        train      vision    Failed    0/1    0           0         -      10m   Preempted           -       -           -           -
 `)
 	sameTable(t, listGangs(o.Gangs[3:], o.Time, false, true), `
-NAME    QUEUE    STATE     PODS   ALLOCATED   WAITING   UTIL   AGE   REASON      PRIORITY   NODES    PHASE     OBJECT        MESSAGE
-train   vision   Running   2/2    2           0         90%    10m   -           0          n1, n2   Running   train         -
-train   vision   Failed    0/1    0           0         -      10m   Preempted   0          -        Failed    train-x7k2p   `+o.Evictions[0].Message+"\n")
+NAME    QUEUE    STATE     PODS   ALLOCATED   WAITING   UTIL   AGE   REASON      PLACE   START-P50   START-P90   USER   PRIORITY   TIME-LIMIT   TIME-LEFT   NODES    PHASE     OBJECT        MESSAGE
+train   vision   Running   2/2    2           0         90%    10m   -           -       -           -           -      0          -            -           n1, n2   Running   train         -
+train   vision   Failed    0/1    0           0         -      10m   Preempted   -       -           -           -      0          -            -           -        Failed    train-x7k2p   `+o.Evictions[0].Message+"\n")
 	sameTable(t, listQueues(o.Queues, false), `
-NAME            QUOTA   ENTITLED   ALLOCATED   BORROWED   LIMIT   WAITING   GANGS   STATE   INELIGIBLE
-research        3       4          3           0          -       2         1       Valid   16
-├─ labs         2       1          1           0          -       0         0       Valid   0
-│  └─ interns   0       1          1           1          -       0         0       Valid   0
-└─ vision       1       3          2           1          50%     2         1       Valid   16
+NAME            QUOTA   ENTITLED   ALLOCATED   BORROWED   LIMIT   WAITING   GANGS   STATE   INELIGIBLE   PER-USER   BUDGET   SPENT
+research        3       4          3           0          -       2         1       Valid   16           -          -        -
+├─ labs         2       1          1           0          -       0         0       Valid   0            -          -        -
+│  └─ interns   0       1          1           1          -       0         0       Valid   0            -          -        -
+└─ vision       1       3          2           1          50%     2         1       Valid   16           -          -        -
 `)
 	sameTable(t, topNodes(o.Nodes, o.Time, true), `
 NODE   GPUS   ALLOCATED   USED      UTIL      IDLE      HEALTH     STATE                              QUEUES           PRODUCT   AGENT       FABRIC   TAINTS
@@ -118,9 +118,9 @@ Gangs        2 waiting, 2 running
 Evictions    1 in the last day
 Unreported   no Gang object yet for 1 pod: team/new
 
-WAITING     QUEUE    GPUS   AGE   REASON
-team/half   vision   16     10m   WaitingForMembers
-team/next   vision   2      10m   Unschedulable
+WAITING     QUEUE    GPUS   AGE   REASON              PLACE   START-P50   START-P90   USER
+team/half   vision   16     10m   WaitingForMembers   -       unknown     unknown     -
+team/next   vision   2      10m   Unschedulable       -       unknown     unknown     -
 
 EVICTED      PODS   WHEN     REASON      FOR
 team/train   1      5m ago   Preempted   speech/asr
@@ -153,12 +153,12 @@ func TestASweepIsOneRow(t *testing.T) {
 	c.Gang("sweep", v1alpha1.GangRunning, "subject: {independent: true}", fake.Members(names...), fake.Placed(12, 12), fake.Pending(188, 188), fake.Waits("trial-12", fake.NoRoom(1, 1)))
 	o := c.Build()
 	sameTable(t, listGangs(o.Gangs, o.Time, false, false), `
-NAME    QUEUE    STATE     PODS     ALLOCATED   WAITING   UTIL      AGE   REASON
-sweep   vision   Running   12/200   12          188       unknown   10m   Unschedulable
+NAME    QUEUE    STATE     PODS     ALLOCATED   WAITING   UTIL      AGE   REASON          PLACE   START-P50   START-P90   USER
+sweep   vision   Running   12/200   12          188       unknown   10m   Unschedulable   -       unknown     unknown     -
 `)
 	sameTable(t, show.Result{Table: waitingTable(o)}, `
-WAITING      QUEUE    GPUS   AGE   REASON
-team/sweep   vision   188    10m   Unschedulable
+WAITING      QUEUE    GPUS   AGE   REASON          PLACE   START-P50   START-P90   USER
+team/sweep   vision   188    10m   Unschedulable   -       unknown     unknown     -
 `)
 }
 

@@ -26,7 +26,7 @@ const (
 	noNodes = "No node has GPUs."
 )
 
-var topResources = allBut(overview.Leases)
+var topResources = allBut(overview.Leases, overview.Bookings)
 
 func newTop(connection *genericclioptions.ConfigFlags) *cobra.Command {
 	cmd := &cobra.Command{

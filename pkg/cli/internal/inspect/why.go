@@ -35,7 +35,8 @@ func newWhy(connection *genericclioptions.ConfigFlags) *cobra.Command {
 			"NAME is that of a gang, a pod, or any owner of pods: a Job, a JobSet, a Deployment, a RayCluster. It may have a\n" +
 			"kind or a namespace before it. A job that runs, has ended, was evicted or has no pods is explained too, for\n" +
 			"7 days after it has ended. Gangs that stand alike share one answer; -o wide gives each its own, and adds those that\n" +
-			"had the name before. It needs only the right to list gangs and pods in the namespace.",
+			"had the name before. It needs only the right to list gangs and pods in the namespace, and queues for the team's\n" +
+			"quota and budget.",
 		Example: "  muster why train\n  muster why deploy/chat -n serving\n  muster why train -o jsonpath='{.items[0].reason}'",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 || len(args) > 2 {

@@ -78,6 +78,7 @@ Why          `+strings.ReplaceAll(status.Waiting.Message, "\x1b", `\x1b`)+`
 Code         NotEnoughGPUs
 Ruled out    n2 and 1 more: node(s) had \x1b[2Jtaints
 Waiting      2 pods for 16 GPUs, at priority 0
+Start        unknown
 Evicted      9h ago, at 2030-01-01T03:00:00Z, from n1: 2 pods, as Preempted: `+eviction.Message+`
 Attempts     1; the last had 16 GPUs for 60m, until 2030-01-01T03:00:00Z, and ended as Preempted
 Queue        vision has 12 GPUs allocated, a quota of 8 and an entitlement of 12; 2 gangs in line
@@ -123,8 +124,7 @@ func TestWhy(t *testing.T) {
 	}
 	for name, test := range map[string]struct {
 		build func(*scene)
-		// want has parts of the answer, in order. One that starts with ! must be absent.
-		want []string
+		want  []string
 	}{
 		"too large for the cluster": {func(s *scene) {
 			waiting(s, "queue: default", fake.Waits("train", fake.NoRoom(1, 9), explain.NeverFits{}))
@@ -309,20 +309,24 @@ func TestWhy(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := &scene{Cluster: fake.New(t)}
 			test.build(s)
-			text := s.why(t)
-			rest := strings.Join(strings.Fields(text), " ")
-			for _, want := range test.want {
-				var found bool
-				if absent, is := strings.CutPrefix(want, "!"); is {
-					found = !strings.Contains(text, absent)
-				} else {
-					_, rest, found = strings.Cut(rest, want)
-				}
-				if !found {
-					t.Fatalf("want %q in:\n%s", want, text)
-				}
-			}
+			inOrder(t, s.why(t), test.want)
 		})
+	}
+}
+
+// inOrder looks for parts of a text, with runs of spaces as one. One that starts with ! must be absent.
+func inOrder(t *testing.T, text string, wants []string) {
+	t.Helper()
+	rest := strings.Join(strings.Fields(text), " ")
+	for _, want := range wants {
+		absent, negated := strings.CutPrefix(want, "!")
+		found := !strings.Contains(text, absent)
+		if !negated {
+			_, rest, found = strings.Cut(rest, want)
+		}
+		if !found {
+			t.Fatalf("want %q in:\n%s", want, text)
+		}
 	}
 }
 

@@ -51,6 +51,8 @@ func (f *Format) Check() error {
 type Result struct {
 	// Table is for a person.
 	Table Table
+	// More are further tables, of other things. --no-headers leaves them out, so that every line in a pipe is a row of Table.
+	More []Table
 	// Names are for -o name.
 	Names []string
 	// Value encodes as a JSON object. For custom columns, a List has a row for each item, and any other has one.
@@ -67,9 +69,16 @@ func (f *Format) Print(out io.Writer, result Result) error {
 	switch {
 	case f.Plain():
 		if f.noHeaders {
-			result.Table.Header = nil
+			result.Table.Header, result.More = nil, nil
 		}
-		return result.Table.Write(out)
+		err := result.Table.Write(out)
+		for _, table := range result.More {
+			if err == nil && len(table.Rows) > 0 {
+				fmt.Fprintln(out)
+				err = table.Write(out)
+			}
+		}
+		return err
 	case f.output == "name":
 		names := Table{}
 		for _, name := range result.Names {

@@ -85,3 +85,25 @@ func TestAnyNameIsSafe(t *testing.T) {
 		}
 	})
 }
+
+func TestTablesAlignInAnyScript(t *testing.T) {
+	// Each of these takes four columns: Latin with a combining accent, Han, Hangul composed and not, emoji, Thai and Arabic.
+	for _, name := range []string{"Jose\u0301", "王芳", "민준", "\u1106\u1175\u11ab\u110c\u116e\u11ab", "🙂🙂", "น้ำฝน", "سارة"} {
+		var out strings.Builder
+		err := Table{Header: []string{"USER", "GPUS"}, Rows: [][]string{{name, "8"}, {"x", "16"}}}.Write(&out)
+		if err != nil || out.String() != "USER   GPUS\n"+name+"   8\nx      16\n" {
+			t.Errorf("%q: %v\n%s", name, err, &out)
+		}
+	}
+}
+
+func TestMoreTablesStayOutOfAPipe(t *testing.T) {
+	result := Result{Table: Table{[]string{"A"}, [][]string{{"a"}}}, More: []Table{{Header: []string{"B"}}, {[]string{"C"}, [][]string{{"c"}}}}}
+	for format, want := range map[Format]string{{}: "A\na\n\nC\nc\n", {noHeaders: true}: "a\n"} {
+		var out strings.Builder
+		err := format.Print(&out, result)
+		if err != nil || out.String() != want {
+			t.Errorf("%+v: %q, %v; want %q", format, &out, err, want)
+		}
+	}
+}

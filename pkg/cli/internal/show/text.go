@@ -2,11 +2,8 @@
 package show
 
 import (
-	"fmt"
-	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"unicode"
 )
 
@@ -34,32 +31,4 @@ func Lines(s string) string {
 		safe.WriteString(Text(s[:at]) + s[at:at+1])
 		s = s[at+1:]
 	}
-}
-
-// Table is aligned as kubectl's are. Header may be nil.
-type Table struct {
-	Header []string
-	Rows   [][]string
-}
-
-// Write passes every cell through Text.
-func (t Table) Write(out io.Writer) error {
-	var aligned strings.Builder
-	w := tabwriter.NewWriter(&aligned, 0, 0, 3, ' ', 0)
-	for _, row := range append([][]string{t.Header}, t.Rows...) {
-		for i, cell := range row {
-			end := "\t"
-			if i == len(row)-1 {
-				end = "\n"
-			}
-			fmt.Fprint(w, Text(cell), end)
-		}
-	}
-	_ = w.Flush() // A builder takes every write.
-	var trimmed strings.Builder
-	for line := range strings.Lines(aligned.String()) {
-		trimmed.WriteString(strings.TrimRight(line, " \n") + "\n")
-	}
-	_, err := io.WriteString(out, trimmed.String())
-	return err
 }

@@ -66,6 +66,7 @@ func (m *mirror) start(ctx context.Context) {
 		follow(m, overview.Namespaces, core.Namespaces(), "", func(o *overview.Objects) *[]*corev1.Namespace { return &o.Namespaces }),
 		follow(m, overview.Gangs, custom.Resource(v1alpha1.Gangs).Namespace(m.namespace), "", func(o *overview.Objects) *[]*v1alpha1.Gang { return &o.Gangs }),
 		follow(m, overview.Queues, custom.Resource(v1alpha1.Queues), "", func(o *overview.Objects) *[]*v1alpha1.Queue { return &o.Queues }),
+		follow(m, overview.Bookings, custom.Resource(v1alpha1.Bookings), "", func(o *overview.Objects) *[]*v1alpha1.Booking { return &o.Bookings }),
 		follow(m, overview.GPUNodes, custom.Resource(v1alpha1.GPUNodes), "", func(o *overview.Objects) *[]*v1alpha1.GPUNode { return &o.GPUNodes }),
 		follow(m, overview.Classes, dra.DeviceClasses(), "", func(o *overview.Objects) *[]*resourceapi.DeviceClass { return &o.Classes }),
 		follow(m, overview.Slices, dra.ResourceSlices(), "", func(o *overview.Objects) *[]*resourceapi.ResourceSlice { return &o.Slices }),

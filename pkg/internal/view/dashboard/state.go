@@ -28,6 +28,8 @@ type state struct {
 	Levels          []fabric.Key        `json:"levels,omitempty"`
 	Nodes           []row               `json:"nodes,omitempty"`
 	Queues          []overview.Queue    `json:"queues,omitempty"`
+	Bookings        []overview.Booking  `json:"bookings,omitempty"`
+	Maintenance     []window            `json:"maintenance,omitempty"`
 	// Waiting has the gangs that wait or have a pod that does, longest wait first.
 	Waiting []waitingGang `json:"waiting,omitempty"`
 	// Unreported counts the pods whose Gang objects are overdue.
@@ -41,6 +43,8 @@ type waitingGang struct {
 	overview.Gang
 	// InLine is how many of its queue's waiting gangs it stands for.
 	InLine int `json:"inLine"`
+	// Held is set if it has pods that do not start until it is resumed.
+	Held bool `json:"held,omitempty"`
 }
 
 // usualLag is more than the scheduler takes to write a Gang object, but in a burst. Without it the page would flash a notice for each new pod.
@@ -84,15 +88,15 @@ type run struct {
 func newState(o *overview.Overview) *state {
 	s := &state{
 		Leadership: o.Scheduler.State, EvictionsPaused: o.Scheduler.EvictionsPaused, Capacity: o.Capacity, Usage: o.Usage,
-		Levels: o.Levels, Queues: o.Queues, Evictions: o.Evictions, Gaps: o.Gaps,
+		Levels: o.Levels, Queues: o.Queues, Bookings: o.Bookings, Maintenance: newWindows(o.Nodes), Evictions: o.Evictions, Gaps: o.Gaps,
 	}
 	for i := range o.Nodes {
 		s.Nodes = append(s.Nodes, newRow(&o.Nodes[i]))
 	}
 	for _, gang := range o.Gangs {
-		if gang.State == overview.Waiting || gang.Unplaced > 0 {
+		if gang.Waits() {
 			gang.Members, gang.Nodes = nil, nil
-			s.Waiting = append(s.Waiting, waitingGang{gang, gang.Status.Demand.Gangs})
+			s.Waiting = append(s.Waiting, waitingGang{gang, gang.Status.Demand.Gangs, gang.NeedsResuming()})
 		}
 	}
 	slices.SortStableFunc(s.Waiting, func(a, b waitingGang) int { return a.WaitingSince.Compare(b.WaitingSince) })

@@ -40,7 +40,11 @@ func Build(objects *Objects, now time.Time) *Overview {
 	pods := b.readPods()
 	o := &Overview{Time: now, Scheduler: b.scheduler(), Gangs: b.gangs(pods), Unreported: pods.unreported, Profiles: pods.profiles, Gaps: b.Gaps}
 	o.Levels, o.Nodes = b.nodes(pods.placed)
-	o.Queues, o.Evictions = b.queues(pods.placed, o.Gangs), b.evictions(o.Gangs)
+	o.Bookings, o.Evictions = b.bookings(), b.evictions(o.Gangs)
+	o.Queues = b.queues(pods.placed, o.Gangs, o.Bookings)
+	if b.namespaces[b.Namespace] != nil && !b.Lacks(Queues) {
+		o.HomeQueue = b.namespaceQueue(b.Namespace)
+	}
 	for _, node := range o.Nodes {
 		o.Capacity = o.Capacity.Plus(node.Capacity)
 	}

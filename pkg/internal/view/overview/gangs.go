@@ -24,6 +24,10 @@ type Gang struct {
 	// Independent is set for the pods of one workload that are each scheduled by themselves.
 	Independent bool       `json:"lone,omitempty"`
 	Queue       quota.Name `json:"queue,omitempty"`
+	// User is who submitted it, or else its namespace.
+	User string `json:"user,omitempty"`
+	// Hold is set if its pods are not to start. Those that run stay, so its state need not be Held.
+	Hold bool `json:"hold,omitempty"`
 	// Size is how many pods must start together. It is 0 if that is unknown.
 	Size     int                `json:"size,omitempty"`
 	Priority int32              `json:"priority"`
@@ -37,8 +41,14 @@ type Gang struct {
 	Created  time.Time `json:"created"`
 	Started  time.Time `json:"started,omitzero"`
 	Deadline time.Time `json:"deadline,omitzero"`
-	// WaitingSince is set while it is Waiting, or has pods that wait.
+	// WaitingSince is set while it is Waiting or Held, or has pods that wait.
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
+	// Position is its place in its queue's line. Further down, Behind is how many gangs are ahead of it at least.
+	Position int `json:"position,omitempty"`
+	Behind   int `json:"behind,omitempty"`
+	// ExpectedStart is nil if it is unknown, or nothing of the gang awaits a start.
+	ExpectedStart *v1alpha1.ExpectedStart `json:"expectedStart,omitempty"`
+	TimeLimit     *v1alpha1.TimeLimit     `json:"timeLimit,omitempty"`
 	// Placed counts its pods that are on a node and stay there, and Unplaced those that wait.
 	Placed   int `json:"placed"`
 	Unplaced int `json:"unplaced"`
@@ -49,6 +59,7 @@ type Gang struct {
 	Nodes      []types.NodeName `json:"nodes,omitempty"`
 	Members    []Member         `json:"members"`
 
+	Spec   *v1alpha1.GangSpec   `json:"-"`
 	Status *v1alpha1.GangStatus `json:"-"`
 }
 
@@ -73,6 +84,7 @@ type GangState string
 const (
 	// Waiting is Incomplete, Queued or Preempting.
 	Waiting   GangState = "Waiting"
+	Held                = GangState(v1alpha1.GangHeld)
 	Starting            = GangState(v1alpha1.GangStarting)
 	Running             = GangState(v1alpha1.GangRunning)
 	Repairing           = GangState(v1alpha1.GangRepairing)
@@ -89,6 +101,17 @@ func (s GangState) Ended() bool { return v1alpha1.GangPhase(s).Ended() }
 
 // Past reports whether the gang has ended and its pods have gone, so that only its object is left.
 func (g *Gang) Past() bool { return g.State.Ended() && len(g.Members) == 0 }
+
+// Waits reports whether the gang, or some of its pods, are to get nodes.
+func (g *Gang) Waits() bool { return g.State == Waiting || g.State == Held || g.Unplaced > 0 }
+
+// AwaitsStart reports whether it waits for something other than to be resumed.
+func (g *Gang) AwaitsStart() bool { return g.Waits() && !g.NeedsResuming() }
+
+// NeedsResuming reports whether a hold or a time limit keeps it, or some of its pods, from starting.
+func (g *Gang) NeedsResuming() bool {
+	return !g.State.Ended() && (g.State == Held || g.Hold || g.Code == "TimeLimitReached")
+}
 
 // LastAttempt is zero if the gang has never had nodes.
 func (g *Gang) LastAttempt() v1alpha1.Attempt { return last(g.Status.Attempts) }
@@ -143,7 +166,11 @@ func newGang(object *v1alpha1.Gang, members []*corev1.Pod, usages map[*corev1.Po
 		Namespace: object.Namespace, Name: status.Subject.Name, Object: object.Name, Independent: status.Subject.Independent, Queue: quota.Name(status.Queue),
 		Size: status.Pods.Minimum, Priority: status.Priority, State: stateOf(status), Phase: status.Phase,
 		Created: status.Created.Time, Started: last(status.Attempts).Start.Time, Placed: status.Pods.Placed, Unplaced: status.Pods.Pending,
-		Waiting: FromFloat(status.GPUs.Pending), Members: make([]Member, 0, len(members)), Status: status,
+		Waiting: FromFloat(status.GPUs.Pending), Members: make([]Member, 0, len(members)), Spec: &object.Spec, Status: status,
+		User: status.User, Hold: object.Spec.Hold, TimeLimit: status.TimeLimit,
+	}
+	if status.Waiting != nil {
+		g.Position, g.Behind = status.Waiting.Position, status.Waiting.Behind
 	}
 	g.Ineligible = g.Waiting.Minus(FromFloat(status.Demand.GPUs))
 	if g.Independent {
@@ -153,8 +180,11 @@ func newGang(object *v1alpha1.Gang, members []*corev1.Pod, usages map[*corev1.Po
 		g.Deadline = status.Notice.Time.Time
 	}
 	g.readReason()
+	if g.AwaitsStart() {
+		g.ExpectedStart = status.ExpectedStart
+	}
 	g.addMembers(members, usages)
-	if g.WaitingSince.IsZero() && (g.State == Waiting || g.Unplaced > 0) {
+	if g.WaitingSince.IsZero() && g.Waits() {
 		g.WaitingSince = cmp.Or(g.LastAttempt().End.Time, g.Created)
 	}
 	return g

@@ -16,6 +16,7 @@ type Objects struct {
 	Nodes      []*corev1.Node
 	Namespaces []*corev1.Namespace
 	Queues     []*v1alpha1.Queue
+	Bookings   []*v1alpha1.Booking
 	GPUNodes   []*v1alpha1.GPUNode
 	Classes    []*resourceapi.DeviceClass
 	Slices     []*resourceapi.ResourceSlice
@@ -46,6 +47,7 @@ const (
 	Nodes      Resource = "nodes"
 	Namespaces Resource = "namespaces"
 	Queues     Resource = "queues"
+	Bookings   Resource = "bookings"
 	GPUNodes   Resource = "gpunodes"
 	Classes    Resource = "deviceclasses"
 	Slices     Resource = "resourceslices"

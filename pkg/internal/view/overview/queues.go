@@ -1,6 +1,7 @@
 package overview
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -35,7 +36,7 @@ type tree struct {
 	rows     []Queue
 }
 
-func (b *builder) queues(pods []*pod, gangs []Gang) []Queue {
+func (b *builder) queues(pods []*pod, gangs []Gang, bookings []Booking) []Queue {
 	t := &tree{b, map[quota.Name]*v1alpha1.Queue{}, map[quota.Name][]quota.Name{}, map[quota.Name]load{}, map[quota.Name]bool{}, []Queue{}}
 	for _, p := range pods {
 		if p.usage.Allocated != 0 {
@@ -66,6 +67,15 @@ func (b *builder) queues(pods []*pod, gangs []Gang) []Queue {
 	// Whatever is not below a queue at the top is in a cycle, or below one.
 	for _, name := range slices.Concat(t.children[""], names) {
 		t.list(name, "", 0)
+	}
+	booked, heldBy := map[quota.Name][]Booking{}, map[quota.Name]quota.Name{}
+	for _, booking := range bookings {
+		booked[booking.Queue] = append(booked[booking.Queue], booking)
+	}
+	for i := range t.rows {
+		q := &t.rows[i]
+		q.Bookings, q.HeldBy = booked[q.Name], cmp.Or(q.HeldBy, heldBy[q.Parent])
+		heldBy[q.Name] = q.HeldBy
 	}
 	return t.rows
 }
@@ -115,6 +125,10 @@ func (t *tree) declaration(name quota.Name) Queue {
 		return q
 	}
 	q.Limit, q.Weight = quota.GPULimit(object), ptr.Deref(object.Spec.Weight, 1)
+	q.PerUserLimit, q.Budget = object.Spec.PerUserLimit, readBudget(object)
+	if object.Spec.Hold {
+		q.HeldBy = name
+	}
 	if valid := meta.FindStatusCondition(object.Status.Conditions, v1alpha1.QueueValid); valid != nil {
 		status := &object.Status
 		q.State, q.Message, q.WaitingGangs = QueueState(valid.Reason), valid.Message, new(status.WaitingGangs)

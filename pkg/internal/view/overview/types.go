@@ -1,6 +1,6 @@
 // Package overview shows how a cluster stands, for the command line and the dashboard.
 //
-// What the scheduler has decided comes from what it publishes: Gang objects, the status of Queues, and the quarantine on GPUNodes.
+// What the scheduler has decided comes from what it publishes: Gang objects, the status of Queues and Bookings, and the quarantine on GPUNodes.
 // Pods and nodes add only where work runs, and the agents how hard.
 //
 // It does no I/O. What could not be read comes out as unknown, never as zero. Names and messages are users' text, unescaped.
@@ -30,6 +30,10 @@ type Overview struct {
 	Nodes []Node `json:"nodes"`
 	// Queues has each queue before those below it, and siblings in order of name.
 	Queues []Queue `json:"queues"`
+	// HomeQueue is where the work of the one namespace that was read goes, unless it names a queue. It is empty if that is unknown.
+	HomeQueue quota.Name `json:"homeQueue,omitempty"`
+	// Bookings are those that are not over, and those that were lately refused, earliest first.
+	Bookings []Booking `json:"bookings,omitempty"`
 	// Gangs are in order of namespace and name. They include those that ended days ago.
 	Gangs []Gang `json:"gangs"`
 	// Unreported is empty if the Gang objects could not be read.
@@ -153,6 +157,12 @@ type Queue struct {
 	WaitingGangs *int `json:"waitingGangs"`
 	// Ineligible is what pods ask for that cannot start however much room there is, as in a gang that is incomplete or too large.
 	Ineligible GPUs `json:"ineligible"`
+	// HeldBy is the nearest queue that is on hold, of this one and those above it.
+	HeldBy quota.Name `json:"heldBy,omitempty"`
+	// PerUserLimit, Budget and Bookings are its own. Those of the queues above apply too.
+	PerUserLimit map[v1alpha1.Resource]v1alpha1.Amount `json:"perUserLimit,omitempty"`
+	Budget       *Budget                               `json:"budget,omitempty"`
+	Bookings     []Booking                             `json:"bookings,omitempty"`
 }
 
 // QueueState says whether a queue works as its spec intends.

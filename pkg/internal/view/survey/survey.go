@@ -28,7 +28,7 @@ import (
 
 // Everything is all that an overview can use.
 var Everything = []overview.Resource{
-	overview.Gangs, overview.Pods, overview.Nodes, overview.Namespaces, overview.Queues, overview.GPUNodes,
+	overview.Gangs, overview.Pods, overview.Nodes, overview.Namespaces, overview.Queues, overview.Bookings, overview.GPUNodes,
 	overview.Classes, overview.Slices, overview.Claims, overview.Leases,
 }
 
@@ -120,6 +120,8 @@ func (r *Reader) read(ctx context.Context, o *overview.Objects, resource overvie
 		return ListGangs(ctx, &o.Gangs, r.Client, o.Namespace)
 	case overview.Queues:
 		return listCustom(ctx, &o.Queues, core.RESTClient(), v1alpha1.Queues, metav1.NamespaceAll)
+	case overview.Bookings:
+		return listCustom(ctx, &o.Bookings, core.RESTClient(), v1alpha1.Bookings, metav1.NamespaceAll)
 	case overview.GPUNodes:
 		return listCustom(ctx, &o.GPUNodes, core.RESTClient(), v1alpha1.GPUNodes, metav1.NamespaceAll)
 	case overview.Namespaces:

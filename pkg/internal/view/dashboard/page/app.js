@@ -5,6 +5,7 @@ import { teamLook } from './looks.js';
 import { drawMap } from './map.js';
 import { drawNode } from './node.js';
 import { drawSummary } from './summary.js';
+import { drawTimeline } from './timeline.js';
 import { amend, changes, choose, finder, readAddress, view } from './view.js';
 import { moment } from './words.js';
 
@@ -22,7 +23,7 @@ async function refresh() {
   const response = await ask('state', version && { 'If-None-Match': version });
   if (response.status === 304) return false;
   if (!response.ok) throw new Error(await response.text());
-  state = { levels: [], nodes: [], queues: [], waiting: [], evictions: [], gaps: [], unwatched: [], ...await response.json() };
+  state = { levels: [], nodes: [], queues: [], bookings: [], maintenance: [], waiting: [], evictions: [], gaps: [], unwatched: [], ...await response.json() };
   version = response.headers.get('ETag');
   return true;
 }
@@ -48,6 +49,7 @@ function draw(whole) {
   const found = finder(state.queues);
   keepingFocus(() => {
     drawLists(state, found);
+    drawTimeline(state, found);
     if (!whole) return;
     drawSummary(state);
     drawMap(state, found);

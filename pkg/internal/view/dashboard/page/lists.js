@@ -2,16 +2,16 @@
 import { $, h, render } from './dom.js';
 import { swatch, teamLook } from './looks.js';
 import { choose } from './view.js';
-import { count, moment, number, since, until } from './words.js';
+import { count, moment, number, series, since, until } from './words.js';
 
 const pageLength = 50;
-const lengths = { queues: pageLength, waiting: pageLength, evictions: pageLength };
+const lengths = { queues: pageLength, waiting: pageLength, bookings: pageLength, evictions: pageLength };
 
 export function drawLists(state, found) {
   const unread = (resource, otherwise) => state.gaps.some(gap => gap.resource === resource) ? `This needs ${resource}, which cannot be read.` : otherwise;
   const parents = new Set(state.queues.map(queue => queue.parent));
   drawList('queues', state.queues, queue => found({ team: [queue.name] }), unread('queues', 'There are no queues.'), queues => [queueTable(queues, parents), faults(queues)]);
-  drawList('waiting', state.waiting, gang => found({ team: [gang.queue], gang: [nameOf(gang.namespace, gang.name)], other: [gang.reason, gang.phase] }),
+  drawList('waiting', state.waiting, gang => found({ team: [gang.queue], gang: [nameOf(gang.namespace, gang.name)], user: [gang.user], other: [gang.reason, gang.phase] }),
     unread('gangs', 'Nothing is waiting.'), gangs => h('ul', {}, gangs.map(waitingGang)));
   drawList('evictions', state.evictions, eviction => found(namesOfEviction(eviction)),
     unread('gangs', 'Nothing has been evicted in the last 24 hours.'), evictions => h('ul', {}, evictions.map(evictedGang)));
@@ -20,7 +20,7 @@ export function drawLists(state, found) {
 const namesOfEviction = ({ namespace, gang, claimant, queue, nodes = [], reason, message }) =>
   ({ gang: [nameOf(namespace, gang), claimant], team: [queue], node: nodes, other: [reason, message] });
 
-function drawList(id, all, wanted, none, draw) {
+export function drawList(id, all, wanted, none, draw) {
   const items = all.filter(wanted);
   const left = items.length - lengths[id];
   const more = () => {
@@ -50,7 +50,7 @@ function queueTable(queues, parents) {
   return table(['Queue', h('span', { class: 'unseen' }, 'Standing'), 'Holds', 'Entitled', 'Quota', 'Waits', ineligibleHeading], queues.map(queue => {
     const { name, usage: { allocated }, borrowed, waiting, entitlement } = queue;
     const parent = parents.has(name);
-    return h('tr', { key: name },
+    return [h('tr', { key: name },
       h('th', { scope: 'row', '--depth': Math.min(queue.depth, 4) },
         parent ? link('team', name, h('bdi', {}, name)) : teamLink(name),
         faulty(queue) && h('b', { class: 'flag', role: 'img', title: queue.state }, '!')),
@@ -59,8 +59,28 @@ function queueTable(queues, parents) {
         borrowed > 0 && h('i', { class: 'borrowed', '--width': share(borrowed) }),
         waiting > 0 && h('i', { class: 'wanted', '--width': share(waiting) }),
         entitlement > 0 && h('i', { class: 'mark', '--at': share(entitlement) }))),
-      [allocated, entitlement, queue.quota, waiting, queue.ineligible].map(gpus => h('td', { class: gpus ? '' : 'quiet' }, number(gpus))));
+      [allocated, entitlement, queue.quota, waiting, queue.ineligible].map(gpus => h('td', { class: gpus ? '' : 'quiet' }, number(gpus)))),
+    rulesRow(queue)];
   }));
+}
+
+// rulesRow goes below a queue that is on hold, or has a budget or a limit for each user.
+function rulesRow({ name, depth, heldBy, budget, perUserLimit }) {
+  const limits = Object.entries(perUserLimit ?? {}).map(([resource, amount]) => `${amount} ${resource === 'gpu' ? 'GPUs' : resource}`);
+  const parts = [
+    heldBy && tag(heldBy === name ? 'Held' : `Held by ${heldBy}`, 'warn'),
+    budget?.spent && tag('Budget spent', 'bad'),
+    budget?.low && tag('Budget low', 'warn'),
+    budget && h('span', { title: budget.renewal && `Renewed ${moment(budget.renewal)}` }, spending(budget)),
+    limits.length > 0 && h('span', {}, `At most ${series(limits)} for each user`),
+  ].filter(Boolean);
+  return parts.length > 0 && h('tr', { key: `rules of ${name}`, class: 'rules' }, h('td', { colspan: 7, '--depth': Math.min(depth, 4) }, h('div', {}, parts)));
+}
+
+function spending({ gpuHours, period, spentGPUHours }) {
+  if (spentGPUHours === null) return `${count(gpuHours, 'GPU-hour')} a ${period.toLowerCase()}, with no count yet`;
+  // Rounded down, it says 80% and 100% no sooner than the scheduler does.
+  return `Spent ${number(spentGPUHours)} of the ${period.toLowerCase()}’s ${count(gpuHours, 'GPU-hour')} (${Math.floor(100 * spentGPUHours / gpuHours)}%)`;
 }
 
 const faulty = queue => !['Valid', 'Implicit', 'Unknown'].includes(queue.state);
@@ -70,22 +90,41 @@ const faults = queues => [...Map.groupBy(queues.filter(faulty), queue => queue.s
   h('summary', {}, `${state}: ${count(queues.length, 'queue')}`),
   queues.map(({ name, message = 'the scheduler has not written its status' }) => h('p', {}, h('bdi', {}, name), ': ', h('bdi', { class: 'quiet' }, message)))));
 
-const item = (key, head, time, when, message) => h('li', { key },
+const item = (key, head, time, when, message, outlook) => h('li', { key },
   h('div', { class: 'head' }, head),
   h('time', { datetime: time, title: moment(time) }, when),
-  h('p', {}, h('bdi', {}, message)));
+  h('p', {}, h('bdi', {}, message)),
+  outlook);
 
-const tag = (text, style = '') => text && h('span', { class: `tag ${style}` }, text);
+export const tag = (text, style = '') => text && h('span', { class: `tag ${style}` }, text);
 
 const waitingGang = gang => item(JSON.stringify([gang.namespace, gang.object]), [
   gangLink(gang.namespace, gang.name),
   gang.queue && teamLink(gang.queue),
+  gang.user && link('user', gang.user, h('bdi', { class: 'user' }, gang.user)),
   h('span', { class: 'quiet' }, gang.waiting ? count(gang.waiting, 'GPU') : count(gang.unplaced, 'pod')),
   gang.lone && gang.unplaced > 1 && gang.waiting > 0 && h('span', { class: 'quiet' }, `in ${count(gang.unplaced, 'pod')}`),
-  tag(gang.reason),
-  gang.ineligible > 0 && tag(gang.ineligible < gang.waiting ? `${count(gang.ineligible, 'GPU')} ineligible` : 'Ineligible', 'warn'),
+  gang.held && tag('Held', 'warn'),
+  !(gang.held && gang.reason === 'Held') && tag(gang.reason),
+  !gang.held && gang.ineligible > 0 && tag(gang.ineligible < gang.waiting ? `${count(gang.ineligible, 'GPU')} ineligible` : 'Ineligible', 'warn'),
   gang.placed > 0 && tag(`${gang.state}, ${count(gang.placed, 'pod')} placed`),
-], gang.waitingSince, since(gang.waitingSince), gang.message ?? 'The scheduler has given no reason yet.');
+], gang.waitingSince, since(gang.waitingSince), gang.message ?? 'The scheduler has given no reason yet.', outlookOf(gang));
+
+// An estimate that has just passed still means "about now".
+const overdueAfter = 60e3;
+
+function estimate(time) {
+  if (!time) return 'unknown';
+  const late = Date.now() - new Date(time);
+  if (late < 0) return h('span', { title: moment(time) }, `in ${until(time)}`);
+  return late > overdueAfter ? 'overdue' : 'now';
+}
+
+function outlookOf({ held, namespace, object, expectedStart }) {
+  if (held) return h('p', { class: 'outlook' }, 'To let it start: ', h('code', {}, `muster resume ${object} -n ${namespace}`));
+  return h('p', { class: 'outlook' }, 'Expected start: ',
+    expectedStart ? ['median ', estimate(expectedStart.median), '; 90th percentile ', estimate(expectedStart.p90)] : 'unknown');
+}
 
 const evictedGang = eviction => item(JSON.stringify([eviction.namespace, eviction.gang, eviction.reason, eviction.time]), [
   gangLink(eviction.namespace, eviction.gang),

@@ -27,14 +27,14 @@ export function readAddress() {
   }
 }
 
-// finder returns a test of a thing's names, which are listed by kind. Plain text may be part of any of them. `node:`, `team:`
-// or `gang:` asks for a whole name of that kind, and passes the things that have no such kind. A gang's namespace may be left out.
+// finder returns a test of a thing's names, which are listed by kind. Plain text may be part of any of them. `node:`, `team:`,
+// `user:` or `gang:` asks for a whole name of that kind, and passes the things that have no such kind. A gang's namespace may be left out.
 export function finder(queues) {
-  const [, kind, text] = view.find.trim().toLowerCase().match(/^(?:(node|team|gang):\s*)?(.*)$/s);
+  const [, kind, text] = view.find.trim().toLowerCase().match(/^(?:(node|team|user|gang):\s*)?(.*)$/s);
   if (!text) return () => true;
   const parents = new Map(queues.map(queue => [queue.name, queue.parent]));
   const lineage = name => name ? [name, ...lineage(parents.get(name))] : [];
-  const fits = kind ? name => name === text || name.endsWith(`/${text}`) : name => name.includes(text);
+  const fits = kind ? name => name === text || kind !== 'user' && name.endsWith(`/${text}`) : name => name.includes(text);
   return names => {
     const all = { ...names, team: names.team?.flatMap(lineage) };
     return (kind ? all[kind] : Object.values(all).flat())?.some(name => name && fits(name.toLowerCase())) ?? true;

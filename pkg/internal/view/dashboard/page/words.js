@@ -28,3 +28,7 @@ export const since = time => span(Date.now() - new Date(time));
 export const until = time => span(new Date(time) - Date.now());
 
 export const moment = time => new Date(time).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'long' });
+
+export const brief = time => new Date(time).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' });
+
+export const some = (names, most) => names.slice(0, most).join(', ') + (names.length > most ? ` and ${number(names.length - most)} more` : '');

@@ -95,6 +95,17 @@ func (c *Cluster) Queue(name, parent string, quota, entitlement, used int, scrap
 	Add(c, &c.Queues, append([]string{base}, scraps...)...)
 }
 
+// Booking adds a new one, of 128 GPUs for the queue vision, that starts after that time and lasts two days.
+func (c *Cluster) Booking(name string, after time.Duration, phase v1alpha1.BookingPhase, scraps ...string) {
+	c.t.Helper()
+	spec := fmt.Sprintf("{queue: vision, pods: 16, gpus: 8, start: %q, duration: 48h}", Ago(-after))
+	all := []string{fmt.Sprintf("metadata: {name: %s, creationTimestamp: %q}, spec: %s, status: {phase: %q}", name, Ago(time.Minute), spec, phase)}
+	if phase != "" && phase != v1alpha1.BookingRefused {
+		all = append(all, "status: {accepted: "+spec+"}")
+	}
+	Add(c, &c.Bookings, append(all, scraps...)...)
+}
+
 // Report adds a GPUNode of that age, whose agent means to write every 100 s. It gives the utilisation of pods, by name.
 func (c *Cluster) Report(node string, age time.Duration, gpus string, percents map[string]int) {
 	c.t.Helper()
