@@ -104,7 +104,7 @@ func TestViews(t *testing.T) {
 		// An administrator sees allocation by both routes, and use.
 		admin.sees("top", 0, "a1 8 8 4 50% 0 Healthy Ready vision", "b1 8 3 0 0% 3 Healthy Ready vision", "└─ vision 4 11 4 36% 3")
 		admin.sees("top nodes -l rack=b -o name", 0, "node/b1")
-		admin.sees("queues", 0, "research 4 11 11 7 - 0 ", "Valid 24 └─ vision 4 11 11 7 - 0 ")
+		admin.sees("queues", 0, "research 4 11 11 7 - 0 ", "Valid 24 - - - └─ vision 4 11 11 7 - 0 ")
 		admin.sees("status", 0, "leads", "Allocated 11 of 16 GPUs (69%)", "Agents 2 reporting", c.namespace+"/train vision 24")
 		admin.sees("gangs -A --state waiting -o custom-columns=N:.name,SIZE:.size --no-headers", 0, `odd\u202e 2 train 3`)
 		admin.sees("why job/train", 0, "gang train needs 24 GPUs (3 × 8)", "vision has 11 GPUs allocated, a quota of 4", "Waiting will not help")
@@ -117,7 +117,7 @@ func TestViews(t *testing.T) {
 
 		// A tenant gets the answer, and is told what is unknown.
 		tenant.sees("why train", 0, "Gang train has waited", "gang train needs 24 GPUs (3 × 8)", "3 pods for 24 GPUs", "Waiting will not help")
-		tenant.sees("why sweep-1", 0, "Gang sweep has been running", "2 pods with 8 GPUs, on a1", "vision; its standing is unknown")
+		tenant.sees("why sweep-1", 0, "Gang sweep has been running", "2 pods with 8 GPUs, on a1", "vision has 11 GPUs allocated, a quota of 4")
 		tenant.sees("why stray", 0, `its schedulerName is "mustr"`)
 		tenant.sees("why odd", 0, `Gang odd\u202e has waited`)
 		tenant.sees("why paused", 1, "you cannot read cronjobs, deployments, jobs")
