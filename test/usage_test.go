@@ -36,6 +36,7 @@ func askUsage(t testing.TB, status int, flags ...string) (stdout, stderr string)
 //   - vision holds 8 H100 at 75% and 500 W, as its agent reports. The leader restarts after 2 hours and changes after 4.
 //   - speech holds 4 A100 that only dcgm-exporter sees. Two work at 100% and 300 W, and two are idle at 50 W.
 //   - A queue with a hostile name, which only a forged series could have, holds 2 GPUs of which nothing is known.
+//   - vision is in the department research, and speech moves there for the last hour.
 //   - Prometheus is away for the seventh hour.
 func usageTale() string {
 	const away, hostile = ":6h _:1h VALUE:4h", `=cmd|\"'\x1b[2J`
@@ -44,6 +45,10 @@ func usageTale() string {
 	}
 	tale := `muster_leader{instance="a"} 1:4h 0:2h _:1h 0:4h
 		muster_leader{instance="b"} 0:4h 1:2h _:1h 1:4h
+		muster_queue_info{queue="research"} 1:6h _:1h 1:4h
+		muster_queue_info{queue="vision", parent="research"} 1:6h _:1h 1:4h
+		muster_queue_info{queue="speech"} 1:6h _:1h 1:2h _:2h
+		muster_queue_info{queue="speech", parent="research"} _:9h 1:2h
 `
 	for _, q := range []struct {
 		queue, product string
@@ -100,11 +105,27 @@ func TestUsage(t *testing.T) {
 	})
 
 	t.Run("a table has no invented figure", func(t *testing.T) {
-		out, _ := ask(t)
+		out, notes := ask(t)
 		table := strings.Join(strings.Fields(out), " ")
-		contains(t, table, "QUEUE ALLOCATED USED IDLE UTILIZATION MEASURED KWH =cmd", "<unknown> <unknown> <unknown> 0% <unknown> speech", " 75% 90% ", "<unknown> <unknown> <unknown> 77% <unknown>")
+		contains(t, table, "QUEUE ALLOCATED USED IDLE UTILIZATION MEASURED KWH =cmd", "<unknown> <unknown> <unknown> 0% <unknown> research", " 75% 90% ", " 67% 77% ")
+		contains(t, notes, "The sums of use and idleness cover 1")
 		if strings.Contains(out, "\x1b") {
 			t.Errorf("got %q", out)
+		}
+	})
+
+	t.Run("a department has the queues below it", func(t *testing.T) {
+		out, notes := ask(t, "--queue", "research", "-o", "json")
+		var got struct {
+			Items, Departments []struct {
+				Queue                           string
+				AllocatedGPUHours, UsedGPUHours float64
+			}
+		}
+		check(t, json.Unmarshal([]byte(out), &got))
+		if len(got.Items) != 2 || len(got.Departments) != 1 || strings.Contains(notes, "No GPUs") ||
+			math.Abs(got.Departments[0].AllocatedGPUHours-120) > 1 || math.Abs(got.Departments[0].UsedGPUHours-80) > 1 {
+			t.Errorf("got\n%s%s", out, notes)
 		}
 	})
 
@@ -181,6 +202,7 @@ func TestUsage(t *testing.T) {
 			"--carbon=-1":                   `--carbon: "-1"`,
 			"--match=a}or{b=c":              "--match is",
 			"--match=cluster=other":         "no sample of muster_leader",
+			"--by=colour":                   `--by is "colour"`,
 			"--output=xlsx":                 "-o csv",
 		} {
 			_, message := askUsage(t, 1, append(append([]string{"--prometheus", "http://" + a.address}, period...), strings.Fields(flags)...)...)

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/cli/internal/doctor"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/drain"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/fabric"
+	"github.com/muster-scheduler/muster/pkg/cli/internal/history"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/inspect"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/migrate"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/plan"
@@ -44,7 +45,7 @@ func NewCommand() *cobra.Command {
 	}
 	// Only the commands that reach a cluster take these flags.
 	connection := newConnection()
-	group("See how work and GPUs stand", append(inspect.NewCommands(connection), usage.NewCommand(connection), dashboard.NewCommand(connection))...)
+	group("See how work and GPUs stand", append(inspect.NewCommands(connection), history.NewCommand(connection), usage.NewCommand(connection), dashboard.NewCommand(connection))...)
 	group("Decide what runs when", append(control.NewCommands(connection), book.NewCommands(connection)...)...)
 	group("Try a change first", plan.NewCommand(connection), simulate.NewCommand(), record.NewCommand(connection))
 	group("Look after the cluster", doctor.NewCommand(connection), drain.NewCommand(connection), prefetch.NewCommand(connection))

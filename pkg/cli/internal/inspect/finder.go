@@ -110,3 +110,8 @@ func CompleteJobs(connection *genericclioptions.ConfigFlags) cobra.CompletionFun
 func CompleteQueues(connection *genericclioptions.ConfigFlags) cobra.CompletionFunc {
 	return completeObjects(connection, overview.Queues)
 }
+
+// CompleteGangs is for arguments that name gangs, ended ones too.
+func CompleteGangs(connection *genericclioptions.ConfigFlags) cobra.CompletionFunc {
+	return completer(connection, completeGangs)
+}

@@ -9,52 +9,19 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
+	"github.com/muster-scheduler/muster/pkg/cli/internal/times"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
 // A period shorter than minPeriod may not hold two scrapes. maxPeriod keeps it within what PromQL can count.
 const minPeriod, maxPeriod = time.Minute, 20 * 365 * 24 * time.Hour
 
-type period struct{ since, until time.Time }
-
-func (p period) length() time.Duration { return p.until.Sub(p.since) }
-
-// readPeriod ends a period now at the latest, so that this month can be asked for by its dates.
-func readPeriod(since, until string, now time.Time) (p period, err error) {
-	now = now.Truncate(time.Second)
-	p.since, err = readTime("--since", since, now)
-	if err != nil {
-		return p, err
+func checkLength(p times.Period) error {
+	if p.Length() < minPeriod || p.Length() > maxPeriod {
+		return fmt.Errorf("the period %s must last between a minute and 20 years", p)
 	}
-	p.until, err = readTime("--until", until, now)
-	if err != nil {
-		return p, err
-	}
-	if p.until.After(now) {
-		p.until = now
-	}
-	if p.length() < minPeriod || p.length() > maxPeriod {
-		return p, fmt.Errorf("the period from %s to %s must last between a minute and 20 years", stamp(p.since), stamp(p.until))
-	}
-	return p, nil
+	return nil
 }
-
-func readTime(flag, text string, now time.Time) (time.Time, error) {
-	text = strings.TrimSpace(text)
-	if strings.EqualFold(text, "now") {
-		return now, nil
-	}
-	if ago, ok := moment.ReadDuration(text); ok {
-		return now.Add(-ago.Abs()).Truncate(time.Second), nil
-	}
-	if t, ok := moment.ReadDate(text, now.Location()); ok {
-		return t.Truncate(time.Second), nil
-	}
-	return now, fmt.Errorf("%s is %q; give a time ago, such as 30d, 2w or 1h30m, a date such as 2026-11-01, or an RFC 3339 time", flag, text)
-}
-
-func stamp(t time.Time) string { return t.Format(time.RFC3339) }
 
 // rates are what only the user knows.
 type rates struct {

@@ -1,13 +1,12 @@
 package usage
 
 import (
-	"encoding/csv"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
+	"github.com/muster-scheduler/muster/pkg/cli/internal/times"
 )
 
 // result leaves out of the table the columns whose input was not given.
@@ -20,10 +19,10 @@ func (r *report) result(rates rates) show.Result {
 		result.Table.Header = append(result.Table.Header, "COST", "IDLE-COST")
 	}
 	add := func(name string, r row) {
-		percent := 100 / max(r.Allocated, 1e-4)
+		percentOf := func(hours float64) float64 { return 100 / max(hours, 1e-4) }
 		cells := []string{
 			name, cell("%.1f", &r.Allocated), cell("%.1f", r.Used), cell("%.1f", r.Idle),
-			cell("%.0f%%", times(r.Used, percent)), cell("%.0f%%", times(&r.Measured, percent)), cell("%.1f", r.Energy),
+			cell("%.0f%%", scaled(r.Used, percentOf(r.Allocated-r.LeftOut))), cell("%.0f%%", scaled(&r.Measured, percentOf(r.Allocated))), cell("%.1f", r.Energy),
 		}
 		if rates.carbon != nil {
 			cells = append(cells, cell("%.1f", r.Carbon))
@@ -33,8 +32,10 @@ func (r *report) result(rates rates) show.Result {
 		}
 		result.Table.Rows = append(result.Table.Rows, cells)
 	}
+	for _, line := range r.outline {
+		add(line.Queue, line)
+	}
 	for _, item := range r.Items {
-		add(item.Queue, item)
 		result.Names = append(result.Names, item.Queue)
 	}
 	if len(r.Items) > 1 {
@@ -50,19 +51,11 @@ func cell(format string, f figure) string {
 	return fmt.Sprintf(format, *f)
 }
 
-// writeCSV has the same columns whatever the flags, and no total, so that files can be joined and columns summed. An unknown cell is empty.
-func (r *report) writeCSV(out io.Writer, header bool) error {
-	var records [][]string
-	if header {
-		records = append(records, strings.Fields("queue since until allocated_gpu_hours measured_gpu_hours used_gpu_hours idle_gpu_hours energy_kwh carbon_kg cost idle_cost"))
-	}
+// records has the same columns whatever the flags. An unknown cell is empty.
+func (r *report) records() show.Table {
+	table := show.Table{Header: strings.Fields("queue since until allocated_gpu_hours measured_gpu_hours used_gpu_hours idle_gpu_hours energy_kwh carbon_kg cost idle_cost")}
 	for _, item := range r.Items {
-		name := show.Text(item.Queue)
-		// A spreadsheet would run it as a formula.
-		if strings.IndexAny(strings.TrimSpace(name), "=+-@") == 0 {
-			name = "'" + name
-		}
-		record := []string{name, stamp(r.Since), stamp(r.Until)}
+		record := []string{item.Queue, times.Stamp(r.Since), times.Stamp(r.Until)}
 		for _, f := range item.figures() {
 			var text string
 			if f != nil {
@@ -70,7 +63,7 @@ func (r *report) writeCSV(out io.Writer, header bool) error {
 			}
 			record = append(record, text)
 		}
-		records = append(records, record)
+		table.Rows = append(table.Rows, record)
 	}
-	return csv.NewWriter(out).WriteAll(records)
+	return table
 }
