@@ -112,7 +112,7 @@ spec:
                 type: integer
               product:
                 description: The GPU product, as the label nvidia.com/gpu.product
-                  has it. The default is any one product.
+                  has it. The default is any, and just one if that has the room.
                 maxLength: 253
                 type: string
               queue:
@@ -164,7 +164,7 @@ spec:
                     type: integer
                   product:
                     description: The GPU product, as the label nvidia.com/gpu.product
-                      has it. The default is any one product.
+                      has it. The default is any, and just one if that has the room.
                     maxLength: 253
                     type: string
                   queue:
@@ -541,9 +541,11 @@ spec:
                         runningSince:
                           format: date-time
                           type: string
+                        stopped:
+                          description: Stopped is set once the limit is reached, and
+                            StoppedAtResumes is what spec.resumes was then.
+                          type: boolean
                         stoppedAtResumes:
-                          description: StoppedAtResumes is what spec.resumes was when
-                            the limit was reached. It is unset until then.
                           format: int64
                           type: integer
                         used:

@@ -114,6 +114,10 @@ var alertTales = map[string]struct {
 		muster_queue_overdue_seconds{queue="a"} 0:10m +1:10m 0:2h
 		muster_queue_overdue_seconds{queue="b"} 0:10m +1:2m 0:2h`,
 		[]string{`MusterQuotaOverdue{queue="a"} 15.5-19.5`}},
+	"a budget that runs low, until it is renewed": {`
+		muster_queue_budget_gpu_hours{queue="a"} 100:2h
+		muster_queue_spent_gpu_hours{queue="a"} 79:10m 81:10m 0:2h`,
+		[]string{`MusterBudgetLow{queue="a"} 10-19.5`}},
 	"a burst of evictions, and not a trickle or a restart": {`
 		muster_evictions_total{reason="Reclaimed"} +0.02:30m 0:2h
 		muster_evictions_total{reason="Preempted"} 500:30m 0:20m 40:2h`,

@@ -317,9 +317,11 @@ spec:
                         runningSince:
                           format: date-time
                           type: string
+                        stopped:
+                          description: Stopped is set once the limit is reached, and
+                            StoppedAtResumes is what spec.resumes was then.
+                          type: boolean
                         stoppedAtResumes:
-                          description: StoppedAtResumes is what spec.resumes was when
-                            the limit was reached. It is unset until then.
                           format: int64
                           type: integer
                         used:

@@ -166,6 +166,12 @@ spec:
           annotations:
             summary: Queue {{ $labels.queue }} has not got its quota back within reclaimWithin.
             description: Run `muster why` on its first gang. Evictions may be paused, or the free GPUs in fragments.
+        - alert: MusterBudgetLow
+          expr: max by (queue) (muster_queue_spent_gpu_hours / muster_queue_budget_gpu_hours) >= 0.8
+          labels: {severity: warning}
+          annotations:
+            summary: Queue {{ $labels.queue }} has spent 80% of its budget or more.
+            description: Run `muster history` to see who has spent it. Once it is all spent, the queue has no quota until the period ends.
         - alert: MusterEvictionStorm
           expr: sum(max by (instance, reason) (increase(muster_evictions_total[10m]))) > 30
           labels: {severity: critical}

@@ -398,7 +398,8 @@ type Clock struct {
 	// Used is the time of the attempts that have ended, and RunningSince the start of one that has not.
 	Used         metav1.Duration `json:"used,omitzero"`
 	RunningSince metav1.Time     `json:"runningSince,omitzero"`
-	// StoppedAtResumes is what spec.resumes was when the limit was reached. It is unset until then.
+	// Stopped is set once the limit is reached, and StoppedAtResumes is what spec.resumes was then.
+	Stopped          bool   `json:"stopped,omitempty"`
 	StoppedAtResumes *int64 `json:"stoppedAtResumes,omitempty"`
 	// LeftAt is when the last pod that had it went. It is unset while there is one.
 	LeftAt metav1.Time `json:"leftAt,omitzero"`

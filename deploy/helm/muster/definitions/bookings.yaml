@@ -88,7 +88,7 @@ spec:
                 type: integer
               product:
                 description: The GPU product, as the label nvidia.com/gpu.product
-                  has it. The default is any one product.
+                  has it. The default is any, and just one if that has the room.
                 maxLength: 253
                 type: string
               queue:
@@ -140,7 +140,7 @@ spec:
                     type: integer
                   product:
                     description: The GPU product, as the label nvidia.com/gpu.product
-                      has it. The default is any one product.
+                      has it. The default is any, and just one if that has the room.
                     maxLength: 253
                     type: string
                   queue:

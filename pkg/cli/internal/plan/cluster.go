@@ -47,11 +47,12 @@ type cluster struct {
 	dynamic dynamic.Interface
 	mapper  meta.RESTMapper
 
-	config  *configuration
-	objects objects
-	queues  named
-	reports []event.GPUNodeSet
-	gangs   []*v1alpha1.Gang
+	config   *configuration
+	objects  objects
+	queues   named
+	reports  []event.GPUNodeSet
+	gangs    []*v1alpha1.Gang
+	bookings []*unstructured.Unstructured
 	// lists has the kinds of owner that have been asked for.
 	lists map[schema.GroupVersionResource]listing
 	notes notes
@@ -143,7 +144,7 @@ func (c *cluster) read(ctx context.Context) error {
 	each(v1alpha1.GPUNodes, c.customPages(v1alpha1.GPUNodes), func(o object) {
 		c.reports = append(c.reports, translation.GPUNode(o.(*unstructured.Unstructured)))
 	})
-	group.Go(func() error { return c.readGangs(ctx) })
+	group.Go(func() error { return errors.Join(c.readGangs(ctx), c.readBookings(ctx)) })
 	if err := group.Wait(); err != nil || len(refused) == 0 {
 		return err
 	}

@@ -125,8 +125,10 @@ func (s *simulation) build(pods int) error {
 	}
 	s.cache, s.rules = kube.Cache, rules.New(s.ctx, s.policy, kube.Profiles, s.snapshot, s.waiting)
 	s.policy.Options.Features = rules.DeviceFeatures()
-	// Nothing is written here, but the engine restores the age of a reservation only to a gang whose object it keeps up.
-	s.policy.Options.PublishGangs = slices.ContainsFunc(s.cluster.gangs, func(g *v1alpha1.Gang) bool { return !g.Status.Handover.ReservedSince.IsZero() })
+	// Nothing is written here, but the engine gives a spec, or the age of a reservation, only to a gang whose object it keeps up.
+	s.policy.Options.PublishGangs = slices.ContainsFunc(s.cluster.gangs, func(g *v1alpha1.Gang) bool {
+		return g.Spec != v1alpha1.GangSpec{} || !g.Status.Handover.ReservedSince.IsZero()
+	})
 	s.Harness = harness.New(engine.New(s.policy.Profiles(), s.policy.Options, s.rules), s, s.applied.Add(-settle), harness.LimitFor(pods))
 	tainted, err := kube.Profiles[config.Profiles[0].SchedulerName].SharedDRAManager().ResourceSlices().ListWithDeviceTaintRules()
 	slices.SortFunc(tainted, func(a, b *resourceapi.ResourceSlice) int { return compareNames(nameOf(a), nameOf(b)) })
@@ -148,6 +150,9 @@ func (s *simulation) load() {
 	}
 	for _, name := range slices.SortedFunc(maps.Keys(c.queues), compareNames) {
 		s.Send(translation.Queue(c.queues[name])...)
+	}
+	for _, booking := range c.bookings {
+		s.Send(translation.Booking(booking)...)
 	}
 	for _, report := range c.reports {
 		s.Send(report)

@@ -14,7 +14,9 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/booking"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/coexistence"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/control"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/devices"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/disruption"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
@@ -43,10 +45,12 @@ type Engine struct {
 	claims     *devices.Claims
 	books      *accounting.Books
 	nodes      *nodehealth.Nodes
+	bookings   *booking.Bookings
 	ledger     *holds.Ledger
 	backOffs   *backoff.Tracker
 	disruption *disruption.Controller
 	members    *membership.Members
+	controls   *control.Controls
 	idle       *idle.Detector
 	placer     *placement.Placer
 	preemption *preemption.Evaluator
@@ -65,28 +69,31 @@ func New(profiles map[workload.Profile]policy.Profile, options policy.Options, r
 	e.claims = devices.New(store, e.line, func(p *state.Pod) { e.books.Reprice(p) })
 	e.books = accounting.New(store, e.line, e.claims, e.others)
 	e.nodes = nodehealth.New(store, e.line, e.books)
+	e.bookings = booking.New(store, e.line, e.books, e.nodes)
 	e.ledger = holds.New(store, e.line, e.books, e.claims, e.others)
 	e.backOffs = backoff.New(store, e.line, e.nodes)
 	e.disruption = disruption.New(store, e.line, e.books, e.ledger, e.backOffs, hooks{e})
 	e.members = membership.New(store, e.claims, hooks{e})
+	e.controls = control.New(store)
 	e.idle = idle.New(store, e.line, e.nodes, e.disruption)
 	e.placer = placement.New(store, placement.Parts{
-		Claims: e.claims, Books: e.books, Nodes: e.nodes, Ledger: e.ledger, BackOffs: e.backOffs, Members: e.members,
+		Claims: e.claims, Books: e.books, Nodes: e.nodes, Bookings: e.bookings, Ledger: e.ledger, BackOffs: e.backOffs, Members: e.members,
 	}, rules)
 	e.preemption = preemption.New(store, preemption.Parts{
 		Line: e.line, Others: e.others, Books: e.books, Nodes: e.nodes, Ledger: e.ledger, BackOffs: e.backOffs,
-		Disruption: e.disruption, Idle: e.idle, Placer: e.placer, MayStart: hooks{e}.mayStart,
+		Disruption: e.disruption, Bookings: e.bookings, Idle: e.idle, Placer: e.placer, MayStart: hooks{e}.mayStart,
 	})
 	e.recovery = recovery.New(store, recovery.Parts{
 		Claims: e.claims, Nodes: e.nodes, Ledger: e.ledger, BackOffs: e.backOffs, Disruption: e.disruption, Members: e.members, Placer: e.placer,
+		Bookings: e.bookings,
 	})
 	e.admission = admission.New(store, admission.Parts{
 		Line: e.line, Claims: e.claims, Books: e.books, Nodes: e.nodes, Ledger: e.ledger, BackOffs: e.backOffs, Disruption: e.disruption,
-		Members: e.members, Idle: e.idle, Placer: e.placer, Preemption: e.preemption, Recovery: e.recovery,
+		Bookings: e.bookings, Members: e.members, Controls: e.controls, Idle: e.idle, Placer: e.placer, Preemption: e.preemption, Recovery: e.recovery,
 	})
 	e.status = status.New(store, status.Parts{
 		Line: e.line, Books: e.books, BackOffs: e.backOffs, Disruption: e.disruption, Members: e.members,
-		Idle: e.idle, Placer: e.placer, Recovery: e.recovery, Admission: e.admission, Transition: e.transition,
+		Idle: e.idle, Placer: e.placer, Recovery: e.recovery, Controls: e.controls, Admission: e.admission, Transition: e.transition,
 	})
 	return e
 }
@@ -99,8 +106,11 @@ func New(profiles map[workload.Profile]policy.Profile, options policy.Options, r
 // A zero wake means that only an event can change anything.
 func (e *Engine) Step(now time.Time, events ...event.Event) (actions []action.Action, wake time.Time) {
 	e.caughtUp = false
-	e.store.BeginStep(now)
+	quotasChanged := e.store.BeginStep(now)
 	e.placer.BeginStep()
+	if quotasChanged {
+		e.reconsiderAll()
+	}
 
 	e.applyAll(events)
 	e.advance()
@@ -125,10 +135,14 @@ func (e *Engine) Step(now time.Time, events ...event.Event) (actions []action.Ac
 	e.others.SettleTaints()
 	e.others.SettleScaleDown()
 	e.admission.OrderPulls()
-	if e.store.AnyToReconcile() || e.claims.AnyChanged() || e.nodes.Unsettled() {
+	if e.store.AnyToReconcile() || e.claims.AnyChanged() || e.nodes.Unsettled() || e.bookings.Unsettled() {
 		return e.store.Actions(), now
 	}
 	e.status.Update()
+	if e.store.AnyToReconcile() {
+		return e.store.Actions(), now
+	}
+	e.store.WatchBudgets()
 	return e.store.Actions(), e.store.Timers.Next()
 }
 

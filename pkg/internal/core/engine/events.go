@@ -46,12 +46,14 @@ func (e *Engine) apply(ev event.Event) {
 	switch ev := ev.(type) {
 	case event.NodeSet:
 		e.nodes.Set(ev)
+		e.bookings.NodeChanged(ev.Name)
 		e.admission.NodeRequests().SetNode(ev.Name, ev.Created)
 	case event.NodeGone:
 		e.nodes.Remove(ev.Name)
 		e.admission.NodeRequests().SetNode(ev.Name, time.Time{})
 	case event.GPUNodeSet:
 		e.setGPUNode(ev)
+		e.bookings.NodeChanged(ev.Name)
 	case event.ClassSet:
 		e.store.Catalog.SetClass(ev.Name, ev.Class)
 	case event.SliceSet:
@@ -92,6 +94,8 @@ func (e *Engine) apply(ev event.Event) {
 		e.ledger.OwnerGone(ev.Gang)
 	case event.WorkloadEnded:
 		e.status.WorkloadEnded(ev)
+	case event.GangEdited:
+		e.status.GangEdited(ev)
 	case event.WorkloadEdited:
 		e.status.WorkloadEdited(ev.UID)
 
@@ -109,6 +113,10 @@ func (e *Engine) apply(ev event.Event) {
 		}
 	case event.QueueGone:
 		e.store.Queues.Remove(ev.Name)
+	case event.BookingSet:
+		e.bookings.Set(ev)
+	case event.BookingGone:
+		e.bookings.Remove(ev.Name)
 	case event.NamespaceSet:
 		e.books.SetNamespace(ev.Name, ev.Labels)
 	case event.DisruptionBudgetSet:

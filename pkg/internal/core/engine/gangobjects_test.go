@@ -15,6 +15,7 @@ import (
 // gangObjects is the part of a world that keeps the Gang objects.
 type gangObjects struct {
 	published map[types.NamespacedName]v1alpha1.GangStatus
+	specs     map[types.NamespacedName]v1alpha1.GangSpec
 	// outcomes has the workloads that have ended. An empty one has been deleted.
 	outcomes map[types.UID]v1alpha1.GangPhase
 }
@@ -28,7 +29,7 @@ func (w *world) checkOutcome(check action.CheckOutcome) {
 // storedGangs goes through JSON, as the API server does, which keeps only whole seconds.
 func (w *world) storedGangs() (found []event.Event) {
 	for name, published := range w.published {
-		text, err := json.Marshal(v1alpha1.Gang{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}, Status: published})
+		text, err := json.Marshal(v1alpha1.Gang{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}, Spec: w.specs[name], Status: published})
 		var stored v1alpha1.Gang
 		err = cmp.Or(err, json.Unmarshal(text, &stored))
 		if err != nil {
@@ -43,4 +44,31 @@ func (w *world) storedGangs() (found []event.Event) {
 func (w *world) publishAndCrash() {
 	w.run(publishedWithin)
 	w.crash()
+}
+
+// editGang changes the spec of a Gang object, once that has been published.
+func (w *world) editGang(gang string, change func(*v1alpha1.GangSpec)) {
+	w.t.Helper()
+	name := types.NamespacedName{Namespace: "team", Name: gang}
+	if _, exists := w.published[name]; !exists {
+		w.run(publishedWithin)
+	}
+	if _, exists := w.published[name]; !exists {
+		w.t.Fatalf("there is no Gang %s", gang)
+	}
+	spec := w.specs[name]
+	change(&spec)
+	w.specs[name], w.uids = spec, w.uids+1
+	w.events = append(w.events, event.GangEdited{Name: name, Generation: int64(w.uids), Spec: spec})
+	w.run(0)
+}
+
+func (w *world) hold(gang string) { w.editGang(gang, func(s *v1alpha1.GangSpec) { s.Hold = true }) }
+
+func (w *world) resume(gang string) {
+	w.editGang(gang, func(s *v1alpha1.GangSpec) { s.Hold, s.Resumes = false, s.Resumes+1 })
+}
+
+func (w *world) prioritize(gang string, priority int32) {
+	w.editGang(gang, func(s *v1alpha1.GangSpec) { s.Priority = &priority })
 }

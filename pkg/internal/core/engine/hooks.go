@@ -26,6 +26,9 @@ func (h hooks) Evicting(e *disruption.Eviction) {
 // Evicted implements disruption.Observer.
 func (h hooks) Evicted(e *disruption.Eviction, pods []*state.Pod) {
 	h.engine.status.Evicted(e.Gang, e.Explain(), pods)
+	for _, p := range pods {
+		h.engine.controls.PodLeaving(p, e.Cause.Reason())
+	}
 	h.engine.members.RemovePlaceholders(pods, false)
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
@@ -174,6 +175,7 @@ func (e *Engine) removePod(uid types.UID) {
 
 func (e *Engine) podSucceeded(pod *workload.Pod) {
 	e.status.PodSucceeded(pod)
+	e.controls.PodSucceeded(pod)
 	g := e.members.AddSuccess(pod)
 	if g != nil {
 		e.recovery.PodSucceeded(g, pod)
@@ -183,9 +185,15 @@ func (e *Engine) podSucceeded(pod *workload.Pod) {
 // reportLeaving is for a member that goes without Muster having deleted it. One that is under notice has answered that by going.
 func (e *Engine) reportLeaving(p *state.Pod, preempted bool) {
 	eviction := e.disruption.EvictionOf(p)
-	if eviction != nil {
+	var reason reasons.Reason
+	switch {
+	case eviction != nil:
+		reason = eviction.Cause.Reason()
 		e.status.Evicted(p.Gang, eviction.Explain(), []*state.Pod{p})
+	case preempted:
+		reason = reasons.PreemptedByScheduler
 	}
+	e.controls.PodLeaving(p, reason)
 	e.status.PodLeft(p, preempted || p.UnderNotice())
 }
 

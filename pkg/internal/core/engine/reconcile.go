@@ -11,11 +11,15 @@ import (
 func (e *Engine) reconcileChanged() {
 	e.nodes.RecountUnusable()
 	e.claims.TellUsers()
-	for e.store.AnyToReconcile() {
+	for e.store.AnyToReconcile() || e.bookings.Unsettled() {
 		e.store.ReconcileEach(e.reconcile)
 		e.claims.TellUsers()
+		if !e.store.AnyToReconcile() {
+			e.bookings.Settle()
+		}
 	}
 	e.nodes.RecountUnusable()
+	e.line.UpdateStandings()
 }
 
 // reconcile works a gang's state out again after a change, acts on it, and sets when time alone will next change it.
@@ -45,6 +49,7 @@ func (e *Engine) checkMembers(g *state.Gang) (changed bool) {
 		return true
 	}
 	g.Queue = e.books.QueueOf(g)
+	e.controls.Apply(g, live)
 	e.recovery.GiveNotices(g)
 	e.disruption.GuardMinimum(g)
 	for _, p := range g.Members {
@@ -74,6 +79,7 @@ func (e *Engine) transition(g *state.Gang) {
 		RoomKept:      len(e.ledger.Replacements(g)) > 0,
 		Nominated:     e.ledger.Nomination(g) != nil,
 		Stopping:      g.EvictedPodsStopping(e.store.Now),
+		Held:          g.Held(),
 		Complete:      len(g.Pending) > 0 && e.members.Missing(g) == nil,
 	})
 }

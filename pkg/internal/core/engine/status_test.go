@@ -125,7 +125,7 @@ func TestAttemptsAreCountedAndTheLastOnesKept(t *testing.T) {
 		}
 	}
 	w.expectGang("j", "Starting ["+strings.Repeat("Preempted ", 9)+"-]")
-	if s := w.gangStatus("j"); s.Totals != (v1alpha1.GangTotals{Attempts: 13, Evictions: 12}) || s.Evictions[9].For != "team/urgent11" {
+	if s := w.gangStatus("j"); s.Totals.Attempts != 13 || s.Totals.Evictions != 12 || s.Evictions[9].For != "team/urgent11" {
 		t.Fatalf("it has %+v, and was last evicted for %s", s.Totals, s.Evictions[9].For)
 	}
 }

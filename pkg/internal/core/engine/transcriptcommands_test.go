@@ -52,8 +52,12 @@ var commands = map[string]func(*script, arguments){
 	"node-silent":     func(s *script, a arguments) { s.setReadiness(event.Unreachable, a.words...) },
 	"drain":           func(s *script, a arguments) { s.service(a.word(0), a.duration(a.take("in", "0s")), 0) },
 	"undrain":         func(s *script, a arguments) { s.setWindow(a.word(0), maintenance.Window{}) },
-	"pause":           func(s *script, _ arguments) { s.set(event.Paused(true)) },
-	"resume":          func(s *script, _ arguments) { s.set(event.Paused(false)) },
+	"pause-evictions": func(s *script, _ arguments) { s.set(event.Paused(true)) },
+	"allow-evictions": func(s *script, _ arguments) { s.set(event.Paused(false)) },
+	"hold":            func(s *script, a arguments) { s.hold(a.word(0)) },
+	"resume":          func(s *script, a arguments) { s.resume(a.word(0)) },
+	"prioritize":      func(s *script, a arguments) { s.prioritize(a.word(0), int32(a.integer(a.word(1)))) },
+	"book":            (*script).makeBooking,
 	"other-preempts":  (*script).preemptElsewhere,
 	"other-allocates": (*script).allocateElsewhere,
 	"restart-leader":  (*script).restartLeader,
@@ -161,10 +165,14 @@ func (s *script) declareQueue(a arguments) {
 	s.setQueue(a.word(0), strings.ReplaceAll(a.input, "\n", ", "))
 }
 
+func (s *script) makeBooking(a arguments) {
+	s.book(a.word(0), a.duration(a.take("in", "0s")), strings.ReplaceAll(a.input, "\n", ", "))
+}
+
 // podKeys may be given to submit, without their prefix.
 var podKeys = []keys.Key{
 	keys.GangSize, keys.Queue, keys.Runtime, keys.Preemptible, keys.CheckpointTimeout, keys.ReadyTimeout,
-	keys.TopologyRequired, keys.TopologyPreferred, keys.SegmentSize, keys.SegmentTopology,
+	keys.TopologyRequired, keys.TopologyPreferred, keys.SegmentSize, keys.SegmentTopology, keys.User, keys.TimeLimit,
 }
 
 func (s *script) submitJob(a arguments) {

@@ -154,7 +154,14 @@ func (r *recorder) report(a action.Action) {
 		for _, name := range slices.Sorted(maps.Keys(a.Queues)) {
 			q := a.Queues[name]
 			r.lineIfChanged("queue", string(name), fmt.Sprintf("uses %v GPUs, is entitled to %v, waits for %v", q.Used["gpu"], q.Entitlement["gpu"], q.Waiting["gpu"]))
+			if q.Budget != nil {
+				r.lineIfChanged("budget", string(name), q.Conditions[1].Reason)
+			}
 		}
+	case action.ReportBooking:
+		r.line("booking", "%s: %s on %v: %s", a.Name, a.Status.Phase, a.Status.Nodes, a.Status.Message)
+	case action.ReportAttempt:
+		r.line("account", "%s: attempt %d of %s in %s: %s, %.2f GPU-hours", a.Gang, a.Number, a.User, a.Queue, a.Ended, a.GPUHours)
 	case action.ReportUnderuse:
 		if a.Reason == "" {
 			r.line("underuse", "%s: no longer", namesOf(a.Pods))

@@ -89,6 +89,7 @@ type world struct {
 	recreates, ownersLive bool
 	onEvict               func(action.Evict)
 	statuses              map[quota.Name]v1alpha1.QueueStatus
+	queueSpecs            map[quota.Name]v1alpha1.QueueSpec
 	evictions             []action.Eviction
 	prefetches            []action.Prefetch
 	preemptions           []action.ReportPreemption
@@ -99,6 +100,10 @@ type world struct {
 
 	quarantines map[types.NodeName]v1alpha1.Quarantine
 	gangObjects
+	// bookings have their last status, and attempts are those that have been reported.
+	bookings map[string]*v1alpha1.Booking
+	attempts []action.ReportAttempt
+
 	why     map[string]action.Refuse
 	evicted []string
 }
@@ -111,7 +116,8 @@ func newWorld(t tester) *world {
 		profiles:    testProfiles,
 		heldTaints:  map[types.NodeName]bool{},
 		quarantines: map[types.NodeName]v1alpha1.Quarantine{},
-		gangObjects: gangObjects{published: map[types.NamespacedName]v1alpha1.GangStatus{}, outcomes: map[types.UID]v1alpha1.GangPhase{}},
+		bookings:    map[string]*v1alpha1.Booking{}, queueSpecs: map[quota.Name]v1alpha1.QueueSpec{},
+		gangObjects: gangObjects{specs: map[types.NamespacedName]v1alpha1.GangSpec{}, published: map[types.NamespacedName]v1alpha1.GangStatus{}, outcomes: map[types.UID]v1alpha1.GangPhase{}},
 		draDrivers:  draDrivers{slices: map[string]*resourceapi.ResourceSlice{}, claims: map[string]*resourceapi.ResourceClaim{}},
 	}
 	w.rules = &testRules{world: w, tainted: map[types.NodeName]bool{}, liked: map[types.NodeName]int64{}, closeness: 100}
@@ -301,7 +307,7 @@ func (w *world) remove(names ...string) {
 
 // crash loses the engine and the binds not yet made, and starts another engine on what is stored.
 func (w *world) crash() {
-	w.engine, w.events, w.binds = New(w.profiles, w.options, w.rules), slices.Concat(w.settings, w.storedGangs()), nil
+	w.engine, w.events, w.binds = New(w.profiles, w.options, w.rules), slices.Concat(w.storedSettings(), w.storedGangs(), w.storedBookings()), nil
 	clear(w.quarantines)
 	for _, name := range slices.Sorted(maps.Keys(w.nodes)) {
 		w.events = append(w.events, w.nodes[name])
@@ -426,6 +432,11 @@ func (w *world) carryOutActions(actions []action.Action) {
 			w.published[a.Name] = a.Status
 		case action.DeleteGang:
 			delete(w.published, a.Name)
+			delete(w.specs, a.Name)
+		case action.ReportBooking:
+			w.bookings[a.Name].Status = a.Status
+		case action.ReportAttempt:
+			w.attempts = append(w.attempts, a)
 		case action.CheckOutcome:
 			w.checkOutcome(a)
 		case action.ReportGPUs:

@@ -30,6 +30,19 @@ func (w *world) setQueue(name, spec string) {
 		w.t.Fatalf("%v", err)
 	}
 	w.set(event.QueueSet{Spec: quota.Read(&queue)})
+	w.queueSpecs[quota.Name(name)] = queue.Spec
+}
+
+// storedSettings gives each queue that has a budget its last status, from which a new leader goes on counting.
+func (w *world) storedSettings() []event.Event {
+	settings := slices.Clone(w.settings)
+	for i, setting := range settings {
+		if set, isQueue := setting.(event.QueueSet); isQueue && w.queueSpecs[set.Spec.Name].Budget != nil {
+			name := set.Spec.Name
+			settings[i] = event.QueueSet{Spec: quota.Read(&v1alpha1.Queue{ObjectMeta: metav1.ObjectMeta{Name: string(name)}, Spec: w.queueSpecs[name], Status: w.statuses[name]})}
+		}
+	}
+	return settings
 }
 
 func (w *world) restart(options policy.Options) {

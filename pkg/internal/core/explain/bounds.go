@@ -11,6 +11,9 @@ import (
 // OverBound is a bound of a queue that the gang would break.
 type OverBound quota.Excess
 
+// OverUserLimit is the code of an OverBound that holds for one user.
+const OverUserLimit v1alpha1.WaitCode = "OverUserLimit"
+
 // Code implements Fact.
 func (f OverBound) Code() v1alpha1.WaitCode {
 	switch f.Bound {
@@ -18,6 +21,8 @@ func (f OverBound) Code() v1alpha1.WaitCode {
 		return "OverQuota"
 	case quota.HardLimit:
 		return "OverLimit"
+	case quota.UserLimit:
+		return OverUserLimit
 	default:
 		return "KeptForOthers"
 	}
@@ -31,6 +36,8 @@ func (f OverBound) describe(r *report) string {
 	case f.Bound == quota.PinnedQuota:
 		return fmt.Sprintf("%s and is not preemptible, so it must fit the quota of %s, which is %s, of which other such work uses %s",
 			needs, f.Of.Title(), quantity(f.Limit), quantity(f.Used))
+	case f.Bound == quota.UserLimit:
+		return fmt.Sprintf("%s; %s has a limit of %s for each user, and %s holds %s", needs, f.Of.Title(), quantity(f.Limit), f.User, quantity(f.Used))
 	case f.Bound == quota.HardLimit:
 		return fmt.Sprintf("%s; %s has a limit of %s, and %s in use or held", needs, f.Of.Title(), quantity(f.Limit), quantity(f.Used))
 	case f.Bound == quota.KeptWithinLimit:

@@ -28,6 +28,7 @@ const (
 	quotaAdvice   = "Wait for other work of the queue to end, or have its limit or quota raised."
 	errorAdvice   = "Muster tries again. If this lasts, look at the admission policy or plugin that the message names."
 	blockedAdvice = "Create or correct what the message names. The gang is then tried again by itself."
+	resumeAdvice  = "muster resume lets it start again, with its whole time limit."
 	labelAdvice   = "Correct the topology key, or label the nodes: muster fabric import writes the labels."
 )
 
@@ -43,6 +44,8 @@ var Codes = []Row{
 		Advice: "Wait until that time, or give it the key that the message names to start on the first room that there is."},
 	{Code: "KeptOffGPUNodes", Meaning: "It uses no GPU and cannot be evicted, so it may not use nodes whose GPUs are guaranteed to others.", Final: true,
 		Advice: `Leave muster.dev/preemptible: "false" out, or have its queue given a quota of CPU.`},
+	{Code: "BudgetSpent", Meaning: "Its queue has spent its budget, and so has no quota for now.",
+		Advice: "Wait for room that nobody else wants or for the next period, or have the budget raised. Until then it must not be marked as not preemptible."},
 	{Code: "RollingUpdate", Meaning: "It is the new revision of a rolling update, and the old pods still have their room.",
 		Advice: "If no other work is about to end, raise the Deployment's maxUnavailable, or undo the rollout."},
 	{Code: "VictimsProtected", Meaning: "A disruption budget or minRuntime protects work that it could evict.",
@@ -59,6 +62,8 @@ var Codes = []Row{
 		Advice: "Some nodes with room are drained. muster top nodes shows them."},
 	{Code: NodesDueMaintenance, Meaning: "Nodes are left out because it would not end before their maintenance.",
 		Advice: "Give it a muster.dev/runtime that ends before the maintenance, and it may use those nodes."},
+	{Code: NodesBooked, Meaning: "Nodes are left out because another queue has booked them, and it could not leave in time.",
+		Advice: "Give it a muster.dev/time-limit that ends before the booking, or a shorter muster.dev/checkpoint-timeout, and do not mark it as not preemptible."},
 	{Code: podsInEachOthersWay, Meaning: "Some of its pods fit, but they keep the others out.",
 		Advice: "Its pods are in each other's way. Check their affinity, host ports, volumes and claims."},
 	{Code: "RoomHeld", Meaning: "Free room is held for other gangs.",
@@ -97,6 +102,14 @@ var Codes = []Row{
 	{Code: "UnknownLevel", Reason: reasons.InvalidGang, Meaning: "It names a topology level that no node has.", Advice: labelAdvice, Final: true},
 	{Code: "InvalidQueue", Reason: reasons.InvalidQueue, Meaning: "Its queue is missing or faulty, or closed to its namespace.",
 		Advice: "Correct muster.dev/queue on the job or its namespace, or have the Queue put right: muster queues -o wide shows faults."},
+	{Code: "TooManyUsers", Reason: reasons.InvalidQueue, Meaning: "Its namespace has work of as many other users as it may.", Final: true,
+		Advice: "Wait until all the work of one of them has ended, or use another namespace."},
+	{Code: "TimeLimitTooLong", Reason: reasons.InvalidGang, Meaning: "Its time limit is above its queue's maxTimeLimit.", Final: true,
+		Advice: "Submit it with a lower muster.dev/time-limit, or with none to get the queue's default."},
+	{Code: "Held", Reason: reasons.Held, Meaning: "Someone has put it on hold.", Final: true, Advice: "muster resume puts it back in line."},
+	{Code: "TimeLimitReached", Reason: reasons.Held, Meaning: "It was stopped at its time limit, and its new pods stay out.", Final: true, Advice: resumeAdvice},
+	{Code: "QueueHeld", Reason: reasons.Held, Meaning: "Its queue, or one above it, is on hold.", Final: true,
+		Advice: "Wait until an administrator resumes the queue. It keeps its place in line."},
 	{Code: "NeedsFencing", Reason: reasons.NeedsFencing, Meaning: "A member with a volume is on a lost node, and may still be running.", Advice: fencingAdvice},
 	{Code: "UnderNotice", Reason: reasons.Blocked, Meaning: "It has notice of eviction, and so takes no more pods.", Final: true,
 		Advice: "Wait until the pods that are under notice have gone."},
@@ -115,6 +128,8 @@ var Codes = []Row{
 	{Code: "WaitingForVictims", Reason: reasons.WaitingForVictims, Meaning: "It is nominated to nodes, and the pods on them have yet to leave.",
 		Advice: "Nothing. Its room is held, and it starts once their notice and grace period are over."},
 	{Code: "OverLimit", Reason: reasons.QueueLimit, Meaning: "It would take its queue past a limit.", Advice: quotaAdvice},
+	{Code: OverUserLimit, Reason: reasons.QueueLimit, Meaning: "It would take its user past the queue's perUserLimit.",
+		Advice: "Wait for that user's other work to end, or end some of it."},
 	{Code: "OverQuota", Reason: reasons.QueueLimit, Meaning: "It cannot be evicted, and would take its queue past its quota.", Advice: quotaAdvice},
 	{Code: "KeptForOthers", Reason: reasons.QueueLimit, Meaning: "The free room is what another queue's lendingLimit keeps.", Advice: quotaAdvice},
 	{Code: "OverProductLimit", Reason: reasons.QueueLimit, Meaning: "There is room only on GPU products of which its queue may have no more.", Advice: quotaAdvice},

@@ -29,12 +29,14 @@ type Class string
 const (
 	// Failure is for pods that are of no use as they are.
 	Failure Class = "Failure"
-	// Maintenance is for pods on a node or a GPU that an administrator needs.
+	// Maintenance is for pods on a node or a GPU that an administrator needs, or has booked for a queue.
 	Maintenance Class = "Maintenance"
 	// Preemption is for pods whose room goes to another gang.
 	Preemption Class = "Preemption"
 	// Housekeeping is for pods that a queue's policy removes though nobody waits for their room.
 	Housekeeping Class = "Housekeeping"
+	// Deadline is for pods whose time is up. No disruption budget keeps them.
+	Deadline Class = "Deadline"
 )
 
 // CauseRow is what is known of a reason for eviction, apart from any one gang.
@@ -59,6 +61,8 @@ var Causes = []CauseRow{
 	{reasons.Consolidated, Preemption, "It is moved, to join fragments of free room.", "Nothing. Room is held for it to restart in."},
 	{reasons.IdleReclaimed, Preemption, "It left its GPUs idle, and waiting work can use them.", idleAdvice},
 	{reasons.IdleReleased, Housekeeping, "It left its GPUs idle, in a queue with releaseIdle.", idleAdvice},
+	{reasons.TimeLimitReached, Deadline, "It has had nodes for as long as its time limit allows.", resumeAdvice},
+	{reasons.Booked, Maintenance, "It is in room that another queue has booked.", "Nothing. It keeps its place in line."},
 	{reasons.Drained, Maintenance, "One of its nodes is due for maintenance.", ""},
 	{reasons.GPUFailing, Maintenance, "One of its GPUs needs a reset or a repair, though its work is unharmed so far.", ""},
 	{reasons.GangIncomplete, Failure, "It lost members, and could not be made whole in time.",

@@ -23,6 +23,7 @@ const (
 	NodesBackedOff      v1alpha1.WaitCode = "NodesBackedOff"
 	NodesDrained        v1alpha1.WaitCode = "NodesDrained"
 	NodesDueMaintenance v1alpha1.WaitCode = "NodesDueMaintenance"
+	NodesBooked         v1alpha1.WaitCode = "NodesBooked"
 )
 
 // The engine's own reasons to rule a node out, worded as kube-scheduler's filters word theirs.

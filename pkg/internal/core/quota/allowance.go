@@ -10,6 +10,8 @@ type boundOn struct {
 	pinned bool
 	// own tells a queue's own pods from the queue with its children, which has the same name.
 	own bool
+	// user is set for a limit on one.
+	user User
 }
 
 // Grant is what one Ask has of an Allowance.
@@ -40,6 +42,12 @@ func (t *Tree) Allow(a Allowance, grant *Grant, ask Ask) (bound string) {
 			}
 		}
 		for q := ask.Queue; q != nil; q = q.Up {
+			if limit, on := q.standings[i].userLimit, (boundOn{queue: q.Name, resource: r, user: ask.User}); limit != nil {
+				more = append(more, grantOn{on, cost})
+				if t.heldBy(ask.User, q, r, Now)+a[on]+cost > *limit {
+					return "its user's limit in " + q.Title()
+				}
+			}
 			if s, on := &q.standings[i], (boundOn{queue: q.Name, resource: r}); s.limit != unlimited {
 				more = append(more, grantOn{on, cost})
 				if s.totals[Used]+s.totals[Promised]+a[on]+cost > s.limit {

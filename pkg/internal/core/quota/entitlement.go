@@ -38,7 +38,7 @@ func (t *Tree) sumUsage(q *Queue) {
 			}
 			// Room may be kept for a pod that does not exist yet.
 			// Were that use and not demand, a queue within its quota would be above its entitlement.
-			s.demand = max(s.totals[Used]+s.totals[Waiting], s.fair())
+			s.demand = max(s.totals[Used]-s.totals[Booked]+s.totals[Waiting], s.fair())
 		}
 		for _, child := range q.Children {
 			below := &child.standings[i]
@@ -49,6 +49,9 @@ func (t *Tree) sumUsage(q *Queue) {
 			s.kept += max(below.kept, below.withheld-below.totals[Used]-below.totals[Promised])
 		}
 		s.demand = min(max(s.demand, s.withheld), s.limit)
+		if q.OverBudget() {
+			s.demand = 0 // So it is entitled to nothing, and adds nothing to its parent's share.
+		}
 	}
 }
 

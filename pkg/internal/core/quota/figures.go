@@ -7,6 +7,8 @@ import "github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 type Figures struct {
 	Parent                      Name
 	Quota, Entitlement, Waiting currency.Milli
+	// Budget is 0 where there is none. It and Spent are in GPU-hours, and cover the queues below.
+	Budget, Spent float64
 }
 
 // Figures returns those of every queue that exists, which the default one always does.
@@ -19,6 +21,9 @@ func (t *Tree) Figures() map[Name]Figures {
 			own := &leaf.standings[0]
 			f.Quota = currency.Milli(q.standings[0].quota)
 			f.Entitlement, f.Waiting = currency.Milli(own.entitlement), currency.Milli(own.totals[Waiting])
+		}
+		if m := t.budgets[name]; m != nil {
+			f.Budget, f.Spent = m.GPUHours, m.spent
 		}
 		figures[name] = f
 	}

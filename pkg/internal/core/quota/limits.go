@@ -4,11 +4,13 @@ import (
 	"iter"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
+	"k8s.io/utils/ptr"
 )
 
 // Ask is what a gang would add to a queue.
 type Ask struct {
 	Queue *Queue
+	User  User
 	Cost  Amounts
 	// Pinned is set for work that cannot be evicted.
 	Pinned bool
@@ -37,6 +39,8 @@ type Excess struct {
 	Bound Bound
 	// Of is the queue whose bound it is, whether or not any room would help.
 	Of *Queue
+	// User is set for a UserLimit.
+	User User
 	// Needed is the ask, and Limit the bound. Used counts toward it already, and Kept is ready for other queues.
 	Needed, Limit, Used, Kept int64
 }
@@ -53,6 +57,8 @@ const (
 	KeptInCluster
 	// KeptWithinLimit is what it leaves of a parent's limit.
 	KeptWithinLimit
+	// UserLimit is a queue's perUserLimit.
+	UserLimit
 )
 
 // Horizon says whether pods that are leaving still count.
@@ -81,6 +87,7 @@ func (t *Tree) Exceeds(ask Ask, horizon Horizon) (excesses []Excess) {
 				excesses = append(excesses, Excess{Resource: r, Amount: over, Bound: PinnedQuota, Of: q, Needed: cost, Limit: s.pinnable, Used: s.totals[Pinned]})
 			}
 		}
+		excesses = append(excesses, t.overUserLimits(ask, i, cost, horizon)...)
 		// own is the part of what is kept that is kept for this very queue.
 		var own int64
 		for q := ask.Queue; q != nil; q = q.Up {
@@ -121,7 +128,7 @@ func (t *Tree) Ever(ask Ask) bool {
 			}
 		}
 		for q := ask.Queue; q != nil; q = q.Up {
-			if ask.Cost[r] > q.standings[i].limit {
+			if s := &q.standings[i]; ask.Cost[r] > min(s.limit, ptr.Deref(s.userLimit, unlimited)) {
 				return false
 			}
 		}
@@ -136,7 +143,7 @@ func (t *Tree) Spent(ask Ask) (products []currency.Product) {
 		return nil
 	}
 	for _, r := range t.resources {
-		if product, is := r.Product(); is && ask.Cost[r] == 0 && len(t.Exceeds(Ask{ask.Queue, Amounts{r: ask.Cost[GPU]}, ask.Pinned}, Now)) > 0 {
+		if product, is := r.Product(); is && ask.Cost[r] == 0 && len(t.Exceeds(Ask{ask.Queue, ask.User, Amounts{r: ask.Cost[GPU]}, ask.Pinned}, Now)) > 0 {
 			products = append(products, product)
 		}
 	}
@@ -146,4 +153,18 @@ func (t *Tree) Spent(ask Ask) (products []currency.Product) {
 // Confines reports whether any bound keeps the ask off some or all of the nodes.
 func (t *Tree) Confines(ask Ask) bool {
 	return len(t.Exceeds(ask, Now))+len(t.Spent(ask)) > 0
+}
+
+// GPULimit returns the lowest limit on GPUs, or on those of a product, from a queue up. It names no queue if there is none.
+func (t *Tree) GPULimit(name Name, product currency.Product) (limit currency.Milli, of Name) {
+	t.Root()
+	for q := t.Leaf(name); q != nil; q = q.Up {
+		for i, r := range t.resources {
+			own := q.standings[i].limit
+			if (r == GPU || r == OfProduct(product)) && own != unlimited && (of == "" || own < int64(limit)) {
+				limit, of = currency.Milli(own), q.Name
+			}
+		}
+	}
+	return limit, of
 }

@@ -30,14 +30,14 @@ func CheckNames(spec *v1alpha1.QueueSpec) error {
 	for _, field := range []struct {
 		name    string
 		amounts map[v1alpha1.Resource]v1alpha1.Amount
-	}{{"quota", spec.Quota}, {"limit", spec.Limit}, {"lendingLimit", spec.LendingLimit}} {
+	}{{"quota", spec.Quota}, {"limit", spec.Limit}, {"lendingLimit", spec.LendingLimit}, {"perUserLimit", spec.PerUserLimit}} {
 		_, hasTotal := field.amounts[v1alpha1.Resource(GPU)]
 		for _, key := range slices.Sorted(maps.Keys(field.amounts)) {
 			name := Resource(key)
 			switch {
 			case !name.spelledRight():
 				return name.unknown(field.name)
-			case hasTotal && field.name != "limit" && partOfGPU.MatchString(string(name)):
+			case hasTotal && field.name != "limit" && field.name != "perUserLimit" && partOfGPU.MatchString(string(name)):
 				return fmt.Errorf("%s names gpu, which includes %s; keep one of them", field.name, name)
 			}
 		}

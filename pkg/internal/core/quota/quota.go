@@ -15,6 +15,8 @@ type standing struct {
 	quota, limit, withheld int64
 	// pinnable bounds the work that cannot be evicted. It is the stated quota if that fits by itself, however far quota is scaled down.
 	pinnable int64
+	// userLimit is nil where there is none.
+	userLimit *int64
 	// named is set where the queue or one above it has a quota of this very resource.
 	named bool
 
@@ -28,7 +30,9 @@ type standing struct {
 }
 
 // fair is the use by which queues are compared: as it will be when all that is under way is done.
-func (s *standing) fair() int64 { return s.totals[Used] - s.totals[Leaving] + s.totals[Promised] }
+func (s *standing) fair() int64 {
+	return s.totals[Used] - s.totals[Booked] - s.totals[Leaving] + s.totals[Promised]
+}
 
 // computeQuotas works out every queue's quota and limits in one resource.
 func (t *Tree) computeQuotas(i int) {
@@ -119,6 +123,12 @@ func (t *Tree) divideQuota(parent *Queue, i int) {
 		if b, found := child.limit[r]; found {
 			child.standings[i].limit = b.of(t.base(parent, r))
 			asks[c] = min(asks[c], child.standings[i].limit)
+		}
+		if b, found := child.userLimit[r]; found {
+			child.standings[i].userLimit = new(b.of(t.base(child, r)))
+		}
+		if child.OverBudget() {
+			asks[c] = 0
 		}
 		sums[excessive[c]] += asks[c]
 	}

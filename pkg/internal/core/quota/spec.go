@@ -59,6 +59,9 @@ type terms struct {
 	namespaces            labels.Selector
 	history               *v1alpha1.RecentUse
 	fault                 *Fault
+	userLimit             map[Resource]bound
+	stated                statedControls
+	budget                *budget
 }
 
 // Fault is what is wrong with a queue.
@@ -99,8 +102,13 @@ func Read(queue *v1alpha1.Queue) Spec {
 	s.quota = foldGPUs(s.bounds("quota", in.Quota))
 	s.limit = foldLimits(s.bounds("limit", in.Limit))
 	s.lending = foldGPUs(s.bounds("lendingLimit", in.LendingLimit))
+	s.userLimit, s.stated = foldLimits(s.bounds("perUserLimit", in.PerUserLimit)), readControls(in)
+	var err error
+	s.budget, err = readBudget(queue)
+	if err != nil {
+		s.Reject(err)
+	}
 	if in.NamespaceSelector != nil {
-		var err error
 		s.namespaces, err = metav1.LabelSelectorAsSelector(in.NamespaceSelector)
 		if err != nil {
 			s.Reject(fmt.Errorf("namespaceSelector: %w", err))

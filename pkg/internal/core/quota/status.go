@@ -33,6 +33,7 @@ func (t *Tree) status(q *Queue, waiting func(Name) int) v1alpha1.QueueStatus {
 		Quota: figures{}, Entitlement: figures{}, Used: figures{}, Borrowed: figures{}, Waiting: figures{},
 		WaitingGangs: q.sum(waiting), Conditions: []metav1.Condition{valid},
 	}
+	t.addBudgetTo(&status, q.Name)
 	own := t.account(q.Name)
 	if own.recent > 1e-6 || own.totals[Used][GPU] > 0 {
 		if t.now.Sub(own.at) >= t.HistoryStep() {
@@ -53,7 +54,7 @@ func (t *Tree) status(q *Queue, waiting func(Name) int) v1alpha1.QueueStatus {
 		set(status.Quota, s.quota)
 		set(status.Entitlement, s.entitlement)
 		set(status.Used, s.totals[Used])
-		set(status.Borrowed, max(0, s.totals[Used]-s.quota))
+		set(status.Borrowed, max(0, s.totals[Used]-s.totals[Booked]-s.quota))
 		set(status.Waiting, s.totals[Waiting])
 		if valid.Status == metav1.ConditionFalse {
 			continue
@@ -61,7 +62,7 @@ func (t *Tree) status(q *Queue, waiting func(Name) int) v1alpha1.QueueStatus {
 		if t.unknownProduct(r) {
 			status.Conditions[0].Reason = "UnknownProduct"
 			status.Conditions[0].Message = "no node has " + string(r) + ", so the figures for it have no effect"
-		} else if asked, _ := t.asked(q, r); asked > s.quota && s.quota < s.limit {
+		} else if asked, _ := t.asked(q, r); asked > s.quota && s.quota < s.limit && !q.OverBudget() {
 			status.Conditions[0].Reason = "QuotaScaledDown"
 			status.Conditions[0].Message = "its quota of " + r.Describe(asked) +
 				" is scaled down, since the quotas at its level or above do not all fit"

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -26,6 +25,8 @@ const (
 	Promised
 	// Reserved counts toward limits only: room held for a gang that has waited long, and other queues' part of a shared claim.
 	Reserved
+	// Booked is the part of Used that is in the queue's bookings. It counts toward limits, and toward no share.
+	Booked
 	// Waiting is what waiting gangs ask for.
 	Waiting
 	categories
@@ -55,6 +56,7 @@ type Queue struct {
 	depth     int
 	standings []standing
 	recent    float64
+	controls  Controls
 }
 
 // Tree holds the queues and their accounts.
@@ -62,6 +64,10 @@ type Tree struct {
 	halfLife time.Duration
 	specs    map[Name]Spec
 	accounts map[Name]*account
+	users    map[Account]*userAccount
+	// changedUsers are those whose changed is set.
+	changedUsers []Account
+	budgets      map[Name]*meter
 	// parents has the last known parent of every queue, deleted ones included.
 	parents map[Name]Name
 	// installed is what the nodes have, and capacity what of that is divided: all that has work or can take it.
@@ -86,12 +92,17 @@ type Tree struct {
 func NewTree(halfLife time.Duration) *Tree {
 	return &Tree{
 		halfLife: halfLife, specs: map[Name]Spec{}, parents: map[Name]Name{}, accounts: map[Name]*account{},
+		users: map[Account]*userAccount{}, budgets: map[Name]*meter{},
 		installed: Amounts{}, capacity: Amounts{}, restricted: Amounts{},
 	}
 }
 
 // SetTime must be called before any change that happens later than the last.
-func (t *Tree) SetTime(now time.Time) { t.now = now }
+// It reports whether that has changed the quotas, as the end of a budget does.
+func (t *Tree) SetTime(now time.Time) (quotasChanged bool) {
+	t.now = now
+	return t.advanceBudgets()
+}
 
 // Set adds or replaces a queue. Its stored history is taken up unless the tree has one of its own.
 func (t *Tree) Set(spec Spec) {
@@ -100,12 +111,14 @@ func (t *Tree) Set(spec Spec) {
 		a.recent, a.at = spec.history.GPUs, spec.history.Time.Time
 	}
 	t.specs[spec.Name], t.parents[spec.Name], t.built = spec, spec.Parent, false
+	t.setBudget(spec.Name, spec.budget)
 	t.access = nil
 }
 
 // Remove drops a queue. What is charged to it stands.
 func (t *Tree) Remove(name Name) {
 	delete(t.specs, name)
+	delete(t.budgets, name)
 	t.access = nil
 	t.built = false
 }
@@ -142,6 +155,9 @@ func (t *Tree) Post(name Name, category Category, amounts Amounts, times int) {
 		a.recent, a.at = t.recent(a), t.now
 	}
 	a.totals[category].Add(amounts, times)
+	if category == Booked {
+		t.Restrict(amounts, times)
+	}
 	t.upToDate = false
 	if t.built && category == Used && times > 0 && t.Charged(name) == nil {
 		t.built = false // It needs an orphan.
@@ -162,8 +178,7 @@ func (t *Tree) account(name Name) *account {
 
 // recent brings the mean up to now. Use has been constant since it was last stored.
 func (t *Tree) recent(a *account) float64 {
-	kept := math.Exp2(-max(0, t.now.Sub(a.at).Seconds()) / t.halfLife.Seconds())
-	return a.recent*kept + float64(a.totals[Used][GPU])/wholeGPU*(1-kept)
+	return t.decayed(a.recent, a.totals[Used][GPU], a.at)
 }
 
 // Root returns the cluster as a queue, with every figure up to date.
@@ -208,8 +223,8 @@ func (t *Tree) build() {
 			q.Fault = &Fault{"TooManyQueues", fmt.Sprintf("there are more than %d queues, and this is among the newest", MaxQueues), true}
 			continue
 		}
-		t.bounded = t.bounded || len(spec.limit)+len(spec.lending) > 0
-		for _, bounds := range []map[Resource]bound{spec.quota, spec.limit, spec.lending} {
+		t.bounded = t.bounded || len(spec.limit)+len(spec.lending)+len(spec.userLimit) > 0
+		for _, bounds := range []map[Resource]bound{spec.quota, spec.limit, spec.lending, spec.userLimit} {
 			for r := range bounds {
 				named[r] = true
 			}
@@ -238,6 +253,7 @@ func (t *Tree) build() {
 	}
 	t.addOrphans()
 	t.root.prepare(len(t.resources))
+	t.inheritControls(t.root, noControls)
 	for i := range t.resources {
 		t.computeQuotas(i)
 	}

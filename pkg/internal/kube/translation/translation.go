@@ -13,6 +13,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -100,6 +101,23 @@ func Queue(object *unstructured.Unstructured) []event.Event {
 	return []event.Event{event.QueueSet{Spec: spec}}
 }
 
+// Booking gives a booking, which is refused if it cannot be read.
+func Booking(object *unstructured.Unstructured) []event.Event {
+	booking := &v1alpha1.Booking{}
+	err := decode(object, booking)
+	booking.Name, booking.UID, booking.Generation = object.GetName(), object.GetUID(), object.GetGeneration()
+	return []event.Event{event.BookingSet{Booking: booking, Fault: err}}
+}
+
+// GangSpec reads just that part of a Gang object.
+func GangSpec(object *unstructured.Unstructured) (spec v1alpha1.GangSpec, err error) {
+	fields, _ := object.Object["spec"].(map[string]any)
+	if len(fields) > 0 {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &spec)
+	}
+	return spec, err
+}
+
 // GPUNode gives an agent's report, which has a fault if it cannot be read.
 func GPUNode(object *unstructured.Unstructured) event.GPUNodeSet {
 	var typed v1alpha1.GPUNode
@@ -109,7 +127,7 @@ func GPUNode(object *unstructured.Unstructured) event.GPUNodeSet {
 	return event.ReadGPUNode(&typed)
 }
 
-func decode[T v1alpha1.Queue | v1alpha1.GPUNode](raw *unstructured.Unstructured, into *T) error {
+func decode[T v1alpha1.Queue | v1alpha1.Booking | v1alpha1.GPUNode](raw *unstructured.Unstructured, into *T) error {
 	text, err := raw.MarshalJSON()
 	if err != nil {
 		return err

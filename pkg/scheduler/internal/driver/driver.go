@@ -220,6 +220,11 @@ func (d *driver) step(logger klog.Logger) error {
 			d.writer.ReportPreemption(a)
 		case action.ReportQueues:
 			d.writer.ReportQueues(a)
+		case action.ReportBooking:
+			logger.Info("News of a booking", "booking", a.Name, "phase", a.Status.Phase, "message", a.Status.Message)
+			d.writer.ReportBooking(a)
+		case action.ReportAttempt:
+			logAttempt(logger, a)
 		case action.PublishGang:
 			d.publisher.Set(a.Name, a.Status)
 			d.groups.Set(a.Name, a.Status)

@@ -37,6 +37,8 @@ func (d *driver) watch(handle fwk.Handle) error {
 	add(budgets.feed(factory.Policy().V1().PodDisruptionBudgets().Informer(), d.inbox))
 	add(watchCustom(d, v1alpha1.Queues, d.queues(), nil))
 	add(watchCustom(d, v1alpha1.GPUNodes, gpuNodes, toGPUNode))
+	add(watchCustom(d, v1alpha1.Gangs, gangSpecs, toGangObject))
+	add(watchCustom(d, v1alpha1.Bookings, d.bookings(), nil))
 	return errors.Join(errs...)
 }
 
@@ -63,13 +65,24 @@ func (d *driver) queues() reading[*unstructured.Unstructured] {
 	}
 }
 
+func (d *driver) bookings() reading[*unstructured.Unstructured] {
+	return reading[*unstructured.Unstructured]{
+		set: translation.Booking,
+		gone: func(b *unstructured.Unstructured) []event.Event {
+			d.writer.ForgetBooking(b.GetName())
+			return []event.Event{event.BookingGone{Name: b.GetName()}}
+		},
+		changed: func(old, b *unstructured.Unstructured) bool { return old.GetGeneration() != b.GetGeneration() },
+	}
+}
+
 // watchCustom does not wait for the CRD: until it is installed there are just no such objects.
-// Links are only a preference, so neither does it wait for the right to read GPUNodes.
+// Nor does it wait for the right to read any but Queues, without which every quota would be broken.
 func watchCustom[T metav1.Object](d *driver, resource schema.GroupVersionResource, r reading[T], transform cache.TransformFunc) (*feed, error) {
 	informer := dynamicinformer.NewFilteredDynamicInformer(d.dynamic, resource, metav1.NamespaceAll, 0, nil, nil).Informer()
 	f, err := r.feed(informer, d.inbox)
 	err = errors.Join(err, informer.SetTransform(transform), informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
-		if !apierrors.IsNotFound(err) && (!apierrors.IsForbidden(err) || resource != v1alpha1.GPUNodes) {
+		if !apierrors.IsNotFound(err) && (!apierrors.IsForbidden(err) || resource == v1alpha1.Queues) {
 			cache.DefaultWatchErrorHandler(ctx, r, err)
 		} else if !f.absent.Swap(true) {
 			klog.FromContext(ctx).Info("Going on without a custom resource until it can be read", "resource", resource.GroupResource(), "cause", err)

@@ -88,6 +88,10 @@ func (v view) collect(out chan<- prometheus.Metric) {
 		out <- queueEffort.Sample(q.Effort.Seconds(), queue)
 		out <- queueOldest.Sample(v.since(q.Since), queue)
 		out <- queueOverdue.Sample(v.since(q.OwedBy), queue)
+		if q.Budget > 0 {
+			out <- queueBudget.Sample(q.Budget, queue)
+			out <- queueSpent.Sample(q.Spent, queue)
+		}
 	}
 	for a, seconds := range v.seconds {
 		out <- queueSeconds.Sample(seconds, a.queue, a.product)

@@ -29,6 +29,8 @@ var (
 	queueOldest      = catalog.Gauge("muster_queue_oldest_wait_seconds", "The age of the oldest gang in line that could start and has not. 0 if there is none.", "queue")
 	queueOverdue     = catalog.Gauge("muster_queue_overdue_seconds", "How long past `reclaimWithin` a gang has waited within its quota. 0 if none has.", "queue")
 	queueEffort      = catalog.Counter("muster_queue_search_seconds_total", "The effort charged to the queue for gangs that wait, counted in seconds of one core. At a rate of 0.25 the queue is held back.", "queue")
+	queueBudget      = catalog.Gauge("muster_queue_budget_gpu_hours", "The budget of the queue and those below it, for each period. Absent if it has none.", "queue")
+	queueSpent       = catalog.Gauge("muster_queue_spent_gpu_hours", "How much of that is spent in this period.", "queue")
 	unqueuedGangs    = catalog.Gauge("muster_unqueued_gangs", "Gangs that wait outside any line: invalid, incomplete, in no valid queue, or between two attempts.")
 
 	nodeAllocated = catalog.Gauge("muster_node_allocated_gpus", "GPUs that a queue holds on a node. `measured` is `true` for those in `muster_queue_measured_gpus`.", "node", "queue", "measured")

@@ -54,7 +54,11 @@ type Publisher struct {
 }
 
 // change is an object's new status, or with none its deletion.
-type change struct{ status *v1alpha1.GangStatus }
+type change struct {
+	status *v1alpha1.GangStatus
+	// afterDeletion is set while the object must be deleted first, so that the new one has no spec.
+	afterDeletion bool
+}
 
 // New returns a publisher that queues its work until Run. Its writes wait at any fence that the connection has.
 func New(connection *rest.Config) (*Publisher, error) {
@@ -83,7 +87,7 @@ func newPublisher(client musterclient.GangsGetter, lister dynamic.Interface) *Pu
 
 // Set has an object written with that status, and created if need be. It does not block.
 func (p *Publisher) Set(name types.NamespacedName, status v1alpha1.GangStatus) {
-	p.enqueue(name, &change{status.DeepCopy()})
+	p.enqueue(name, &change{status: status.DeepCopy()})
 }
 
 // Delete has an object deleted, if this publisher has loaded or written it. It does not block.
@@ -91,6 +95,9 @@ func (p *Publisher) Delete(name types.NamespacedName) { p.enqueue(name, &change{
 
 func (p *Publisher) enqueue(name types.NamespacedName, c *change) {
 	p.mu.Lock()
+	if last := p.pending[name]; last != nil {
+		c.afterDeletion = last.status == nil || last.afterDeletion
+	}
 	p.pending[name] = c
 	p.mu.Unlock()
 	p.queue.Add(name)
@@ -142,7 +149,7 @@ func (p *Publisher) process(ctx context.Context, name types.NamespacedName) time
 		p.finish(name, c)
 		return 0
 	}
-	err := p.write(ctx, name, c.status, stored)
+	err := p.carryOut(ctx, name, c, stored)
 	switch {
 	case ctx.Err() != nil:
 		return 0
@@ -156,6 +163,22 @@ func (p *Publisher) process(ctx context.Context, name types.NamespacedName) time
 	}
 	p.logs.Do(func() { logFailure(ctx, name, err) })
 	return p.count(true)
+}
+
+func (p *Publisher) carryOut(ctx context.Context, name types.NamespacedName, c *change, stored bool) error {
+	p.mu.Lock()
+	deletesFirst := c.afterDeletion && c.status != nil
+	p.mu.Unlock()
+	if !deletesFirst {
+		return p.write(ctx, name, c.status, stored)
+	}
+	if err := p.write(ctx, name, nil, stored); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	p.pending[name].afterDeletion = false
+	p.mu.Unlock()
+	return p.write(ctx, name, c.status, false)
 }
 
 // finish forgets a change, but not one that has replaced it meanwhile.

@@ -46,6 +46,10 @@ func (p *Publisher) withEarlierHistory(name types.NamespacedName, status *v1alph
 	merged.Created = earlier.Created
 	merged.Attempts, merged.Evictions = latest(ended, status.Attempts), latest(earlier.Evictions, status.Evictions)
 	merged.Totals.Attempts += earlier.Totals.Attempts - (len(earlier.Attempts) - len(ended))
+	merged.Totals.GPUHours += earlier.Totals.GPUHours
+	for _, open := range earlier.Attempts[len(ended):] {
+		merged.Totals.GPUHours -= open.GPUHours
+	}
 	merged.Totals.Evictions += earlier.Totals.Evictions
 	return &merged
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -17,14 +18,15 @@ import (
 
 // report is the latest status of a queue.
 type report struct {
-	valid metav1.Condition
-	patch []byte
+	conditions []metav1.Condition
+	patch      []byte
 }
 
-type replacement struct {
-	Op    string               `json:"op"`
-	Path  string               `json:"path"`
-	Value v1alpha1.QueueStatus `json:"value"`
+// operation is one of a JSON patch.
+type operation[T any] struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value T      `json:"value"`
 }
 
 // ReportQueues writes the statuses that have changed.
@@ -32,15 +34,18 @@ func (w *Writer) ReportQueues(a action.ReportQueues) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for name, status := range a.Queues {
-		last, valid := w.reports[name], &status.Conditions[0]
-		valid.LastTransitionTime = last.valid.LastTransitionTime
-		if valid.Status != last.valid.Status {
-			valid.LastTransitionTime = metav1.Now()
+		last := w.reports[name]
+		for i := range status.Conditions {
+			condition := &status.Conditions[i]
+			condition.LastTransitionTime = metav1.Now()
+			if before := meta.FindStatusCondition(last.conditions, condition.Type); before != nil && before.Status == condition.Status {
+				condition.LastTransitionTime = before.LastTransitionTime
+			}
 		}
 		// Replacing the whole status drops the figures of resources that are no longer named.
-		patch, err := json.Marshal([]replacement{{"add", "/status", status}})
+		patch, err := json.Marshal([]operation[v1alpha1.QueueStatus]{{"add", "/status", status}})
 		if err == nil && !bytes.Equal(patch, last.patch) {
-			w.reports[name] = report{*valid, patch}
+			w.reports[name] = report{status.Conditions, patch}
 			w.queues.Add(name)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package writer makes the scheduler's changes to pods, claims and queues, binds aside, away from the scheduling goroutine.
+// Package writer makes the scheduler's changes to pods, claims, queues and bookings, binds aside, away from the scheduling goroutine.
 package writer
 
 import (
@@ -22,6 +22,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/rayjobs"
@@ -50,16 +51,18 @@ type Writer struct {
 	// jobTerms has those of the Jobs that were last evicted, by UID.
 	jobTerms *lru.Cache
 
-	mu           sync.Mutex
-	explanations map[workload.GangID]*explanation
-	gangs        workqueue.TypedDelayingInterface[workload.GangID]
-	podWrites    map[types.UID]*writeList
-	podQueue     workqueue.TypedRateLimitingInterface[types.UID]
-	reports      map[quota.Name]report
-	queues       workqueue.TypedDelayingInterface[quota.Name]
-	quarantines  map[types.NodeName]v1alpha1.Quarantine
-	nodes        workqueue.TypedDelayingInterface[types.NodeName]
-	claims       workqueue.TypedDelayingInterface[*resourceapi.ResourceClaim]
+	mu             sync.Mutex
+	explanations   map[workload.GangID]*explanation
+	gangs          workqueue.TypedDelayingInterface[workload.GangID]
+	podWrites      map[types.UID]*writeList
+	podQueue       workqueue.TypedRateLimitingInterface[types.UID]
+	reports        map[quota.Name]report
+	queues         workqueue.TypedDelayingInterface[quota.Name]
+	bookingReports map[string]*action.ReportBooking
+	bookings       workqueue.TypedDelayingInterface[string]
+	quarantines    map[types.NodeName]v1alpha1.Quarantine
+	nodes          workqueue.TypedDelayingInterface[types.NodeName]
+	claims         workqueue.TypedDelayingInterface[*resourceapi.ResourceClaim]
 }
 
 // New returns a writer that queues its work until Run.
@@ -81,23 +84,25 @@ func New(connection *rest.Config, pods corelisters.PodLister, recorder events.Ev
 	}
 	rayJobs, err := rayjobs.NewWatcher(client, statuses)
 	return &Writer{
-		rayJobs:      rayJobs,
-		dynamic:      statuses,
-		client:       client,
-		urgent:       urgent,
-		pods:         pods,
-		recorder:     recorder,
-		consumed:     consumed,
-		jobTerms:     lru.New(rememberedJobs),
-		explanations: map[workload.GangID]*explanation{},
-		gangs:        workqueue.NewTypedDelayingQueue[workload.GangID](),
-		podWrites:    map[types.UID]*writeList{},
-		podQueue:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](retryAfter/10, 3*retryAfter)),
-		reports:      map[quota.Name]report{},
-		queues:       workqueue.NewTypedDelayingQueue[quota.Name](),
-		quarantines:  map[types.NodeName]v1alpha1.Quarantine{},
-		nodes:        workqueue.NewTypedDelayingQueue[types.NodeName](),
-		claims:       workqueue.NewTypedDelayingQueue[*resourceapi.ResourceClaim](),
+		rayJobs:        rayJobs,
+		dynamic:        statuses,
+		client:         client,
+		urgent:         urgent,
+		pods:           pods,
+		recorder:       recorder,
+		consumed:       consumed,
+		jobTerms:       lru.New(rememberedJobs),
+		explanations:   map[workload.GangID]*explanation{},
+		gangs:          workqueue.NewTypedDelayingQueue[workload.GangID](),
+		podWrites:      map[types.UID]*writeList{},
+		podQueue:       workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](retryAfter/10, 3*retryAfter)),
+		reports:        map[quota.Name]report{},
+		queues:         workqueue.NewTypedDelayingQueue[quota.Name](),
+		bookingReports: map[string]*action.ReportBooking{},
+		bookings:       workqueue.NewTypedDelayingQueue[string](),
+		quarantines:    map[types.NodeName]v1alpha1.Quarantine{},
+		nodes:          workqueue.NewTypedDelayingQueue[types.NodeName](),
+		claims:         workqueue.NewTypedDelayingQueue[*resourceapi.ResourceClaim](),
 	}, err
 }
 
@@ -111,6 +116,7 @@ func (w *Writer) Run(ctx context.Context) {
 		group.Go(func() { workers.Work(ctx, w.podQueue, w.carryOut) })
 	}
 	group.Go(func() { workers.Work(ctx, w.queues, w.writeStatus) })
+	group.Go(func() { workers.Work(ctx, w.bookings, w.writeBooking) })
 	group.Go(func() { workers.Work(ctx, w.claims, w.deallocate) })
 	group.Go(func() { workers.Work(ctx, w.nodes, w.writeQuarantine) })
 	group.Go(func() { w.rayJobs.Run(ctx) })
@@ -118,6 +124,7 @@ func (w *Writer) Run(ctx context.Context) {
 	w.gangs.ShutDown()
 	w.podQueue.ShutDown()
 	w.queues.ShutDown()
+	w.bookings.ShutDown()
 	w.claims.ShutDown()
 	w.nodes.ShutDown()
 	group.Wait()

@@ -2,6 +2,7 @@
 package accounting
 
 import (
+	"cmp"
 	"maps"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -29,6 +30,7 @@ type Books struct {
 	replicas state.PodIndex[workload.Service]
 	// changedNodes are those on which a pod's charge has changed, since someone last took them.
 	changedNodes sets.Set[types.NodeName]
+	listener     func(types.NodeName)
 }
 
 // demand is what a gang adds to the waiting work of a queue.
@@ -66,7 +68,7 @@ func (b *Books) Unbook(p *state.Pod) {
 	if p.Node == "" {
 		return
 	}
-	b.changedNodes.Insert(p.Node)
+	b.nodeChanged(p.Node)
 	if p.IsPlaceholder() {
 		b.others.CountHold(p.Node, false, -1)
 	}
@@ -86,7 +88,12 @@ func (b *Books) Rebill(p *state.Pod) {
 		bill.Leaving = p.State == state.Terminating || p.Victim
 		if p.Gang != nil {
 			bill.Queue, bill.Pinned = b.payer(p), p.Gang.Spec.Preemptible == workload.Never && !bill.Leaving
+			bill.User, bill.Booked = p.Gang.User, p.Bill.Booked && !bill.Leaving
 		}
+		if p.State == state.Terminating {
+			bill.User = cmp.Or(p.Bill.User, p.Info.User)
+		}
+		bill.User = cmp.Or(bill.User, quota.User(p.Info.Namespace))
 		if bill.Queue == "" {
 			bill.Queue = b.store.Tenant(p.Info.Namespace).Home
 		}
@@ -107,6 +114,15 @@ func (b *Books) payer(p *state.Pod) quota.Name {
 		return p.Info.Marks.Terms.Queue
 	}
 	return p.Bill.Queue
+}
+
+// SetBooked says whether a member that is not leaving is in room that its queue has booked.
+func (b *Books) SetBooked(p *state.Pod, booked bool) {
+	if bill := p.Bill; bill.Booked != booked {
+		bill.Booked = booked
+		b.enter(p, bill)
+		b.line.RoomGrew() // Rights have changed.
+	}
 }
 
 // Reprice enters a pod again, after a change in what its node or its devices are worth.
@@ -132,7 +148,7 @@ func (b *Books) enter(p *state.Pod, bill state.Bill) {
 	p.GPUs = currency.Milli(p.Cost[quota.GPU])
 	b.post(p, 1)
 	if p.Node != "" {
-		b.changedNodes.Insert(p.Node)
+		b.nodeChanged(p.Node)
 	}
 	if bill.Leaving {
 		b.leaving.Insert(p)
@@ -144,12 +160,25 @@ func (b *Books) enter(p *state.Pod, bill state.Bill) {
 
 func (b *Books) post(p *state.Pod, times int) {
 	queues := b.store.Queues
-	queues.Post(p.Bill.Queue, quota.Used, p.Cost, times)
+	queues.PostFor(p.Bill.Account, quota.Used, p.Cost, times)
 	if p.Bill.Leaving {
-		queues.Post(p.Bill.Queue, quota.Leaving, p.Cost, times)
+		queues.PostFor(p.Bill.Account, quota.Leaving, p.Cost, times)
+	}
+	if p.Bill.Booked {
+		queues.Post(p.Bill.Queue, quota.Booked, p.Cost, times)
 	}
 	if p.Bill.Pinned {
 		queues.Post(p.Bill.Queue, quota.Pinned, p.Cost, times)
+	}
+}
+
+// OnNodeChange has the function told of each node on which a charge changes.
+func (b *Books) OnNodeChange(listener func(types.NodeName)) { b.listener = listener }
+
+func (b *Books) nodeChanged(name types.NodeName) {
+	b.changedNodes.Insert(name)
+	if b.listener != nil {
+		b.listener(name)
 	}
 }
 

@@ -75,7 +75,7 @@ type Adder struct {
 
 // NewAdder returns one that has counted nothing.
 func (b *Books) NewAdder(g *state.Gang) Adder {
-	return Adder{claims: b.claims, terms: state.Bill{Queue: g.Queue, Pinned: g.Spec.Preemptible == workload.Never}}
+	return Adder{claims: b.claims, terms: state.Bill{Account: g.Account(), Pinned: g.Spec.Preemptible == workload.Never}}
 }
 
 // Add adds that many pods of one price to a total.

@@ -2,6 +2,7 @@ package action
 
 import (
 	"k8s.io/apimachinery/pkg/types"
+	"time"
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
@@ -18,8 +19,20 @@ type PublishGang struct {
 	Status v1alpha1.GangStatus
 }
 
-// DeleteGang deletes a Gang object.
+// DeleteGang deletes a Gang object. A PublishGang of that name after it makes a new one, with no spec.
 type DeleteGang struct{ Name types.NamespacedName }
+
+// ReportAttempt is the record of an attempt that has ended. A new leader may repeat it.
+type ReportAttempt struct {
+	Namespace, Gang string
+	// Workload is zero for bare pods in a gang.
+	Workload workload.Owner
+	quota.Account
+	// Created is when the gang's first pod was, and Number counts its attempts from 1.
+	Created time.Time
+	Number  int
+	v1alpha1.Attempt
+}
 
 // CheckOutcome asks how a workload stands whose pods have all gone. The answer is a WorkloadEnded, or none while it may make more.
 type CheckOutcome struct {
@@ -30,6 +43,13 @@ type CheckOutcome struct {
 // ReportQueues gives the status of every declared queue.
 type ReportQueues struct {
 	Queues map[quota.Name]v1alpha1.QueueStatus
+}
+
+// ReportBooking gives the status of a booking.
+type ReportBooking struct {
+	Name   string
+	UID    types.UID
+	Status v1alpha1.BookingStatus
 }
 
 // ReportUnderuse says why pods make poor use of their GPUs. An empty reason takes that back.
@@ -74,6 +94,8 @@ type Underuse struct {
 }
 
 func (PublishGang) action()      {}
+func (ReportAttempt) action()    {}
+func (ReportBooking) action()    {}
 func (DeleteGang) action()       {}
 func (CheckOutcome) action()     {}
 func (ReportQueues) action()     {}

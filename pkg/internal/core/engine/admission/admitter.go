@@ -1,6 +1,6 @@
 // Package admission decides whether a gang may stand in line, and gives it its turns.
 //
-// A turn tries, in order: the room that the gang is nominated to, free room, held room that gives way to it, backfill, and preemption.
+// A turn tries, in order: the room that the gang is nominated to, its queue's booked room, free room, held room that gives way to it, backfill, and preemption.
 // It ends with a Place, or with a refusal that says why not.
 package admission
 
@@ -12,6 +12,8 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/accounting"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/autoscaling"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/booking"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/control"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/devices"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/disruption"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/holds"
@@ -48,10 +50,12 @@ type Parts struct {
 	Claims     *devices.Claims
 	Books      *accounting.Books
 	Nodes      *nodehealth.Nodes
+	Bookings   *booking.Bookings
 	Ledger     *holds.Ledger
 	BackOffs   *backoff.Tracker
 	Disruption *disruption.Controller
 	Members    *membership.Members
+	Controls   *control.Controls
 	Idle       *idle.Detector
 	Placer     *placement.Placer
 	Preemption *preemption.Evaluator

@@ -52,7 +52,7 @@ func (a *Admitter) PolicyGate(g *state.Gang) explain.Fact {
 	if fault := a.store.Queues.Admit(g.Queue, g.ID.Namespace, a.store.NamespaceLabels(g.ID.Namespace)); fault != nil {
 		return explain.InvalidQueue{Fault: fault}
 	}
-	return nil
+	return a.parts.Controls.Gate(g)
 }
 
 func incompleteReplica(g *state.Gang) explain.Fact {

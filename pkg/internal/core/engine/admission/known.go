@@ -8,6 +8,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/placement"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/queueing"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
 	"github.com/muster-scheduler/muster/pkg/internal/core/planner"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
@@ -31,8 +32,15 @@ func (a *Admitter) classOf(g *state.Gang, own []*holds.Hold) *class {
 	if ban, _ := parts.Preemption.Ban(g); ban != nil {
 		return nil
 	}
+	key := queueing.ClassKey{Pods: d.Class, Queue: g.Queue, Priority: g.Turn.Priority, Preemptible: g.Spec.Preemptible, Horizon: parts.Nodes.Horizon(g)}
+	if parts.Bookings.Any() {
+		key.Horizon, key.Notice, key.Grace = g.Runtime(g.Members), g.Spec.CheckpointTimeout.Duration, d.Pods[0].Pod.Grace
+	}
+	if a.store.Queues.UserMatters(a.store.Ask(g, d.Cost)) {
+		key.User = g.User
+	}
 	return &class{
-		queueing.ClassKey{Pods: d.Class, Queue: g.Queue, Priority: g.Turn.Priority, Preemptible: g.Spec.Preemptible, Horizon: parts.Nodes.Horizon(g)},
+		key,
 		queueing.Circumstances{Backfills: len(a.reservations.Backfillable(g)), QuotaOverdue: a.store.QuotaOverdue(g), HoldsOut: parts.Placer.HoldOut(g, d).Level != ""},
 	}
 }
@@ -79,6 +87,8 @@ func (a *Admitter) classAfterTurn(g *state.Gang, c *class, refusal *state.Refusa
 	switch {
 	case c == nil || !refusal.General || a.parts.Ledger.Nomination(g) != nil:
 		return nil
+	case c.key.User == "" && refusal.Obstacle.Code() == explain.OverUserLimit: // Its nodes cost more than was estimated.
+		return nil
 	case d.Pods[0].Pod.Traits.Coupling == workload.Independent:
 		return c
 	case heard.ToPod:
@@ -113,7 +123,7 @@ func (a *Admitter) stillLacksRoom(g *state.Gang) bool {
 func (a *Admitter) countDecides(g *state.Gang) bool {
 	ledger, d := a.parts.Ledger, a.parts.Placer.Demand(g)
 	alikePods := d != nil && d.Bulk.Pods > 0 && len(d.Pods) >= len(g.Pending)
-	if !alikePods || a.store.Options.Consolidate {
+	if !alikePods || a.store.Options.Consolidate || a.parts.Bookings.HasRoom(g.Queue) {
 		return false
 	}
 	mayUseHolds := ledger.Nomination(g) != nil || len(ledger.Replacements(g))+len(ledger.All(holds.Move)) > 0 ||

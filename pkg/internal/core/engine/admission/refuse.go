@@ -19,6 +19,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/planner"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 	"github.com/muster-scheduler/muster/pkg/internal/core/topology/fabric"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
 // endRefused ends a full turn that has not started the gang.
@@ -154,10 +155,15 @@ func (a *Admitter) withOutlook(g *state.Gang, refusal *state.Refusal) explain.Re
 	if lacksRoom && members.LateRoomOverdue(g) && !members.LatePodsDispensable(g) {
 		notes = append(notes, explain.LatePodsUnseen{})
 	}
+	spentBy := a.store.Queues.Controls(g.Queue).SpentBy
+	if spentBy != "" && refusal.LacksRoomOrQuota() {
+		notes = append(notes, explain.BudgetSpent{Queue: spentBy, Until: a.store.Queues.BudgetRenewedAt(spentBy)})
+	}
 	switch {
 	case !refusal.LacksRoomOrQuota():
 	case !g.Wait.Fits:
 		notes = append(notes, explain.NeverFits{})
+	case !g.Wait.Possible && spentBy != "" && g.Spec.Preemptible == workload.Never: // It may fit once the quota is back.
 	case !g.Wait.Possible:
 		notes = append(notes, explain.TooLargeForQueue{})
 	default:

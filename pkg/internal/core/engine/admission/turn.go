@@ -105,7 +105,11 @@ func (a *Admitter) decide(g *state.Gang) (room, *state.Refusal) {
 		a.parts.Disruption.CancelPreemption(g)
 	}
 
-	assignments, refusal := a.findRoom(g)
+	assignments, refusal := a.decideInBooking(g)
+	if assignments != nil || refusal != nil {
+		return room{assignments: assignments}, refusal
+	}
+	assignments, refusal = a.findRoom(g)
 	// A repair may be in a queue that has gone, and so has no rights.
 	if refusal == nil || !refusal.LacksRoomOrQuota() || a.store.Queues.Leaf(g.Queue) == nil {
 		return room{assignments: assignments}, refusal
@@ -162,7 +166,7 @@ func (a *Admitter) followNomination(h *holds.Hold) (assignments []planner.Assign
 	assignments = preemptor.Vacated(h)
 	stands = assignments == nil && preemptor.Stands(h)
 	resume()
-	if stands && !a.parts.Disruption.Begun(h.Gang) { // Until someone has been evicted, free room elsewhere is the better way.
+	if stands && !a.parts.Disruption.Begun(h.Gang) && !preemptor.NominatedInBooking(h.Gang) { // Until someone has been evicted, free room elsewhere is the better way.
 		assignments, _ = a.parts.Placer.Plan(h.Gang, preemptor.NominatedDemand(h.Gang))
 	}
 	return assignments, stands

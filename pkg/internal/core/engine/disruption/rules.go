@@ -31,6 +31,7 @@ var rules = map[explain.Class]rule{
 	overdueQuota:         {precedence: 3, notice: true, rate: true, dryRun: true},
 	explain.Maintenance:  {precedence: 2, notice: true, budgets: true},
 	explain.Preemption:   {precedence: 1, notice: true, budgets: true, rate: true, dryRun: true},
+	explain.Deadline:     {precedence: 1, notice: true},
 	explain.Housekeeping: {precedence: 1, notice: true, budgets: true, rate: true, dryRun: true},
 }
 

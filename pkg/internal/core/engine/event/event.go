@@ -240,6 +240,25 @@ type WorkloadEdited struct{ UID types.UID }
 // GangFound gives a Gang object that an earlier leader has published. It belongs in the first Step.
 type GangFound struct{ Gang *v1alpha1.Gang }
 
+// GangEdited gives the spec of a Gang object. The generation is 0 once the object is gone.
+type GangEdited struct {
+	Name       types.NamespacedName
+	Generation int64
+	Spec       v1alpha1.GangSpec
+}
+
+// BookingSet adds or replaces a booking. Fault says why the object could not be read, if it could not.
+type BookingSet struct {
+	Booking *v1alpha1.Booking
+	Fault   error
+}
+
+// BookingGone cancels a booking.
+type BookingGone struct{ Name string }
+
+func (BookingSet) event()          {}
+func (BookingGone) event()         {}
+func (GangEdited) event()          {}
 func (DryRunEnded) event()         {}
 func (WorkloadEdited) event()      {}
 func (WorkloadEnded) event()       {}

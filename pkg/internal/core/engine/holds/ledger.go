@@ -49,7 +49,7 @@ type Hold struct {
 	// Until is when a replacement or a move lapses. That of a move is zero until its pods are evicted.
 	Until time.Time
 
-	queue   quota.Name
+	account quota.Account
 	charges []charge
 	pinned  bool
 	// forEviction is set if the room is what an eviction clears, or where the evicted pods' replacements are to go.
@@ -88,7 +88,7 @@ func New(store *state.Store, line *queueing.Line, books *accounting.Books, claim
 func (l *Ledger) Price(kind Kind, g *state.Gang, assignments []planner.Assignment) *Hold {
 	promised := rules[kind].category == quota.Promised
 	h := &Hold{
-		Kind: kind, Gang: g, Assignments: assignments, queue: g.Queue, charges: make([]charge, len(assignments)),
+		Kind: kind, Gang: g, Assignments: assignments, account: g.Account(), charges: make([]charge, len(assignments)),
 		pinned: promised && g.Spec.Preemptible == workload.Never, forEviction: promised,
 	}
 	adder := l.books.NewAdder(g)
@@ -102,7 +102,7 @@ func (l *Ledger) Price(kind Kind, g *state.Gang, assignments []planner.Assignmen
 
 // PriceLimit returns a reservation of that much of the gang's queue's limit, and of no node.
 func (l *Ledger) PriceLimit(g *state.Gang, cost quota.Amounts) *Hold {
-	return &Hold{Kind: Reservation, Gang: g, queue: g.Queue, charges: []charge{{cost: cost}}}
+	return &Hold{Kind: Reservation, Gang: g, account: g.Account(), charges: []charge{{cost: cost}}}
 }
 
 // Add puts a hold on the books. A gang has at most one nomination and one reservation.
@@ -213,9 +213,9 @@ func (l *Ledger) post(h *Hold, times int) {
 				delete(l.gpus, c.node)
 			}
 		}
-		l.store.Queues.Post(h.queue, rules[h.Kind].category, c.cost, times)
+		l.store.Queues.PostFor(h.account, rules[h.Kind].category, c.cost, times)
 		if h.pinned {
-			l.store.Queues.Post(h.queue, quota.Pinned, c.cost, times)
+			l.store.Queues.Post(h.account.Queue, quota.Pinned, c.cost, times)
 		}
 	}
 }
@@ -264,5 +264,5 @@ func (h *Hold) Nodes() iter.Seq2[types.NodeName, currency.Milli] {
 
 // StillWanted reports whether the gang of a nomination or reservation is in line for those pods, in the same queue.
 func (l *Ledger) StillWanted(h *Hold) bool {
-	return l.line.Contains(h.Gang) && h.queue == h.Gang.Queue && l.store.StillPending(h.Gang, h.Assignments)
+	return l.line.Contains(h.Gang) && h.account == h.Gang.Account() && l.store.StillPending(h.Gang, h.Assignments)
 }

@@ -20,7 +20,7 @@ func (l *Ledger) KeepRoomOf(p *state.Pod, forEviction bool) {
 	cost := l.claims.Relief(p)
 	l.Add(&Hold{
 		Kind: Replacement, Gang: p.Gang, Replaces: p, Until: l.store.Now.Add(l.store.Profiles[p.Info.Profile].KeepRoomFor),
-		queue: p.Bill.Queue, pinned: p.Gang.Spec.Preemptible == workload.Never, forEviction: forEviction,
+		account: p.Bill.Account, pinned: p.Gang.Spec.Preemptible == workload.Never, forEviction: forEviction,
 		charges: []charge{{node: p.Node, load: p.Assignment().Load(), cost: cost, gpus: currency.Milli(cost[quota.GPU])}},
 	})
 }

@@ -257,6 +257,7 @@ func agree(g *state.Gang, live []*state.Pod) (fault error) {
 		// A key that the gang started without stays unset, or a new pod could make it safe from eviction.
 		for _, spec := range []*workload.Spec{agreed, &g.Spec} {
 			spec.Preemptible, spec.Runtime, spec.CheckpointTimeout = before.Preemptible, before.Runtime, before.CheckpointTimeout
+			spec.TimeLimit, spec.User = before.TimeLimit, before.User
 		}
 	}
 	if first := withRoster(live); first != nil && fault == nil {

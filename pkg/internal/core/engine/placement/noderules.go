@@ -12,7 +12,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
-// nodeRules add to the driver's rules that a node must be fit to run pods, and that work must end before a node's maintenance.
+// nodeRules add to the driver's rules that a node must be fit to run pods, and that work must be gone before a node's maintenance or booking.
 type nodeRules struct {
 	planner.Rules
 	placer *Placer
@@ -32,11 +32,16 @@ func (r nodeRules) Assume(pod *workload.Pod, node types.NodeName) (undo func(), 
 	return r.Rules.Assume(pod, node)
 }
 
-// objection to a window is General, because the key of an equivalence class has the gang's horizon in it.
+// objection to a window or a booking is General, because the key of an equivalence class has the gang's horizon and notice in it.
 func (r nodeRules) objection(pod *workload.Pod, node types.NodeName) *planner.Objection {
 	pl, now := r.placer, r.placer.store.Now
 	if objection := pl.nodes.Objection(pod, node); objection != nil {
 		return objection
+	}
+	if pl.bookings.Any() {
+		if booked := pl.bookings.Closes(node, pl.store.Pod(pod.UID).Gang, pod.Grace, now); booked != nil {
+			return &planner.Objection{General: true, Code: explain.NodesBooked, Reason: booked.RulesOut()}
+		}
 	}
 	window := pl.nodes.Window(node)
 	switch {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/accounting"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/booking"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/devices"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/holds"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/membership"
@@ -24,6 +25,7 @@ type Placer struct {
 	claims   *devices.Claims
 	books    *accounting.Books
 	nodes    *nodehealth.Nodes
+	bookings *booking.Bookings
 	ledger   *holds.Ledger
 	backOffs *backoff.Tracker
 	members  *membership.Members
@@ -39,6 +41,8 @@ type Placer struct {
 	cachedAt state.Versions
 	// lastEnd is when a lasting pod last gave up its GPUs unasked.
 	lastEnd time.Time
+	// confinedTo is nil but during a Confine.
+	confinedTo *booking.Room
 }
 
 // gangRecord is what this package knows of a gang.
@@ -63,6 +67,7 @@ type Parts struct {
 	Claims   *devices.Claims
 	Books    *accounting.Books
 	Nodes    *nodehealth.Nodes
+	Bookings *booking.Bookings
 	Ledger   *holds.Ledger
 	BackOffs *backoff.Tracker
 	Members  *membership.Members
@@ -71,7 +76,7 @@ type Parts struct {
 // New returns a placer that asks the driver's rules.
 func New(store *state.Store, parts Parts, rules planner.Rules) *Placer {
 	pl := &Placer{
-		store: store, claims: parts.Claims, books: parts.Books, nodes: parts.Nodes, ledger: parts.Ledger, backOffs: parts.BackOffs, members: parts.Members,
+		store: store, claims: parts.Claims, books: parts.Books, nodes: parts.Nodes, bookings: parts.Bookings, ledger: parts.Ledger, backOffs: parts.BackOffs, members: parts.Members,
 		estimates: map[workload.Class]estimate{}, fits: map[fitKey]bool{},
 	}
 	pl.metered = &meteredRules{Rules: rules, placer: pl}

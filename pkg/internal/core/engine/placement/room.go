@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/cluster"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/booking"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/holds"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
@@ -75,7 +76,7 @@ func (pl *Placer) Headroom(g *state.Gang) int {
 // Request completes a demand with what changes from turn to turn.
 func (pl *Placer) Request(g *state.Gang, d *Demand) planner.Request {
 	request := d.Request
-	if holdOut := pl.HoldOut(g, d); holdOut.Level != "" {
+	if holdOut := pl.HoldOut(g, d); holdOut.Level != "" && pl.confinedTo == nil {
 		request.Topology.Required = holdOut.Level
 	}
 	if request.Spread {
@@ -86,10 +87,19 @@ func (pl *Placer) Request(g *state.Gang, d *Demand) planner.Request {
 	} else {
 		request = pl.WithinProductLimits(request, g, d.Cost)
 	}
+	if room := pl.confinedTo; room != nil {
+		request = request.Avoiding(func(node *cluster.Node) bool { return node.Room.Total > 0 && room.On(node.Name) == 0 })
+	}
 	if pl.keptOffGPUNodes(g, d) {
 		request = request.Avoiding(func(node *cluster.Node) bool { return node.Room.Total > 0 })
 	}
 	return request
+}
+
+// Confine keeps every request off the GPU nodes outside some booked room, until the function that it returns is called.
+func (pl *Placer) Confine(room *booking.Room) (undo func()) {
+	pl.confinedTo = room
+	return func() { pl.confinedTo = nil }
 }
 
 // WithinProductLimits keeps a request off the GPU products of which the gang's queue may not have that much more.
@@ -167,6 +177,7 @@ func (pl *Placer) complete(g *state.Gang, d *Demand, request planner.Request, pl
 		}
 	}
 	switch {
+	case pl.confinedTo != nil: // Nobody is told of this refusal.
 	case pl.keptOffGPUNodes(g, d):
 		refusal.General = false
 		refusal.Note(explain.KeptOffGPUNodes{Queue: g.Queue})

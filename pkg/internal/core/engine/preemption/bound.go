@@ -94,7 +94,8 @@ func (p *pool) addUp(room *cluster.Reclaimable, leaving []planner.Assignment, st
 		for i := 0; i < len(gangs); i += step {
 			g := gangs[i]
 			ground := p.groundFor(g, s)
-			beyondShare := ground == byPriority || ground == asCPUWork || g.Occupancy.Backfilled && p.endsBackfill(g) || anyIdle && p.takesIdle(g)
+			beyondShare := ground == byPriority || ground == asCPUWork || g.Occupancy.Backfilled && p.endsBackfill(g) || anyIdle && p.takesIdle(g) ||
+				p.lenderOf(g.Placed) != nil
 			if !beyondShare && ground == noGround {
 				continue
 			}

@@ -72,7 +72,7 @@ func (p *pool) damage(u *unit) (d planner.Damage) {
 		d.Tier.Action, d.Loss = planner.Move, planner.Loss{MovedPods: pods, MovedGPUs: gpus, Notice: notice}
 	default:
 		d.Tier.Action, d.Age = planner.Evict, int64(now.Sub(g.Occupancy.Started).Seconds())
-		if u.ground != asBackfilled && !p.isIdle(g) {
+		if u.ground != asBackfilled && u.ground != asBorrowerOfBooking && !p.isIdle(g) {
 			d.Tier.Standing, d.Tier.Seniority = u.source.standing, u.source.seniority(g)
 		}
 		d.Loss = planner.Loss{GPUs: gpus, Pods: pods, Notice: notice}
@@ -116,6 +116,8 @@ func (p *pool) cause(u *unit) explain.Cause {
 		return explain.Consolidated{}
 	case u.ground == asBackfilled:
 		return explain.BackfillEnded{Preemptible: g.Spec.Preemptible == workload.Freely, DeclaredRuntime: !g.Occupancy.Ends.IsZero()}
+	case u.ground == asBorrowerOfBooking:
+		return *p.lenderOf(u.pods)
 	case u.ground == asIdle:
 		after, _ := p.evaluator.parts.Idle.After(g)
 		return explain.IdleReclaimed{After: after}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/accounting"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/booking"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/coexistence"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/disruption"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/holds"
@@ -37,6 +38,7 @@ type Parts struct {
 	Others     *coexistence.Others
 	Books      *accounting.Books
 	Nodes      *nodehealth.Nodes
+	Bookings   *booking.Bookings
 	Ledger     *holds.Ledger
 	BackOffs   *backoff.Tracker
 	Disruption *disruption.Controller
@@ -67,6 +69,8 @@ type asPreemptor struct {
 	// demand is what its nomination is for, and withinQuota whether its queue was owed that.
 	demand      *placement.Demand
 	withinQuota bool
+	// inBooking is set if that is in its queue's booked room.
+	inBooking bool
 	// madeWay is set once other evictions have been cancelled because its quota is overdue.
 	madeWay bool
 	// overtaking is set while it looks at the room of lower priorities' nominations, and overtookAt is when it last took any.
@@ -89,7 +93,7 @@ func New(store *state.Store, parts Parts) *Evaluator {
 // Index measures a gang again, and lists it among the possible victims if any of it is bound.
 func (ev *Evaluator) Index(g *state.Gang) {
 	v := victims.Of(g)
-	wasListed := v.listed != nil
+	wasListed, lastPriority := v.listed != nil, g.Occupancy.Priority
 	if wasListed {
 		at, _ := slices.BinarySearchFunc(v.listed.gangs, g, compareDamage)
 		v.listed.gangs = slices.Delete(v.listed.gangs, at, at+1)
@@ -107,7 +111,7 @@ func (ev *Evaluator) Index(g *state.Gang) {
 	at, _ := slices.BinarySearchFunc(v.listed.gangs, g, compareDamage)
 	v.listed.gangs = slices.Insert(v.listed.gangs, at, g)
 	ev.count(g, 1)
-	if !wasListed {
+	if !wasListed || occupancy.Priority != lastPriority {
 		ev.parts.Line.VictimsChanged()
 	}
 }

@@ -2,6 +2,7 @@ package preemption
 
 import (
 	"slices"
+	"time"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
@@ -15,6 +16,8 @@ type ground int
 const (
 	noGround ground = iota
 	asBackfilled
+	// asBorrowerOfBooking is for work in room that the preemptor's queue has booked.
+	asBorrowerOfBooking
 	asIdle
 	byShare
 	// asCPUWork is for work without GPUs that keeps guaranteed ones idle.
@@ -108,7 +111,7 @@ func (p *pool) offered(g *state.Gang) []*planner.Victim {
 
 func (p *pool) offer(g *state.Gang, s *source) (offered []*planner.Victim) {
 	ground, endsBackfill, movable := p.groundFor(g, s), p.endsBackfill(g), p.mayMove(g, s)
-	if ground == noGround && !endsBackfill && !movable && !p.takesIdle(g) {
+	if ground == noGround && !endsBackfill && !movable && !p.takesIdle(g) && p.lenderOf(g.Placed) == nil {
 		return nil
 	}
 	var pieces [][]*state.Pod
@@ -123,6 +126,15 @@ func (p *pool) offer(g *state.Gang, s *source) (offered []*planner.Victim) {
 		u := &unit{gang: g, source: s, pods: pods, whole: i == len(pieces), ground: ground}
 		u.movable = movable && u.whole
 		switch {
+		case p.purpose != forecast && u.inOwnBooking():
+			u.movable = false
+			if u.whole && p.takesIdle(g) {
+				u.ground = asIdle
+			} else if ground != byPriority {
+				continue
+			}
+		case p.lenderOf(pods) != nil:
+			u.ground, u.movable = asBorrowerOfBooking, false
 		case endsBackfill && u.onlyBackfilled():
 			u.ground = asBackfilled
 		case u.whole && p.takesIdle(g) && !p.overrides(u):
@@ -158,11 +170,17 @@ func surplusOf(g *state.Gang) (pieces [][]*state.Pod) {
 
 // overrides reports whether the preemptor has waited its reclaimWithin for room that is rightly its own.
 func (p *pool) overrides(u *unit) bool {
-	if u.ground != asBackfilled {
+	store := p.evaluator.store
+	var owedSince time.Time
+	switch u.ground {
+	case asBackfilled:
+		owedSince = store.ReservationDueAt(p.preemptor)
+	case asBorrowerOfBooking:
+		owedSince = moment.Latest(p.preemptor.WaitingSince(), p.booked.Since())
+	default:
 		return p.overdue && u.byQuota()
 	}
-	store := p.evaluator.store
-	due := store.ReservationDueAt(p.preemptor).Add(store.Queues.Leaf(p.preemptor.Queue).ReclaimWithin)
+	due := owedSince.Add(store.Queues.Leaf(p.preemptor.Queue).ReclaimWithin)
 	p.retryAt = moment.Earliest(p.retryAt, store.Future(due))
 	return !due.After(store.Now)
 }
@@ -173,7 +191,7 @@ func (u *unit) byQuota() bool {
 }
 
 func (p *pool) oldEnough(u *unit) bool {
-	if p.purpose == forecast || u.ground == asBackfilled {
+	if p.purpose == forecast || u.ground == asBackfilled || u.ground == asBorrowerOfBooking {
 		return true
 	}
 	started := u.gang.Occupancy.Started

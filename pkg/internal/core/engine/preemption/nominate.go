@@ -89,8 +89,12 @@ func (ev *Evaluator) waitForNodesEnds(g *state.Gang) time.Time {
 	return cmp.Or(g.Wait.LacksNodesSince, ev.store.Now).Add(ev.store.Queues.Leaf(g.Queue).WaitForNodes)
 }
 
+func mayPreempt(g *state.Gang) bool {
+	return g.Wait.Possible && !slices.ContainsFunc(g.Pending, func(p *state.Pod) bool { return p.Info.NeverPreempts })
+}
+
 func (ev *Evaluator) mayEvict(g *state.Gang, refusal *state.Refusal) bool {
-	if !g.Wait.Possible || ev.store.Options.Quotaless || slices.ContainsFunc(g.Pending, func(p *state.Pod) bool { return p.Info.NeverPreempts }) {
+	if ev.store.Options.Quotaless || !mayPreempt(g) {
 		return false
 	}
 	ban, until := ev.Ban(g)
@@ -124,7 +128,7 @@ func (ev *Evaluator) preempt(g *state.Gang, found *candidate, refusal *state.Ref
 		return false
 	}
 	r := preemptors.Of(g)
-	r.demand, r.withinQuota = found.demand, refusal.WithinQuota
+	r.demand, r.withinQuota, r.inBooking = found.demand, refusal.WithinQuota, false
 	ev.parts.Disruption.Preempt(ev.parts.Ledger.Price(holds.Nomination, g, found.assignments), found.evictions)
 	return true
 }

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/cluster"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/booking"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/disruption"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/placement"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
@@ -49,6 +51,9 @@ type pool struct {
 	unmovable sets.Set[*state.Gang]
 	rights    *quota.Rights
 	sources   []*source
+	// booked is nil unless the preemptor's queue has booked room that it does not use. takenBack is what the victims so far have on each node.
+	booked    *booking.Room
+	takenBack map[types.NodeName]currency.Milli
 	// closed, if set, is true of a node on which no victims would make room.
 	closed func(*cluster.Node) bool
 
@@ -99,7 +104,7 @@ type unit struct {
 // right is the one that the unit counts against when it is evicted, or nil.
 func (u *unit) right() *quota.Right {
 	switch u.ground {
-	case byShare, asIdle:
+	case byShare, asIdle, asBorrowerOfBooking:
 		return u.source.right
 	case asCPUWork:
 		return u.source.cpuRight
@@ -117,10 +122,10 @@ type loss struct {
 func (ev *Evaluator) newPool(g *state.Gang, d *placement.Demand, why purpose, rights *quota.Rights) *pool {
 	priority := int32(math.MinInt32)
 	for _, member := range d.Pods {
-		priority = max(priority, member.Pod.Priority)
+		priority = max(priority, g.PriorityOf(member.Pod))
 	}
 	for _, member := range g.Placed {
-		priority = max(priority, member.Info.Priority)
+		priority = max(priority, g.PriorityOf(member.Info))
 	}
 	sources := ev.sources(g, priority, why, rights)
 	// Room that is being vacated anyway may be all that a gang with a right to it needs. What an earlier leader cleared
@@ -136,6 +141,7 @@ func (ev *Evaluator) newPool(g *state.Gang, d *placement.Demand, why purpose, ri
 		rights:  rights, sources: sources, budgets: ev.parts.Disruption.NewBudgetUse(),
 	}
 	if why != forecast {
+		p.booked = ev.parts.Bookings.RoomOf(g.Queue)
 		p.excesses = ev.store.Excesses(g, d.Cost, quota.Later)
 	}
 	if slices.ContainsFunc(p.excesses, func(x quota.Excess) bool { return x.Queue == nil }) {
@@ -147,7 +153,7 @@ func (ev *Evaluator) newPool(g *state.Gang, d *placement.Demand, why purpose, ri
 // sources lists the queues that may have victims, the likeliest first.
 func (ev *Evaluator) sources(g *state.Gang, priority int32, why purpose, rights *quota.Rights) (sources []*source) {
 	own, idleGangs := ev.running[g.Queue], ev.parts.Idle.Evictable()
-	everyone := why >= consolidate || len(ev.parts.Disruption.Orphans()) > 0 ||
+	everyone := why >= consolidate || ev.parts.Bookings.HasRoom(g.Queue) || len(ev.parts.Disruption.Orphans()) > 0 ||
 		ev.parts.Ledger.Reservation(g) != nil && (ev.backfilled > 0 || ev.parts.Books.AnyVacating())
 	outranks, entitled := own.hasBelow(priority), why != forecast && rights.Entitled()
 	if !everyone && !outranks && !entitled && len(idleGangs) == 0 {
@@ -246,6 +252,9 @@ func (p *pool) All() iter.Seq[*planner.Victim] {
 // Take implements planner.Pool.
 func (p *pool) Take(v *planner.Victim) bool {
 	u := p.units[v.Serial]
+	if u.ground == asBorrowerOfBooking && !p.stillLent(u) {
+		return false
+	}
 	u.charged = u.cost
 	if lost := p.losses[u.gang]; u.whole && lost != nil {
 		u.charged = maps.Clone(u.cost)
@@ -254,7 +263,7 @@ func (p *pool) Take(v *planner.Victim) bool {
 	u.moved = u.ground == toMove
 	switch right := u.right(); {
 	case right == nil:
-	case u.ground == asIdle: // Its queue then has that much less to lose.
+	case u.ground == asIdle || u.ground == asBorrowerOfBooking: // Its queue then has that much less to lose.
 		p.rights.Count(right, u.charged)
 	default:
 		covered := p.rights.Take(right, u.charged)
@@ -294,6 +303,9 @@ func (p *pool) count(u *unit, times int) {
 		}
 	}
 	p.budgets.Count(u.pods, times)
+	if p.booked != nil {
+		p.countTakenBack(u, times)
+	}
 	for i, excess := range p.excesses {
 		if !u.moved && excess.Queue.Contains(u.source.leaf) {
 			p.excesses[i].Amount -= int64(times) * u.charged[excess.Resource]

@@ -3,6 +3,7 @@ package preemption
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -146,6 +147,9 @@ func (p *pool) search(d *placement.Demand, avoided sets.Set[types.NodeName]) *pl
 	if ev.parts.Nodes.Horizon(g) > 0 {
 		request = request.Avoiding(ev.tooLate(g))
 	}
+	if ev.parts.Bookings.Any() {
+		request = request.Avoiding(ev.bookedTooSoon(g))
+	}
 	if len(avoided) > 0 {
 		request = request.Avoiding(func(node *cluster.Node) bool { return avoided.Has(node.Name) })
 	}
@@ -181,12 +185,12 @@ func (ev *Evaluator) awaitFreeRoom(g *state.Gang, refusal *state.Refusal) (waits
 	return true
 }
 
-// onlyShares reports whether the preemptor's share is its only ground against anyone. Priority, idleness and a reservation do not wait.
+// onlyShares reports whether the preemptor's share is its only ground against anyone. Priority, idleness, a booking and a reservation do not wait.
 func (p *pool) onlyShares() bool {
 	ev, g := p.evaluator, p.preemptor
 	own := ev.running[g.Queue]
 	outranks := own.hasBelow(p.priority) && slices.ContainsFunc(p.sources, func(s *source) bool { return s.running == own })
-	return len(ev.parts.Idle.Evictable())+len(ev.parts.Disruption.Orphans()) == 0 && !outranks && (ev.parts.Ledger.Reservation(g) == nil || ev.backfilled == 0)
+	return len(ev.parts.Idle.Evictable())+len(ev.parts.Disruption.Orphans()) == 0 && !outranks && p.booked == nil && (ev.parts.Ledger.Reservation(g) == nil || ev.backfilled == 0)
 }
 
 // tooLate returns a test for the nodes where the gang would no longer end before maintenance, once the work on them had been evicted.
@@ -197,18 +201,21 @@ func (ev *Evaluator) tooLate(g *state.Gang) func(*cluster.Node) bool {
 		if window.From.IsZero() || !window.Spares(now, runtime) {
 			return false // The rules keep it off such a node, and say why.
 		}
-		for p := range ev.store.PodsOn(node.Name) {
-			if p.Gang == nil {
-				continue
-			}
-			notice := p.Gang.Spec.CheckpointTimeout.Duration
-			if p.Gang.Queue != g.Queue {
-				notice = min(notice, ev.store.Queues.Leaf(g.Queue).ReclaimWithin)
-			}
-			if !window.Spares(now.Add(notice+p.Info.Grace), runtime) {
-				return true
-			}
-		}
-		return false
+		return !window.Spares(now.Add(ev.timeToClear(node, g)), runtime)
 	}
+}
+
+// timeToClear is the longest that any work on a node would take to leave it for the gang.
+func (ev *Evaluator) timeToClear(node *cluster.Node, g *state.Gang) (longest time.Duration) {
+	for p := range ev.store.PodsOn(node.Name) {
+		if p.Gang == nil {
+			continue
+		}
+		notice := p.Gang.Spec.CheckpointTimeout.Duration
+		if p.Gang.Queue != g.Queue {
+			notice = min(notice, ev.store.Queues.Leaf(g.Queue).ReclaimWithin)
+		}
+		longest = max(longest, notice+p.Info.Grace)
+	}
+	return longest
 }

@@ -18,12 +18,16 @@ import (
 // ClassKey is equal for the gangs of one class.
 type ClassKey struct {
 	// Pods is a digest of what they ask for.
-	Pods        string
-	Queue       quota.Name
+	Pods  string
+	Queue quota.Name
+	// User is set only if a limit on that user bears on the answer.
+	User        quota.User
 	Priority    int32
 	Preemptible workload.Preemptible
-	// Horizon is their run time, if any node has maintenance to come.
+	// Horizon is their run time, if any node has maintenance or a booking to come.
 	Horizon time.Duration
+	// Notice and Grace are the time that they take to leave, if any room is booked.
+	Notice, Grace time.Duration
 	// Volumes is zero where no volume was in the way.
 	Volumes workload.Volumes
 }
@@ -161,6 +165,7 @@ func (l *Line) ParkAgain(g *state.Gang) {
 func (l *Line) tryNextAfter(e *entry) {
 	if g := e.triedFor; g != nil {
 		g.trying, e.triedFor = false, nil
+		l.UpdateStandings()
 		l.tryFirst(g)
 	}
 }

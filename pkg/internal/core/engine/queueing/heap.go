@@ -11,11 +11,13 @@ type byTurn []*entry
 
 func (h byTurn) Len() int { return len(h) }
 
-func (h byTurn) Less(i, j int) bool {
-	if h[i].deferred != h[j].deferred {
-		return h[j].deferred
+func (h byTurn) Less(i, j int) bool { return h[i].before(h[j]) }
+
+func (e *entry) before(other *entry) bool {
+	if e.deferred != other.deferred {
+		return other.deferred
 	}
-	return state.CompareTurns(h[i].gang, h[j].gang) < 0
+	return state.CompareTurns(e.gang, other.gang) < 0
 }
 
 func (h byTurn) Swap(i, j int) {

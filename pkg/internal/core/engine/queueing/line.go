@@ -41,15 +41,19 @@ type Line struct {
 	placing time.Duration
 	// nextRound is when an active gang that had to wait may go, and nextLongTurn when one of those is due.
 	nextRound, nextLongTurn *timers.Timer
+	isBooker                func(quota.Name) bool
 }
 
 // lane has the gangs of one queue.
 type lane struct {
 	// waiting has the active and the parked, in turn.
 	waiting []*state.Gang
-	active  byTurn
-	// due counts its active gangs, repairs included.
-	due int
+	// front has the gangs that were first when their messages were last refreshed.
+	front  []*state.Gang
+	users  map[quota.User]*user
+	active byFirstTurn
+	// due counts its active gangs, and dueRepairs the repairs among them.
+	due, dueRepairs int
 	// pausedUntil is set while they wait for a dry run.
 	pausedUntil time.Time
 	pace        pace
@@ -61,6 +65,8 @@ type entry struct {
 	gang *state.Gang
 	// lane is nil while the gang is not in line.
 	lane *lane
+	// user is nil then too, and for a repair.
+	user *user
 	// active is set while it is in a heap, at index.
 	active bool
 	index  int
@@ -82,28 +88,36 @@ var entries = state.NewGangKey[entry]()
 func New(store *state.Store) *Line {
 	l := &Line{
 		store: store, lanes: map[quota.Name]*lane{}, parked: sets.New[*entry](), classes: newClasses(),
+		isBooker:  func(quota.Name) bool { return false },
 		nextRound: store.Timers.New(), nextLongTurn: store.Timers.New(),
 	}
 	l.retries = newRetries(l)
+	store.Timers.Every(store.Queues.HistoryStep(), l.refreshStandings)
 	return l
 }
 
 func (l *Line) laneOf(queue quota.Name) *lane {
 	if l.lanes[queue] == nil {
-		l.lanes[queue] = &lane{}
+		l.lanes[queue] = &lane{users: map[quota.User]*user{}}
 	}
 	return l.lanes[queue]
 }
 
 // Add puts a gang in line, and makes it active. Its surplus waits behind other gangs, unless surplusFirst is set.
 func (l *Line) Add(g *state.Gang, surplusFirst bool) {
-	surplus := g.Shortfall() == 0
+	surplus, lastPriority := g.Shortfall() == 0, g.Turn.Priority
 	g.Turn = state.Turn{Repair: g.Phase() == v1alpha1.GangRepairing, Surplus: surplus, Last: surplus && !surplusFirst, Priority: math.MinInt32}
 	for _, p := range g.Pending {
-		g.Turn.Priority = max(g.Turn.Priority, p.Info.Priority)
+		g.Turn.Priority = max(g.Turn.Priority, g.PriorityOf(p.Info))
 	}
 	e := entries.Of(g)
+	if e.gang != nil && g.Turn.Priority != lastPriority {
+		l.VictimsChanged() // The places of the others change too.
+	}
 	e.gang, e.lane = g, l.laneOf(g.Queue)
+	if !g.Turn.Repair {
+		l.join(e)
+	}
 	e.lane.waiting = slices.Insert(e.lane.waiting, e.position(), g)
 	l.activate(e)
 }
@@ -123,6 +137,8 @@ func (l *Line) Remove(g *state.Gang) {
 	}
 	at := e.position()
 	e.lane.waiting = slices.Delete(e.lane.waiting, at, at+1)
+	e.leaveUser()
+	e.lane.front = slices.DeleteFunc(e.lane.front, func(other *state.Gang) bool { return other == g })
 	e.lane = nil
 }
 
@@ -164,7 +180,8 @@ func (l *Line) Queues() iter.Seq2[quota.Name, []*state.Gang] {
 
 // OtherQueuesActive reports whether a gang of another queue than this one's is due a turn.
 func (l *Line) OtherQueuesActive(g *state.Gang) bool {
-	return l.active != len(entries.Of(g).lane.active)
+	own := entries.Of(g).lane
+	return l.active != own.due-own.dueRepairs
 }
 
 // SetHeld tells the line which room is held for a gang. Such gangs keep their turns when their queue falls behind.
@@ -179,10 +196,10 @@ func (l *Line) Next() *state.Gang {
 	e := l.firstRepair()
 	if e == nil && l.active > 0 {
 		if !l.offers(l.current) {
-			l.current = l.neediest(l.store.Queues.Root())
+			l.current, _ = l.neediest(l.store.Queues.Root())
 		}
 		if l.current != nil {
-			e = l.current.active[0]
+			e = l.current.active.first()
 		}
 	}
 	if e == nil {
@@ -205,25 +222,44 @@ func (l *Line) firstRepair() (first *entry) {
 }
 
 func (l *Line) offers(lane *lane) bool {
-	return lane != nil && len(lane.active) > 0 && l.mayGo(lane.active[0])
+	return lane != nil && len(lane.active) > 0 && l.mayGo(lane.active.first())
 }
 
+// precedence comes before the queues' shares. The lower goes first.
+type precedence int
+
+const (
+	// A booker goes first, or its room would be lent just before it asked for it.
+	booker precedence = iota
+	ordinary
+	overBudget
+)
+
+// SetBookers gives the test for the queues that have booked room which they do not use.
+func (l *Line) SetBookers(isBooker func(quota.Name) bool) { l.isBooker = isBooker }
+
 // neediest returns the lane, of those below a queue that have a gang that may go, whose turn it is.
-func (l *Line) neediest(q *quota.Queue) (best *lane) {
+func (l *Line) neediest(q *quota.Queue) (best *lane, first precedence) {
 	if lane := l.lanes[q.Name]; len(q.Children) == 0 && l.offers(lane) {
-		return lane
+		switch {
+		case l.isBooker(q.Name):
+			return lane, booker
+		case q.OverBudget():
+			return lane, overBudget
+		}
+		return lane, ordinary
 	}
 	var winner *quota.Queue
 	for _, child := range q.Children {
-		lane := l.neediest(child)
+		lane, own := l.neediest(child)
 		if lane == nil {
 			continue
 		}
-		if best == nil || cmp.Or(quota.Compare(child, winner), state.CompareAges(lane.active[0].gang, best.active[0].gang)) < 0 {
-			best, winner = lane, child
+		if best == nil || cmp.Or(cmp.Compare(own, first), quota.Compare(child, winner), state.CompareAges(lane.active.first().gang, best.active.first().gang)) < 0 {
+			best, winner, first = lane, child, own
 		}
 	}
-	return best
+	return best, first
 }
 
 // Requeue ends a turn that is to be had again as soon as the gang's queue may go on.
@@ -249,17 +285,19 @@ func (l *Line) activate(e *entry) {
 	e.lane.due++
 	if e.gang.Turn.Repair {
 		heap.Push(&l.repairs, e)
+		e.lane.dueRepairs++
 		return
 	}
-	heap.Push(&e.lane.active, e)
+	e.lane.active.add(e)
 	l.active++
 }
 
 func (l *Line) deactivate(e *entry) {
 	if e.gang.Turn.Repair {
 		heap.Remove(&l.repairs, e.index)
+		e.lane.dueRepairs--
 	} else {
-		heap.Remove(&e.lane.active, e.index)
+		e.lane.active.remove(e)
 		l.active--
 	}
 	e.lane.due--

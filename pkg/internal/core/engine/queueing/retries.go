@@ -123,7 +123,11 @@ func (l *Line) RefreshMessages() bool {
 	l.retries.refresh.Stop()
 	l.RetryAllInFull()
 	for _, lane := range l.lanes {
-		for _, g := range lane.waiting[:min(len(lane.waiting), ExactPositions)] {
+		for _, g := range lane.front { // Those that have been passed must no longer give their old place.
+			l.RetryInFull(g)
+		}
+		lane.front = append(lane.front[:0], lane.waiting[:min(len(lane.waiting), ExactPositions)]...)
+		for _, g := range lane.front {
 			l.RetryInFull(g)
 		}
 	}

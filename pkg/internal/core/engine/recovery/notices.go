@@ -27,6 +27,8 @@ type noticeFinder struct {
 var noticeFinders = []noticeFinder{
 	{reason: reasons.Drained, find: (*Manager).findDrain, report: (*Manager).reportDrain},
 	{reason: reasons.GPUFailing, find: (*Manager).findFailingGPUs},
+	{reason: reasons.Booked, find: (*Manager).findBookedRoom},
+	{reason: reasons.TimeLimitReached, find: (*Manager).findTimeLimit},
 }
 
 // piecesOrAll returns the members of those pieces if the gang can do without them, and otherwise all its placed members.

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/booking"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/devices"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/disruption"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/holds"
@@ -25,6 +26,7 @@ type Manager struct {
 	store      *state.Store
 	claims     *devices.Claims
 	nodes      *nodehealth.Nodes
+	bookings   *booking.Bookings
 	ledger     *holds.Ledger
 	backOffs   *backoff.Tracker
 	disruption *disruption.Controller
@@ -36,6 +38,7 @@ type Manager struct {
 type Parts struct {
 	Claims     *devices.Claims
 	Nodes      *nodehealth.Nodes
+	Bookings   *booking.Bookings
 	Ledger     *holds.Ledger
 	BackOffs   *backoff.Tracker
 	Disruption *disruption.Controller
@@ -84,7 +87,7 @@ var (
 // New returns a manager.
 func New(store *state.Store, parts Parts) *Manager {
 	return &Manager{
-		store: store, claims: parts.Claims, nodes: parts.Nodes, ledger: parts.Ledger,
+		store: store, claims: parts.Claims, nodes: parts.Nodes, bookings: parts.Bookings, ledger: parts.Ledger,
 		backOffs: parts.BackOffs, disruption: parts.Disruption, members: parts.Members, placer: parts.Placer,
 	}
 }

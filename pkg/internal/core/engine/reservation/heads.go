@@ -21,6 +21,7 @@ type heads struct {
 func (m *Manager) findHeads() (h heads) {
 	for name, waiting := range m.line.Queues() {
 		q := m.queue(name)
+		last := q.head
 		q.head = nil
 		if m.store.Queues.Leaf(name) == nil {
 			continue
@@ -28,6 +29,9 @@ func (m *Manager) findHeads() (h heads) {
 		q.head = m.findHead(waiting, &h)
 		if q.head == nil {
 			continue
+		}
+		if m.keepsReservation(last, q.head) {
+			q.head = last
 		}
 		gangRecords.Of(q.head).headOf = q
 		from := m.store.Future(m.stuckFrom(q.head))
@@ -67,6 +71,13 @@ func (m *Manager) findHead(waiting []*state.Gang, h *heads) (head *state.Gang) {
 		}
 	}
 	return head
+}
+
+// keepsReservation reports whether the last head stays that, though another user's turn has come since.
+// Users change places with every start, so a large gang would never get its room.
+func (m *Manager) keepsReservation(last, next *state.Gang) bool {
+	return last != nil && m.ledger.Reservation(last) != nil && last.Wait.Lacks != "" && m.ledger.Nomination(last) == nil &&
+		last.Turn.SameTier(&next.Turn) && last.User != next.User
 }
 
 // returned reports whether the gang replaces an evicted pod, and so stands ahead of gangs that have waited longer.

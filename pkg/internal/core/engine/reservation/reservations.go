@@ -91,7 +91,8 @@ func (m *Manager) RestoreSince(g *state.Gang, since time.Time) { gangRecords.Of(
 // Refused takes in the result of a gang's turn.
 func (m *Manager) Refused(g *state.Gang, refusal *state.Refusal) {
 	lacks := refusal.Reason
-	if !refusal.LacksRoomOrQuota() || refusal.Pinned || g.Turn.Surplus || !g.Wait.Possible {
+	overBudget := m.store.Queues.Controls(g.Queue).SpentBy != "" // It may keep no room from others.
+	if !refusal.LacksRoomOrQuota() || refusal.Pinned || g.Turn.Surplus || !g.Wait.Possible || overBudget {
 		lacks = ""
 	}
 	if g.Wait.Lacks == lacks {

@@ -1,13 +1,13 @@
 package state
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/core/planner"
-	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
@@ -17,7 +17,7 @@ import (
 type Gang struct {
 	ID    workload.GangID
 	phase Phase
-	Queue quota.Name
+	Policy
 	// Since is the gang's age in line.
 	Since time.Time
 
@@ -50,6 +50,13 @@ type Turn struct {
 	// Last puts the gang behind all others of its priority.
 	Last     bool
 	Priority int32
+	// Standing is that of its user, and nil for a repair. It alone changes, and the line moves the gang with it.
+	Standing *Standing
+}
+
+// SameTier reports whether only the users' standings and the gangs' ages decide between the two.
+func (t *Turn) SameTier(other *Turn) bool {
+	return t.Repair == other.Repair && t.Priority == other.Priority && t.Last == other.Last
 }
 
 // Wait is what a waiting gang's turns have shown.
@@ -131,8 +138,17 @@ func (g *Gang) WaitingSince() time.Time {
 	return g.Since
 }
 
-// Runtime is the longest that those members have said they run, or 0 if any has not said.
-func (g *Gang) Runtime(pods []*Pod) (longest time.Duration) {
+// Runtime is the longest that those members will run, by their own word or by the gang's time limit. It is 0 if that is not known.
+func (g *Gang) Runtime(pods []*Pod) time.Duration {
+	declared := g.declaredRuntime(pods)
+	if g.TimeLimit.Total == 0 {
+		return declared
+	}
+	left := max(g.TimeLimit.Total-g.TimeLimit.Used, time.Second)
+	return min(left, cmp.Or(declared, left))
+}
+
+func (g *Gang) declaredRuntime(pods []*Pod) (longest time.Duration) {
 	if g.Spec.Runtime.Duration > 0 {
 		return g.Spec.Runtime.Duration
 	}

@@ -37,7 +37,7 @@ func (g *Gang) MeasureOccupancy() (o Occupancy, running bool) {
 	var lastStarted time.Time
 	var onGPUNode bool
 	for _, p := range placed {
-		o.Priority = max(o.Priority, p.Info.Priority)
+		o.Priority = max(o.Priority, g.PriorityOf(p.Info))
 		o.GPUs += p.GPUs
 		o.Started, lastStarted = moment.Earliest(o.Started, p.Started), moment.Latest(lastStarted, p.Started)
 		onGPUNode = onGPUNode || p.Host != nil && p.Host.Room.Total > 0
@@ -47,7 +47,7 @@ func (g *Gang) MeasureOccupancy() (o Occupancy, running bool) {
 		}
 	}
 	if runtime := g.Runtime(placed); runtime > 0 {
-		o.Ends = lastStarted.Add(runtime)
+		o.Ends = moment.Earliest(lastStarted.Add(runtime), g.TimeLimit.Ends)
 	}
 	o.CPUOnGPUNode = onGPUNode && o.GPUs == 0
 	o.Serves = o.Ends.IsZero() && placed[0].Info.Owner.Serves()

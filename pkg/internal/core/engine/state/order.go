@@ -1,6 +1,11 @@
 package state
 
-import "cmp"
+import (
+	"cmp"
+	"time"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+)
 
 // Each order of gangs is total, so that equal histories give equal decisions.
 
@@ -13,8 +18,26 @@ func CompareTurns(a, b *Gang) int {
 		return FirstIf(a.Turn.Priority > b.Turn.Priority)
 	case a.Turn.Last != b.Turn.Last:
 		return FirstIf(b.Turn.Last)
+	case a.Turn.Standing != b.Turn.Standing:
+		return cmp.Or(a.Turn.Standing.Compare(b.Turn.Standing), CompareAges(a, b))
 	}
 	return CompareAges(a, b)
+}
+
+// Standing is a user's place among those of one queue.
+type Standing struct {
+	quota.Usage
+	// Since is the age of the oldest gang that they have had in line since they last had none.
+	Since time.Time
+	User  quota.User
+}
+
+// Compare puts the user first who has had fewer GPUs. Users whose work needs none take turns too.
+func (s *Standing) Compare(other *Standing) int {
+	if s.GPUs != other.GPUs {
+		return FirstIf(s.GPUs < other.GPUs)
+	}
+	return cmp.Or(s.ServedAt.Compare(other.ServedAt), s.Since.Compare(other.Since), cmp.Compare(s.User, other.User))
 }
 
 // CompareAges puts the older gang first.

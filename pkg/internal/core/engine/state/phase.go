@@ -19,6 +19,8 @@ type Facts struct {
 	Nominated bool
 	// Stopping is set while pods that Muster has evicted are within their grace period.
 	Stopping bool
+	// Held is set while it waits for someone to resume it.
+	Held bool
 	// Complete is set if enough of its pods exist for it to start.
 	Complete bool
 	// Outcome is Succeeded, Failed or Suspended once it has no pods, and no others are expected.
@@ -45,6 +47,8 @@ func NextPhase(current Phase, f Facts) Phase {
 		return v1alpha1.GangPreempting
 	case f.Stopping:
 		return v1alpha1.GangEvicting
+	case f.Held:
+		return v1alpha1.GangHeld
 	case f.Complete:
 		return v1alpha1.GangQueued
 	}

@@ -73,9 +73,11 @@ type Pod struct {
 
 // Bill is how a pod on a node is entered in the queues' accounts. The zero Bill charges nobody.
 type Bill struct {
-	Queue quota.Name
+	quota.Account
 	// Leaving pods are terminating or are victims. Pinned pods cannot be evicted.
 	Leaving, Pinned bool
+	// Booked pods are in room that their queue has booked.
+	Booked bool
 }
 
 // Placed reports whether the pod is a member that has a node.

@@ -6,9 +6,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/timers"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
+
+// queueTimers expire when the queues' statuses are due, and when a budget next changes them.
+type queueTimers struct{ queueReport, budgetChange *timers.Timer }
 
 // SetNamespace replaces a namespace's labels. They are nil for one that is gone.
 func (s *Store) SetNamespace(name string, namespaceLabels labels.Set) {
@@ -28,7 +32,7 @@ func (s *Store) Tenant(namespace string) *quota.Tenant {
 
 // Ask is that cost, as the gang would add it to its queue. Its Queue is nil if that has gone.
 func (s *Store) Ask(g *Gang, cost quota.Amounts) quota.Ask {
-	return quota.Ask{Queue: s.Queues.Leaf(g.Queue), Cost: cost, Pinned: g.Spec.Preemptible == workload.Never && !s.Options.Quotaless}
+	return quota.Ask{Queue: s.Queues.Leaf(g.Queue), User: g.User, Cost: cost, Pinned: g.Spec.Preemptible == workload.Never && !s.Options.Quotaless}
 }
 
 // Rights weighs that cost against the other queues.
@@ -82,3 +86,6 @@ func (s *Store) ReportQueues(waitingGangs func(quota.Name) int) {
 	}
 	s.Emit(action.ReportQueues{Queues: s.Queues.Statuses(waitingGangs)})
 }
+
+// WatchBudgets has the engine woken when a budget next crosses a mark, or its status is due. It is for the end of a Step.
+func (s *Store) WatchBudgets() { s.budgetChange.Set(s.Queues.NextBudgetChange()) }

@@ -53,8 +53,8 @@ type Store struct {
 	namespaces map[string]labels.Set
 
 	toReconcile, statusChanged []*Gang
-	queueReport                *timers.Timer
-	actions                    []action.Action
+	queueTimers
+	actions []action.Action
 }
 
 // Versions are counters. A cache keeps the value at which it was filled, and is stale once that differs.
@@ -84,13 +84,14 @@ func NewStore(profiles map[workload.Profile]policy.Profile, options policy.Optio
 		namespaces: map[string]labels.Set{},
 	}
 	s.queueReport = s.Timers.New()
+	s.budgetChange = s.Timers.NewFunc(s.ReportQueuesSoon)
 	return s
 }
 
-// BeginStep sets the time, and forgets the actions of the last Step.
-func (s *Store) BeginStep(now time.Time) {
+// BeginStep sets the time, and forgets the actions of the last Step. It reports whether time has changed the quotas.
+func (s *Store) BeginStep(now time.Time) (quotasChanged bool) {
 	s.Now, s.actions = now, nil
-	s.Queues.SetTime(now)
+	return s.Queues.SetTime(now)
 }
 
 // Emit adds an action to those of this Step.

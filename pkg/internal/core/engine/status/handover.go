@@ -37,6 +37,9 @@ func (t *Tracker) handover(r *record) (h v1alpha1.Handover) {
 		if carried, needed := parts.BackOffs.Carried(g); needed && len(h.CarryOvers) < mostCarryOvers {
 			h.CarryOvers = append(h.CarryOvers, carried)
 		}
+		if clock, needed := parts.Controls.Clock(g); needed {
+			h.Clocks = append(h.Clocks, clock)
+		}
 		keptOut += parts.Idle.KeptOut(g)
 		if !r.key.independent() {
 			h.Finished, h.ReservedSince = parts.Members.Finished(g), metav1.NewTime(parts.Admission.Reservations().Since(g))
@@ -55,8 +58,13 @@ func (t *Tracker) handover(r *record) (h v1alpha1.Handover) {
 				h.CarryOvers = append(h.CarryOvers, awaited)
 			}
 		}
+		for _, clock := range parts.Controls.Awaited(lineage) {
+			clock.Controller = controller
+			h.Clocks = append(h.Clocks, clock)
+		}
 		h.Probation = cmp.Or(parts.Idle.Probation(lineage), h.Probation)
 	}
+	h.Clocks = h.Clocks[:min(len(h.Clocks), mostClocks)]
 	if h.Probation != nil {
 		h.Probation.KeptOut += keptOut
 	}
@@ -109,6 +117,8 @@ func (t *Tracker) restore(object *v1alpha1.Gang) *record {
 	}
 	r := t.newRecord(k)
 	r.name, r.status, r.published = object.Name, *object.Status.DeepCopy(), object.Status.DeepCopy()
+	r.wishes, r.generation = object.Spec, object.Generation
+	t.restoreAccount(r)
 	s := &r.status
 	r.ending = ending{hadPods: true, workloadEnded: s.Phase.Ended()}
 	if s.Phase == v1alpha1.GangSuspended {
@@ -146,6 +156,9 @@ func (t *Tracker) restoreHandover(r *record) {
 	}
 	for _, carryOver := range s.Handover.CarryOvers {
 		parts.BackOffs.Restore(r.lineage(carryOver.Controller), workloads, carryOver, lasts)
+	}
+	for _, clock := range s.Handover.Clocks {
+		parts.Controls.Restore(r.lineage(clock.Controller), workloads, clock)
 	}
 	if probation := s.Handover.Probation; probation != nil {
 		parts.Idle.RestoreProbation(r.lineage(probation.Controller), probation)

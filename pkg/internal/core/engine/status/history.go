@@ -79,15 +79,18 @@ func (t *Tracker) followAttempt(r *record) {
 	switch {
 	case r.sum.placed > 0 && !open:
 		describeEnd(r) // The end of the last may not have been published yet.
+		t.reportAttempt(r)
 		r.status.Attempts = appendLatest(r.status.Attempts, v1alpha1.Attempt{Start: metav1.NewTime(r.firstStart())}, v1alpha1.MostHistory)
 		r.status.Totals.Attempts++
 		r.ending = ending{hadPods: r.ending.hadPods}
 		attempt = r.lastAttempt()
 	case r.sum.placed == 0 && open:
 		attempt.End = metav1.NewTime(now)
+		t.countGPUHours(r, attempt)
 	}
 	if r.sum.placed > 0 {
 		attempt.GPUs = max(attempt.GPUs, inGPUs(r.sum.gpus))
+		t.countGPUHours(r, attempt)
 	}
 	switch e := &r.ending; {
 	case r.sum.live > 0:

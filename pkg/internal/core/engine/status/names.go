@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
@@ -25,7 +27,11 @@ func (t *Tracker) name(r *record) {
 		t.nameWithSuffix(r)
 		return
 	case holder != nil:
+		if holder.wishes != (v1alpha1.GangSpec{}) { // A hold on the last job must not pass to this one.
+			t.store.Emit(action.DeleteGang{Name: holder.objectName()})
+		}
 		t.nameWithSuffix(holder)
+		holder.generation = 0
 		holder.published = nil
 		t.emit(holder)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
@@ -49,16 +50,35 @@ func (t *Tracker) summarize(r *record, g *state.Gang) *summary {
 		}
 		if isLive(p) {
 			r.notePod(p.Info)
-			status.Priority = max(status.Priority, p.Info.Priority)
+			status.Priority = max(status.Priority, g.PriorityOf(p.Info))
 		}
 	}
 	if parts.Line.Contains(g) {
 		status.Demand.Gangs = 1
 	}
 	status.Queue, status.Pods.Minimum, status.Pods.Missing = string(g.Queue), g.Stated.Size, g.Shortfall()
+	status.User, status.TimeLimit = string(g.User), timeLimitOf(g)
 	status.Waiting, status.Notice = t.waiting(g), t.notice(g)
 	status.Underused, status.DrainBlocked = parts.Idle.Finding(g), parts.Recovery.DrainBlocked(g)
 	return s
+}
+
+func timeLimitOf(g *state.Gang) *v1alpha1.TimeLimit {
+	limit := g.TimeLimit
+	if limit.Total == 0 {
+		return nil
+	}
+	return &v1alpha1.TimeLimit{
+		Limit: metav1.Duration{Duration: limit.Total}, Used: metav1.Duration{Duration: limit.Used.Round(time.Second)}, Ends: metav1.NewTime(limit.Ends),
+	}
+}
+
+// firstToEnd takes nil for no limit.
+func firstToEnd(a, b *v1alpha1.TimeLimit) *v1alpha1.TimeLimit {
+	if a == nil || b != nil && !moment.Earliest(a.Ends.Time, b.Ends.Time).Equal(a.Ends.Time) {
+		return b
+	}
+	return a
 }
 
 // waiting also covers a gang that lacks pods and has none pending, and so has told nobody.
@@ -86,7 +106,7 @@ func (t *Tracker) notice(g *state.Gang) *v1alpha1.Eviction {
 
 // furthest orders the phases of independent pods. The last that any of them has is that of their object.
 var furthest = []state.Phase{
-	v1alpha1.GangIncomplete, v1alpha1.GangQueued, v1alpha1.GangPreempting, v1alpha1.GangEvicting,
+	v1alpha1.GangIncomplete, v1alpha1.GangHeld, v1alpha1.GangQueued, v1alpha1.GangPreempting, v1alpha1.GangEvicting,
 	v1alpha1.GangRepairing, v1alpha1.GangStarting, v1alpha1.GangRunning,
 }
 
@@ -97,6 +117,7 @@ func (t *Tracker) sumUp(r *record) (phase state.Phase) {
 	s := &r.status
 	s.Pods = v1alpha1.GangPods{Minimum: s.Pods.Minimum, Succeeded: s.Pods.Succeeded, Failed: s.Pods.Failed}
 	s.Demand, s.Waiting, s.Notice, s.Underused, s.DrainBlocked = v1alpha1.GangDemand{}, nil, nil, nil, nil
+	s.TimeLimit = nil
 	var allocated, pending, demand currency.Milli
 	var oldestWaiting time.Time
 	var described bool
@@ -113,8 +134,9 @@ func (t *Tracker) sumUp(r *record) (phase state.Phase) {
 			continue
 		}
 		if !described || own.Priority > s.Priority {
-			s.Queue, s.Priority, described = own.Queue, own.Priority, true
+			s.Queue, s.User, s.Priority, described = own.Queue, own.User, own.Priority, true
 		}
+		s.TimeLimit = firstToEnd(s.TimeLimit, own.TimeLimit)
 		if !r.key.independent() {
 			s.Pods.Minimum, s.Pods.Missing = own.Pods.Minimum, own.Pods.Missing
 		}
@@ -174,6 +196,7 @@ func (t *Tracker) publish(r *record) {
 		t.name(r)
 	}
 	t.emit(r)
+	t.reportAttemptIfDue(r)
 	t.retain(r)
 }
 

@@ -93,6 +93,7 @@ func (t *Tracker) remove(r *record) {
 	if r.sum.live > 0 {
 		return
 	}
+	t.reportAttempt(r)
 	t.stopListening(r)
 	r.timer.Stop()
 	r.removed = true

@@ -1,7 +1,7 @@
 // Package status keeps the Gang objects: what each says, what it is called, and how long it stays.
 //
-// It changes nothing that a decision depends on, but for what it restores to the other parts when a new leader starts.
-// So no decision waits for a write, and a write that fails changes none.
+// It changes nothing that a decision depends on, but that it hands each object's spec to its gangs, and restores the other
+// parts when a new leader starts. So no decision waits for a write, and a write that fails changes none.
 package status
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/accounting"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/control"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/disruption"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/idle"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/membership"
@@ -52,6 +53,7 @@ type Parts struct {
 	BackOffs   *backoff.Tracker
 	Disruption *disruption.Controller
 	Members    *membership.Members
+	Controls   *control.Controls
 	Idle       *idle.Detector
 	Placer     *placement.Placer
 	Recovery   *recovery.Manager
@@ -105,6 +107,10 @@ type record struct {
 	publishedAt time.Time
 	timer       *timers.Timer
 
+	// wishes is the object's spec, as of that generation.
+	wishes     v1alpha1.GangSpec
+	generation int64
+	account    account
 	// gangs are in the order in which they came. Some may have left since the last publication.
 	gangs []*tracked
 	// sum is that of their counts.
@@ -225,6 +231,7 @@ func (t *Tracker) track(g *state.Gang) *record {
 		*trackedAs.Of(g), r.gangs = entry, append(r.gangs, entry)
 		t.restoreTo(g, r)
 	}
+	t.parts.Controls.SetWishes(g, r.wishes)
 	now := counts{live: len(g.Placed) + len(g.Pending) + len(g.Incomplete) + g.Gated, placed: len(g.Placed)}
 	for _, p := range g.Placed { // g.Occupancy would not do: it is measured only while a member is bound.
 		now.gpus += p.GPUs
@@ -260,6 +267,9 @@ func (t *Tracker) recordFor(g *state.Gang, pod *workload.Pod) *record {
 		t.current[k] = r
 	}
 	r.notePod(pod)
+	if r.status.Queue == "" { // An attempt may end before the record is first published.
+		r.status.Queue, r.status.User = string(g.Queue), string(g.User)
+	}
 	return r
 }
 
@@ -284,6 +294,7 @@ const (
 	mostMembers    = 256
 	mostExamples   = 8
 	mostCarryOvers = 100
+	mostClocks     = 1000
 )
 
 // notePod enters what a pod shows of the record's subject.

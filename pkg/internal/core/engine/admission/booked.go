@@ -1,0 +1,42 @@
+package admission
+
+import (
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/holds"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
+	"github.com/muster-scheduler/muster/pkg/internal/core/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
+)
+
+// decideInBooking tries to put all of a gang in room that its queue has booked, since only there is it safe from other queues.
+// It returns a placement, or a refusal if the gang is to wait for that room, or neither.
+func (a *Admitter) decideInBooking(g *state.Gang) ([]planner.Assignment, *state.Refusal) {
+	ledger, placer := a.parts.Ledger, a.parts.Placer
+	room := a.parts.Bookings.RoomOf(g.Queue)
+	gpus := currency.Milli(placer.Demand(g).Cost[quota.GPU])
+	if room == nil || gpus == 0 || gpus > room.GPUs() {
+		return nil, nil
+	}
+	// Its own queue's reservation stands, or the booking would go to the small gangs.
+	var others []*holds.Hold
+	for _, h := range ledger.All(holds.Reservation) {
+		if h.Gang.Queue != g.Queue {
+			others = append(others, h)
+		}
+	}
+	defer ledger.Suspend(others...)()
+	defer placer.Confine(room)()
+	assignments, refusal := placer.Plan(g, placer.Demand(g))
+	if refusal != nil {
+		nominated := refusal.LacksRoomOrQuota() && a.parts.Preemption.NominateInBooking(g, refusal)
+		a.parts.Line.RetryBy(refusal.RetryAt)
+		if !nominated && !a.parts.Line.Paused(g) {
+			return nil, nil
+		}
+		refusal = a.parts.Preemption.AwaitVictims(g)
+	}
+	if len(others) > 0 {
+		a.parts.Line.ReplanWithin(0)
+	}
+	return assignments, refusal
+}

@@ -1,0 +1,141 @@
+package booking
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
+)
+
+// This file says when other queues' work may run on booked nodes, and when it must leave.
+
+const (
+	// margin allows for a notice whose deadline is rounded up, and for the writes.
+	margin = 2 * time.Second
+	// For its first ten minutes, or its first tenth, a booking lends only to work whose notice is quickNotice or less.
+	// Or the work that it has just cleared would come back, and a booker who was a moment late would wait for another notice.
+	longestOpening = 10 * time.Minute
+	quickNotice    = time.Minute
+)
+
+func (b *booking) lendsFreelyFrom() time.Time {
+	return b.terms.Start.Add(min(longestOpening, b.terms.Duration.Duration/10))
+}
+
+// noticeFrom is when a gang must get its notice, to be gone by the start.
+func (b *booking) noticeFrom(g *state.Gang, grace time.Duration) time.Time {
+	return b.terms.Start.Add(-g.Spec.CheckpointTimeout.Duration - grace - margin)
+}
+
+// Any reports whether any room is booked.
+func (bs *Bookings) Any() bool { return len(bs.standing) > 0 }
+
+func (bs *Bookings) isBooker(b *booking, g *state.Gang) bool {
+	return bs.store.Queues.Within(g.Queue, b.queue())
+}
+
+// Closes returns the booking that keeps a gang off a node, if it starts at that time. It is nil if there is none.
+// It is for the whole node, even if only a part is booked.
+func (bs *Bookings) Closes(node types.NodeName, g *state.Gang, grace time.Duration, at time.Time) *explain.Booked {
+	for _, b := range bs.onNode[node] {
+		if b.stage != dormant && !bs.isBooker(b, g) && !b.admits(g, grace, at) {
+			return new(b.explain())
+		}
+	}
+	return nil
+}
+
+func (b *booking) admits(g *state.Gang, grace time.Duration, at time.Time) bool {
+	evictable := g.Spec.Preemptible != workload.Never
+	if b.terms.Start.After(at) {
+		runtime := g.Runtime(g.Members)
+		return evictable && b.noticeFrom(g, grace).After(at) || runtime > 0 && !at.Add(runtime).After(b.terms.Start.Time)
+	}
+	return evictable && (g.Spec.CheckpointTimeout.Duration <= quickNotice || !b.lendsFreelyFrom().After(at))
+}
+
+func (b *booking) explain() explain.Booked {
+	return explain.Booked{Name: b.object.Name, Queue: b.queue(), From: b.terms.Start.Time, Until: b.terms.End()}
+}
+
+// DueNotice returns the booking for which a member must have notice now, or nil, and when time alone will next change that.
+// Once a booking has begun it gives no new notice, and lets those run out that it has given.
+func (bs *Bookings) DueNotice(p *state.Pod, grace time.Duration, underNotice bool) (due *explain.Booked, again time.Time) {
+	if p.GPUs == 0 || p.IsPlaceholder() {
+		return nil, again
+	}
+	for _, b := range bs.onNode[p.Node] {
+		if b.stage == dormant || b.stage.active() && !underNotice || bs.isBooker(b, p.Gang) {
+			continue
+		}
+		from := b.noticeFrom(p.Gang, grace)
+		if bs.endsBy(p, b.terms.Start.Time) {
+			from = moment.Latest(from, endOf(p))
+		}
+		switch {
+		case from.After(bs.store.Now):
+			again = moment.Earliest(again, from)
+		case bs.inTheWay(b, p):
+			return new(b.explain()), again
+		}
+	}
+	return nil, again
+}
+
+// inTheWay reports whether the GPUs that are not booked on a pod's node are too few for it and for the work with a better claim to them.
+func (bs *Bookings) inTheWay(b *booking, p *state.Pod) bool {
+	if !bs.mayEvict(p) {
+		return false
+	}
+	start := b.terms.Start.Time
+	left := currency.Milli(bs.soundGPUs(p.Node)-bs.bookedAt(p.Node, start, nil)) * currency.Whole
+	members := bs.membersOn(p.Node)
+	slices.SortStableFunc(members, func(x, y *state.Pod) int {
+		if bs.mayEvict(x) == bs.mayEvict(y) {
+			return 0
+		}
+		return state.FirstIf(bs.mayEvict(y))
+	})
+	for _, other := range members {
+		inBooking := func(own *booking) bool {
+			return !own.terms.Start.After(start) && own.terms.End().After(start) && bs.isBooker(own, other.Gang)
+		}
+		switch {
+		case slices.ContainsFunc(bs.onNode[p.Node], inBooking):
+			if other == p {
+				return false
+			}
+		case other == p:
+			return p.GPUs > left
+		case bs.endsBy(other, start):
+		case other.GPUs <= left || !bs.mayEvict(other):
+			left -= other.GPUs
+		}
+	}
+	return false
+}
+
+// mayEvict is true of work that is not preemptible only once it has overrun. It was let onto booked nodes on its word.
+func (bs *Bookings) mayEvict(p *state.Pod) bool {
+	return p.Gang.Spec.Preemptible != workload.Never || bs.store.Passed(endOf(p))
+}
+
+// membersOn lists the placed members on a node, the first to have started first.
+func (bs *Bookings) membersOn(node types.NodeName) (members []*state.Pod) {
+	for p := range bs.store.PodsOn(node) {
+		if p.Gang != nil && p.Placed() {
+			members = append(members, p)
+		}
+	}
+	slices.SortFunc(members, func(a, b *state.Pod) int {
+		return cmp.Or(a.Started.Compare(b.Started), state.CompareIDs(a.Gang, b.Gang), state.CompareRanks(a, b))
+	})
+	return members
+}

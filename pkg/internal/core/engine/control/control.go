@@ -1,0 +1,73 @@
+// Package control works out what people have decided for a gang: whose it is, whether it is on hold, the priority that
+// counts, and its time limit. It evicts nothing and refuses nothing: packages recovery and admission ask it.
+package control
+
+import (
+	"cmp"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+)
+
+// Controls has what outlasts a gang's pods.
+type Controls struct {
+	store *state.Store
+	// left has the clocks that wait for new pods.
+	left map[state.Lineage][]*clock
+	// users has those of each namespace whose pods name any.
+	users map[string]*namespaceUsers
+}
+
+// New returns one that knows of no gangs.
+func New(store *state.Store) *Controls {
+	c := &Controls{store: store, left: map[state.Lineage][]*clock{}, users: map[string]*namespaceUsers{}}
+	store.Timers.Every(time.Hour, c.forgetOldClocks)
+	return c
+}
+
+// Apply sets the policy of a gang that is being reconciled, and has its queue. The live members are those that are not terminating.
+func (c *Controls) Apply(g *state.Gang, live []*state.Pod) {
+	queue := c.store.Queues.Controls(g.Queue)
+	g.MaxPriority = queue.MaxPriority
+	if len(live) > 0 {
+		g.User = cmp.Or(g.Spec.User, quota.User(g.ID.Namespace))
+	}
+	c.countUser(g, len(live) > 0)
+	// A gang keeps the limit that it started with, so that a new default stops no work that was never told of it.
+	limit := g.Spec.TimeLimit.Duration
+	if len(g.Placed) == 0 {
+		limit = cmp.Or(limit, queue.DefaultTimeLimit)
+	}
+	c.applyTimeLimit(g, live, limit)
+}
+
+// SetWishes takes in the spec of the gang's object. It is called after each reconcile, since a gang learns only then which object is its own.
+func (c *Controls) SetWishes(g *state.Gang, wishes v1alpha1.GangSpec) {
+	resumed := c.resumeIfAsked(g, wishes.Resumes)
+	if resumed || wishes.Hold != g.Wishes.Hold || !ptr.Equal(wishes.Priority, g.Wishes.Priority) {
+		c.store.ReconcileSoon(g)
+	}
+	g.Wishes = wishes
+}
+
+// Gate returns what forbids the gang to start, or nil.
+func (c *Controls) Gate(g *state.Gang) explain.Fact {
+	switch queue := c.store.Queues.Controls(g.Queue); {
+	case g.TimeLimit.Stopped:
+		return explain.TimeLimitReached{Limit: g.TimeLimit.Total}
+	case g.Wishes.Hold:
+		return explain.Held{}
+	case queue.MaxTimeLimit > 0 && g.TimeLimit.Total > queue.MaxTimeLimit:
+		return explain.TimeLimitTooLong{Limit: g.TimeLimit.Total, Most: queue.MaxTimeLimit, Queue: g.Queue}
+	case c.userRefused(g):
+		return explain.TooManyUsers{Most: MostUsers}
+	case queue.HeldBy != "":
+		return explain.QueueHeld{Queue: queue.HeldBy}
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package status
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+)
+
+// This file counts the GPU-hours of attempts, and reports each attempt that has ended.
+
+const (
+	// reportAfter lets the cause of an attempt's end come in first. It follows the pods' going by another watch.
+	reportAfter = 5 * time.Second
+	// reportAgainWithin is how lately an attempt must have ended for a new leader to report it. The last one may not have.
+	reportAgainWithin = time.Minute
+)
+
+// account is what is needed to go on counting a record's last attempt.
+type account struct {
+	// gpus is what the attempt has had since its CountedAt.
+	gpus float64
+	// unreported is set from its end until its ReportAttempt.
+	unreported bool
+}
+
+// countGPUHours is for an attempt whose GPUs may have changed, or that has just ended.
+func (t *Tracker) countGPUHours(r *record, attempt *v1alpha1.Attempt) {
+	gpus := inGPUs(r.sum.gpus)
+	switch {
+	case attempt.CountedAt.IsZero():
+		attempt.CountedAt = attempt.Start
+	case gpus != r.account.gpus || !attempt.End.IsZero():
+		hours := r.account.gpus * max(0, t.store.Now.Sub(attempt.CountedAt.Time).Hours())
+		attempt.GPUHours, r.status.Totals.GPUHours = rounded(attempt.GPUHours+hours), rounded(r.status.Totals.GPUHours+hours)
+		attempt.CountedAt = metav1.NewTime(t.store.Now)
+	}
+	r.account = account{gpus: gpus, unreported: !attempt.End.IsZero()}
+	if r.account.unreported {
+		attempt.CountedAt = metav1.Time{}
+	}
+}
+
+func rounded(hours float64) float64 { return math.Round(hours*1e6) / 1e6 }
+
+// reportAttemptIfDue is for a record that has just been published.
+func (t *Tracker) reportAttemptIfDue(r *record) {
+	if !r.account.unreported {
+		return
+	}
+	attempt := r.lastAttempt()
+	if due := t.store.Future(attempt.End.Add(reportAfter)); !due.IsZero() && !attempt.Evicted() {
+		r.timer.SetBy(due)
+		return
+	}
+	t.reportAttempt(r)
+}
+
+// reportAttempt does nothing unless the last attempt has ended, and has yet to be reported.
+func (t *Tracker) reportAttempt(r *record) {
+	if !r.account.unreported {
+		return
+	}
+	r.account.unreported = false
+	s := &r.status
+	t.store.Emit(action.ReportAttempt{
+		Namespace: r.key.namespace, Gang: cmp.Or(r.name, r.key.name), Workload: r.lastWorkload(),
+		Account: quota.Account{Queue: quota.Name(s.Queue), User: quota.User(s.User)},
+		Created: s.Created.Time, Number: s.Totals.Attempts, Attempt: *r.lastAttempt(),
+	})
+}
+
+// restoreAccount also tells the queues what the record's user has lately held, which is stored nowhere else.
+func (t *Tracker) restoreAccount(r *record) {
+	s, now := &r.status, t.store.Now
+	owner := quota.Account{Queue: quota.Name(s.Queue), User: quota.User(cmp.Or(s.User, r.key.namespace))}
+	for _, attempt := range s.Attempts {
+		end, hours := attempt.End.Time, attempt.GPUHours
+		if end.IsZero() {
+			end, hours = now, hours+s.UncountedGPUHours(now)
+		}
+		// Times are stored in whole seconds.
+		length := max(end.Sub(attempt.Start.Time), time.Second)
+		t.store.Queues.AddPastUse(owner, hours/length.Hours(), end.Add(-length), end)
+	}
+	last := r.lastAttempt()
+	r.account = account{gpus: s.GPUs.Allocated, unreported: last != nil && !last.End.IsZero() && now.Sub(last.End.Time) < reportAgainWithin}
+	if r.account.unreported {
+		t.changed(r)
+	}
+}
