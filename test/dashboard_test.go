@@ -164,6 +164,26 @@ func TestDashboard(t *testing.T) {
 		tab.await(`(async () => { $('#readout').innerHTML = '<b>' })().catch(error => error.name)`, "TypeError")
 	})
 
+	plane.run(t, "it follows bookings, and does without the right to read them", func(c *cluster) {
+		c.apply(queue("vision", "budget: {gpuHours: 1000, period: Year}"))
+		c.schedule("")
+		tab := openTab(chromium, c.t, viewer.url)
+		start := time.Now().Add(time.Hour).Format(time.RFC3339)
+		for name, pods := range map[string]int{"deadline": 2, "huge": 5} {
+			c.apply(fmt.Sprintf(`{apiVersion: muster.dev/v1alpha1, kind: Booking, metadata: {name: %s}, spec: {queue: vision, pods: %d, gpus: 8, start: %q, duration: 1h}}`, name, pods, start))
+		}
+		tab.shows("#bookings", "vision 16 GPUs Accepted", "vision 40 GPUs Refused TooLarge", "the cluster has room for 4")
+		tab.shows("#queues", "Spent 0 of the year’s 1,000 GPU-hours (0%)")
+
+		defer c.closeQueues()()
+		researcher := c.onlooker().inRole("view")
+		researcher.sees("queues", 1, "you may not list queues")
+		tab = openTab(chromium, c.t, serveDashboard(c.t, append(researcher.flags, "--kubeconfig", plane.admin)...).url)
+		tab.shows("#notices", "queues, bookings")
+		tab.shows("#waiting", "Nothing is waiting")
+		tab.await(`$('#bookings').hidden`, "true")
+	})
+
 	plane.run(t, "it names the rights that it lacks", func(c *cluster) {
 		c.apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: glance}, rules: [
   {apiGroups: [""], resources: [nodes, namespaces], verbs: [list, watch]}, {apiGroups: [muster.dev], resources: [gpunodes], verbs: [list]},

@@ -72,7 +72,7 @@ const timelineBars = `$$('#bookings .track i').map(bar => {
 
 func (b *browserTab) showsPeopleAndTime() {
 	b.shows("#waiting", "team-0 alice 8 GPUs", "Expected start: median in 3 h; 90th percentile in 9 h", "Expected start: unknown",
-		hostileUser, "سارة 8 GPUs Held", "muster resume paused -n work")
+		hostileUser, "سارة 8 GPUs Held", "muster resume gang/paused -n work")
 	b.shows("#queues", "Budget low Spent 999 of the month’s 1,000 GPU-hours (99%) At most 8 GPUs for each user", "Held Budget spent Spent 1,010")
 	b.shows("#bookings", "Maintenance drained 8 GPUs Until cancelled", "course 0 team-0 16 GPUs Active", "Maintenance due-0, due-1 and 1 more 24 GPUs",
 		"deadline 0 team-0 16 GPUs Accepted", "Refused OverlapsBooking", hostileUser)

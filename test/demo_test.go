@@ -22,6 +22,8 @@ func TestDemo(t *testing.T) {
 	s.Env = []string{"DEMO_EXIT=1", "TMPDIR=" + s.scratch, "HOME=" + s.Dir, "PATH=" + s.Dir}
 	contains(t, s.finish(t, 0), "gang train needs 32 GPUs", "train starts whole, under spine-", strings.Repeat(" [ train ]", 4), strings.Repeat(" [ ·     ]", 4),
 		"Watch it in the dashboard: http://127.0.0.1:", "vision 40%, speech 30%, language 30%", "of vision, is given notice", "BORROWED", strings.Repeat(" [ tts   ]", 4), "starts again",
+		"When ana-1 finishes, bo-1 starts ahead of ana's older trials", "When ana-2 finishes, ana-3 starts",
+		"Accepted: it has room for 4 pods", "Refused: it asks for room for 16 pods", "the bookings that overlap it: deadline",
 		"[ notebook ]", "vision's detr waits", "It is warned and evicted, and detr starts")
 }
 

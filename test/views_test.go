@@ -179,6 +179,7 @@ func TestViews(t *testing.T) {
 			plugin.sees("__complete muster why tr", 0, "train :4")
 		})
 	})
+	p.run(t, "researchers see their own team", (*cluster).researchersSeeTheirOwnTeam)
 	p.run(t, "the scheduler's arguments count", (*cluster).viewsFollowTheConfiguration)
 }
 

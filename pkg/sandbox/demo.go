@@ -31,7 +31,7 @@ func newDemoCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Watch a gang start whole under one leaf switch, a team get its lent GPUs back, and an idle notebook give way",
+		Short: "Watch a gang start whole, a team get its lent GPUs back, users take turns, a booking, and an idle notebook give way",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			fleet, err := flags.fleet()

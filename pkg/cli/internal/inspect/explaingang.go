@@ -220,7 +220,7 @@ func (q *inquiry) tellOutlook(a *answer, g *overview.Gang) {
 		a.tell("Hold", "its pods that have nodes stay, and no others start")
 	}
 	if g.NeedsResuming() {
-		a.tell("To resume", "muster resume %s -n %s", g.Object, g.Namespace)
+		a.tell("To resume", "muster resume gang/%s -n %s", g.Object, g.Namespace)
 	}
 }
 

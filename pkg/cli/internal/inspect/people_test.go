@@ -58,9 +58,9 @@ func TestWhyTellsOfPeopleAndTime(t *testing.T) {
 			"Queue hold research is on hold", "Budget research has spent 1020 of the month's 1000 GPU-hours (102%), so it has no quota", "!clash", "!To resume",
 		},
 		"late":    {`User bob\x1b[2J`, "Start unknown", "!Time limit", "!Priority"},
-		"paused":  {"Gang paused is on hold", "To resume muster resume paused -n team", "!median"},
-		"overran": {"Gang overran is held", "Time limit 1h30m, which has been reached", "To resume muster resume overran -n team", "!Start"},
-		"runs":    {"has been running", "Time limit 1h; 50m left, until 2030-01-01T12:50:00Z", "Priority 7", "Hold its pods that have nodes stay", "muster resume runs"},
+		"paused":  {"Gang paused is on hold", "To resume muster resume gang/paused -n team", "!median"},
+		"overran": {"Gang overran is held", "Time limit 1h30m, which has been reached", "To resume muster resume gang/overran -n team", "!Start"},
+		"runs":    {"has been running", "Time limit 1h; 50m left, until 2030-01-01T12:50:00Z", "Priority 7", "Hold its pods that have nodes stay", "muster resume gang/runs"},
 	} {
 		s.asked.name = name
 		inOrder(t, s.why(t), wants)

@@ -1,5 +1,6 @@
-// Package demo shows a gang waiting for a whole leaf, a team getting back the GPUs that it lent, and an idle notebook
-// giving way. It only plays the users: every placement, figure and message that it prints is read back from the API server.
+// Package demo shows a gang waiting for a whole leaf, a team getting back the GPUs that it lent, two users taking turns,
+// a booking, and an idle notebook giving way. It only plays the users: every placement, figure and message that it prints is
+// read back from the API server.
 package demo
 
 import (
@@ -80,6 +81,8 @@ func (s *Story) Tell(ctx context.Context, cluster *controlplane.Cluster, out io.
 	steps := []func(context.Context) error{
 		s.fillLeaves, s.keepWaiting, s.startWhole,
 		s.formTeams, s.borrow, s.giveNotice, s.yield, s.resume,
+		s.queueTrials, s.takeTurns,
+		s.bookLeaf,
 	}
 	if s.watched {
 		steps = append(steps, s.openNotebook, s.leaveNotebook)
@@ -129,6 +132,21 @@ func (s *Story) submitToWait(ctx context.Context, job *batchv1.Job) (*snapshot, 
 		err = fmt.Errorf("%s should have waited, but %d of its pods were bound", name, now.bound(name))
 	}
 	return now, err
+}
+
+// remove deletes jobs, and returns once their pods have gone.
+func (s *Story) remove(ctx context.Context, jobs ...string) error {
+	withPods := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	for _, name := range jobs {
+		err := s.cluster.Client.BatchV1().Jobs(metav1.NamespaceDefault).Delete(ctx, name, withPods)
+		if err != nil {
+			return err
+		}
+	}
+	_, err := s.await(ctx, "the deleted jobs to go", func(now *snapshot) bool {
+		return !slices.ContainsFunc(jobs, func(name string) bool { return len(now.jobs[name]) > 0 })
+	})
+	return err
 }
 
 // letFinish gives running jobs an end only now, so that however slow the machine, none ends before its cue.

@@ -16,7 +16,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/sandbox/internal/kubelet"
 )
 
-// The third act: an idle notebook gives way to a training job that has no other right to its GPUs.
+// The last act: an idle notebook gives way to a training job that has no other right to its GPUs.
 const (
 	notebook, trainer = "notebook", "detr"
 	// AgentSpeed has the agents call a pod idle after 3 seconds, and prove idleAfter at their next write.
@@ -47,7 +47,7 @@ func (s *Story) openNotebook(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(s.out, "\n8. %s opens a notebook within its quota, and its queue has idleAfter: %s. While it works, %s's %s waits:\n\n     %s\n\n",
+	fmt.Fprintf(s.out, "\n11. %s opens a notebook within its quota, and its queue has idleAfter: %s. While it works, %s's %s waits:\n\n     %s\n\n",
 		otherTeam.name, idleAfter, borrower.name, trainer, now.whyWaiting(trainer))
 	return now.draw(s.out)
 }
@@ -69,7 +69,7 @@ func (s *Story) leaveNotebook(ctx context.Context) error {
 	}
 	_, warning := now.event(string(reasons.Idle))
 	_, why := now.event(string(reasons.IdleReclaimed))
-	fmt.Fprintf(s.out, "\n9. The notebook's simulated GPUs go quiet, and its node's agent reports that. It is warned and evicted, and %s starts:\n\n     %s\n     %s\n\n",
+	fmt.Fprintf(s.out, "\n12. The notebook's simulated GPUs go quiet, and its node's agent reports that. It is warned and evicted, and %s starts:\n\n     %s\n     %s\n\n",
 		trainer, warning, why)
 	if err := now.draw(s.out); err != nil {
 		return err

@@ -51,13 +51,8 @@ func (s *Story) formTeams(ctx context.Context) error {
 		}
 		shares = append(shares, fmt.Sprintf("%s %s", t.name, t.quota))
 	}
-	withPods := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
-	for _, name := range append(slices.Clone(early), late) {
-		if err := s.cluster.Client.BatchV1().Jobs(metav1.NamespaceDefault).Delete(ctx, name, withPods); err != nil {
-			return err
-		}
-	}
-	if _, err := s.await(ctx, "the first jobs to go", func(now *snapshot) bool { return len(now.jobs) == 0 }); err != nil {
+	err := s.remove(ctx, append(slices.Clone(early), late)...)
+	if err != nil {
 		return err
 	}
 	fmt.Fprintf(s.out, "\n4. Those jobs are deleted, and three teams share the cluster: %s.\n", strings.Join(shares, ", "))

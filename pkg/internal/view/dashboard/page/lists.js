@@ -121,7 +121,7 @@ function estimate(time) {
 }
 
 function outlookOf({ held, namespace, object, expectedStart }) {
-  if (held) return h('p', { class: 'outlook' }, 'To let it start: ', h('code', {}, `muster resume ${object} -n ${namespace}`));
+  if (held) return h('p', { class: 'outlook' }, 'To let it start: ', h('code', {}, `muster resume gang/${object} -n ${namespace}`));
   return h('p', { class: 'outlook' }, 'Expected start: ',
     expectedStart ? ['median ', estimate(expectedStart.median), '; 90th percentile ', estimate(expectedStart.p90)] : 'unknown');
 }
