@@ -103,7 +103,11 @@ func (v *view) noteQueueGaps(cluster *overview.Objects, own *overview.Overview) 
 		case overview.Bookings:
 			v.note("Bookings are unknown: %s.", describeGaps([]overview.Gap{gap}))
 		case overview.Gangs:
-			v.note("INELIGIBLE needs the gangs of all namespaces, which could not be listed: %s.", gap.Cause)
+			cause := describeGaps([]overview.Gap{gap})
+			if gap.Cause == overview.Forbidden {
+				cause += " in all namespaces"
+			}
+			v.note("INELIGIBLE is unknown: %s.", cause)
 		}
 	}
 	for _, gap := range own.Gaps {

@@ -247,7 +247,9 @@ func waitingTable(o *overview.Overview) show.Table {
 		return g.State != overview.Waiting && g.State != overview.Held && g.State != overview.Repairing && (!g.Independent || g.Unplaced == 0)
 	})
 	waitingSince := func(g overview.Gang) time.Time { return cmp.Or(g.WaitingSince, g.Status.PhaseSince.Time) }
-	slices.SortStableFunc(gangs, func(a, b overview.Gang) int { return waitingSince(a).Compare(waitingSince(b)) })
+	slices.SortStableFunc(gangs, func(a, b overview.Gang) int {
+		return cmp.Or(waitingSince(a).Compare(waitingSince(b)), cmp.Compare(a.Position, b.Position))
+	})
 	table := show.Table{Header: []string{"WAITING", "QUEUE", "GPUS", "AGE", "REASON", "PLACE", "START-P50", "START-P90", "USER"}}
 	for _, g := range gangs {
 		median, p90 := startCells(&g, o.Time)

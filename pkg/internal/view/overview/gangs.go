@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
 	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 )
@@ -110,7 +111,7 @@ func (g *Gang) AwaitsStart() bool { return g.Waits() && !g.NeedsResuming() }
 
 // NeedsResuming reports whether a hold or a time limit keeps it, or some of its pods, from starting.
 func (g *Gang) NeedsResuming() bool {
-	return !g.State.Ended() && (g.State == Held || g.Hold || g.Code == "TimeLimitReached")
+	return !g.State.Ended() && (g.State == Held || g.Hold || g.Code == explain.TimeLimitReached{}.Code())
 }
 
 // LastAttempt is zero if the gang has never had nodes.
