@@ -54,6 +54,41 @@ func TestGangs(t *testing.T) {
 		c.bound("b", 3)
 	})
 
+	plane.run(t, "a waiting gang gets an estimate, which the next leader keeps up", func(c *cluster) {
+		c.fleet(1, 1)
+		leader := c.schedule("")
+		gangs := c.as("").muster().MusterV1alpha1().Gangs(c.namespace)
+		estimated := func(name string) bool {
+			gang, err := gangs.Get(c.t.Context(), name, metav1.GetOptions{})
+			return err == nil && gang.Status.ExpectedStart != nil && !gang.Status.ExpectedStart.P90.Before(&gang.Status.ExpectedStart.Median)
+		}
+		past := []string{"past-a", "past-b", "past-c"}
+		for _, name := range past {
+			c.submit(gang{name: name, pods: 1, gpus: 1})
+			c.bound(name, 1)
+		}
+		for _, name := range past {
+			c.expectGang(name, v1alpha1.GangStarting, "")
+			c.succeed(name + "-0")
+		}
+		c.submit(gang{name: "running", pods: 1, gpus: 8})
+		c.bound("running", 1)
+		c.submit(gang{name: "next", pods: 1, gpus: 8}, gang{name: "huge", pods: 2, gpus: 8})
+		eventually(c.t, "the next gang has an estimate", func() bool { return estimated("next") })
+		for _, name := range past {
+			c.expectGang(name, v1alpha1.GangSucceeded, "")
+		}
+
+		// No gang has declared a run time, so the new leader has only the stored objects to go by.
+		leader.kill()
+		c.submit(gang{name: "later", pods: 1, gpus: 8})
+		c.schedule("")
+		eventually(c.t, "the new leader has made an estimate", func() bool { return estimated("later") })
+		if !estimated("next") || estimated("huge") || estimated("running") {
+			c.t.Error("only the two gangs that wait, and could start, should have an estimate")
+		}
+	})
+
 	plane.run(t, "a gated member does not count", func(c *cluster) {
 		c.fleet(1, 1)
 		c.schedule("")

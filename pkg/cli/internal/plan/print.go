@@ -41,7 +41,12 @@ func (r *report) print(out io.Writer, format *show.Format) error {
 		return format.Print(out, show.Result{Names: names, Value: r})
 	}
 	p := &page{wide: format.Wide()}
-	p.section("", r.Gangs, p.start)
+	p.section("", r.Gangs, func(g *gangReport) {
+		p.start(g)
+		if g.AfterSeconds == nil {
+			p.line("  %s", g.ExpectedStart)
+		}
+	})
 	p.queues(r.Queues)
 	p.section("Evicted:", r.Evicted, p.eviction)
 	if len(r.Evicted) == 0 {

@@ -45,6 +45,8 @@ type gangReport struct {
 	// AfterSeconds is when the first pod starts or is evicted. It is nil for a gang that waits.
 	AfterSeconds  *seconds `json:"afterSeconds,omitempty"`
 	NoticeSeconds seconds  `json:"noticeSeconds,omitempty"`
+	// ExpectedStart is set for a gang of the files that waits, if there is ground for an estimate.
+	ExpectedStart *expectedStart `json:"expectedStart,omitempty"`
 	// Reason and Message say why pods wait, or are evicted.
 	Reason  reasons.Reason `json:"reason,omitempty"`
 	Message string         `json:"message,omitempty"`
@@ -175,6 +177,7 @@ func compare(with, without *outcome, ch *change) *report {
 			spared.addEviction(anyway)
 		}
 	}
+	with.addEstimates(own.list())
 	return &report{
 		Gangs: own.list(), Evicted: evicted.list(), Spared: spared.list(), Started: started.list(), Delayed: delayed.list(),
 		Queues: compareQueues(with, without, ch.queues),

@@ -22,6 +22,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/core/estimate"
 	"github.com/muster-scheduler/muster/pkg/internal/core/harness"
 	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
@@ -48,6 +49,7 @@ type simulation struct {
 	cache    schedulercache.Cache
 	snapshot *schedulercache.Snapshot
 	rules    *rules.Rules
+	engine   *engine.Engine
 
 	// pods have not ended. waiting are those of Muster's that have no node.
 	pods, waiting map[types.UID]*corev1.Pod
@@ -69,6 +71,8 @@ type outcome struct {
 	applied, end time.Time
 	results      map[types.UID]*podResult
 	queues       map[quota.Name]v1alpha1.QueueStatus
+	// starts are those of the files' gangs that wait at first.
+	starts estimate.Starts
 }
 
 // simulate applies the change, if there is one, once the scheduler has dealt with what was there before.
@@ -99,6 +103,9 @@ func (c *cluster) simulate(ctx context.Context, ch *change, at, horizon time.Tim
 	s.end = horizon
 	if ch != nil {
 		s.apply(ch)
+		if err := s.estimateStarts(); err != nil {
+			return nil, err
+		}
 	}
 	err = s.run()
 	if len(s.uncreated) > 0 {
@@ -129,7 +136,9 @@ func (s *simulation) build(pods int) error {
 	s.policy.Options.PublishGangs = slices.ContainsFunc(s.cluster.gangs, func(g *v1alpha1.Gang) bool {
 		return g.Spec != v1alpha1.GangSpec{} || !g.Status.Handover.ReservedSince.IsZero()
 	})
-	s.Harness = harness.New(engine.New(s.policy.Profiles(), s.policy.Options, s.rules), s, s.applied.Add(-settle), harness.LimitFor(pods))
+	s.engine = engine.New(s.policy.Profiles(), s.policy.Options, s.rules)
+	s.engine.KeepJournal()
+	s.Harness = harness.New(s.engine, s, s.applied.Add(-settle), harness.LimitFor(pods))
 	tainted, err := kube.Profiles[config.Profiles[0].SchedulerName].SharedDRAManager().ResourceSlices().ListWithDeviceTaintRules()
 	slices.SortFunc(tainted, func(a, b *resourceapi.ResourceSlice) int { return compareNames(nameOf(a), nameOf(b)) })
 	for _, slice := range tainted {

@@ -219,3 +219,23 @@ func BenchmarkPlan(b *testing.B) {
 		s.expect(text, "gang team/j would start", "... and 236 more")
 	}
 }
+
+func TestAGangThatWouldWaitGetsAnEstimateFromEndedGangs(t *testing.T) {
+	s := newTestCluster(t, 1, "")
+	s.pod("busy", "n0", "default", 8)
+	s.expect(podText("p", 8, ""), "pod team/p would wait.", "Expected start: unknown")
+	for i := range 5 {
+		start := metav1.NewTime(s.ago.Add(-100 * time.Hour))
+		s.gangs = append(s.gangs, &v1alpha1.Gang{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: fmt.Sprint("past", i)}, Status: v1alpha1.GangStatus{
+			Phase: v1alpha1.GangSucceeded, Queue: "default", Created: start, Subject: v1alpha1.GangSubject{Name: fmt.Sprint("past", i)},
+			Attempts: []v1alpha1.Attempt{{Start: start, End: metav1.NewTime(start.Add(5 * time.Hour)), GPUs: 8}},
+		}})
+	}
+	// The busy pod has run for one of its five hours.
+	r, page := s.answer(podText("p", 8, ""))
+	start := r.Gangs[0].ExpectedStart
+	if start == nil || start.MedianSeconds < 3*3600 || start.MedianSeconds > 5*3600 || *start.P90Seconds < start.MedianSeconds ||
+		!strings.Contains(page, "Expected start, as other work ends: in about ") {
+		t.Errorf("the estimate is %v in:\n%s", start, page)
+	}
+}

@@ -21,6 +21,7 @@ type options struct {
 	goal                goal
 	restartCost         time.Duration
 	drop                bool
+	estimateEvery       int
 }
 
 // NewCommand returns muster simulate.
@@ -48,6 +49,7 @@ func NewCommand() *cobra.Command {
 	flags.StringVarP(&o.output, "output", "o", "text", "`FORMAT` of the figures: text or json")
 	flags.DurationVar(&o.restartCost, "restart-cost", 5*time.Minute, "the time that an evicted or interrupted job loses")
 	flags.BoolVar(&o.drop, "drop", false, "refuse a job that cannot start on arrival")
+	flags.IntVar(&o.estimateEvery, "estimate-every", 0, "estimate the start of one in `N` of the jobs that wait, as the scheduler would, and report the accuracy")
 	return cmd
 }
 
@@ -59,6 +61,10 @@ func (o *options) run(cmd *cobra.Command) error {
 		return fmt.Errorf("--output is %q; it must be text or json", o.output)
 	case o.restartCost < 0:
 		return fmt.Errorf("--restart-cost is %s; it must not be negative", o.restartCost)
+	case o.estimateEvery < 0:
+		return fmt.Errorf("--estimate-every is %d; give 1 for every job that waits, or more for a sample", o.estimateEvery)
+	case o.drop && o.estimateEvery > 0:
+		return errors.New("--estimate-every is about the jobs that wait, and with --drop none does; give one of them")
 	case o.drop && o.goal.given():
 		return errors.New("--plan-for bounds waiting, and with --drop no job waits; give one of them")
 	}

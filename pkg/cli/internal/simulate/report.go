@@ -38,6 +38,7 @@ type page struct {
 	Files, Baselines      []string
 	Stuck, Notes          []string
 	Figures, Delays, Plan table
+	Estimates             table
 	Allocation, Waiting   []plot
 	Teams                 []plot
 	Unplotted             int
@@ -70,7 +71,7 @@ func (o *options) writeReport(out io.Writer, in *input, all results) error {
 	}
 	p := page{
 		Headline: all.headline(), Stuck: all.stuck(), Notes: in.notes, Step: span(length / steps),
-		Figures: all.figuresTable(), Delays: all.teamsTable(), Plan: all.planTable(&o.goal),
+		Figures: all.figuresTable(), Delays: all.teamsTable(), Plan: all.planTable(&o.goal), Estimates: all.estimatesTable(),
 	}
 	for _, path := range []string{o.nodes, o.jobs, o.queues, o.faults, o.config} {
 		if path != "" {

@@ -51,7 +51,7 @@ func (o *options) simulate(cmd *cobra.Command, scenario simulation.Scenario) (al
 			continue
 		}
 		r := result{policy: policy}
-		scenario.Policy = policy
+		scenario.Policy, scenario.EstimateEvery = policy, o.estimateEvery
 		// A bar that cannot be drawn is no loss.
 		bar := newBar(cmd, len(scenario.Jobs), "Simulating "+string(policy))
 		r.outcome, err = simulation.Run(cmd.Context(), scenario, func(jobs int) {
@@ -65,6 +65,7 @@ func (o *options) simulate(cmd *cobra.Command, scenario simulation.Scenario) (al
 		_ = bar.Finish()
 		r.figures = simulation.Measure(scenario, r.outcome)
 		if o.goal.given() {
+			scenario.EstimateEvery = 0
 			bar = newBar(cmd, -1, "")
 			r.figures.Plan, err = simulation.PlanFor(cmd.Context(), scenario, r.outcome, o.goal.Goal, func(nodes []int) {
 				bar.Describe(fmt.Sprintf("Trying %s on %v nodes", policy, nodes))

@@ -30,7 +30,7 @@ func (o *options) print(out io.Writer, in *input, all results) error {
 		teams.Rows[i].Label = strconv.Quote(teams.Rows[i].Label)
 	}
 	fmt.Fprintln(columns, all.headline())
-	for _, t := range []table{all.figuresTable(), teams, all.planTable(&o.goal)} {
+	for _, t := range []table{all.figuresTable(), teams, all.estimatesTable(), all.planTable(&o.goal)} {
 		if len(t.Rows) == 0 {
 			continue
 		}

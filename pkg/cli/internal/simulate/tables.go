@@ -116,6 +116,28 @@ func (all results) teamsTable() table {
 	return t
 }
 
+// estimatesTable has only Muster's column, and no rows unless its starts were estimated.
+func (all results) estimatesTable() table {
+	t, a := table{Title: "Start estimates", Columns: all[:1].names()}, all[0].figures.Estimates
+	if a == nil {
+		return t
+	}
+	add := func(label, text string) {
+		if text != "" {
+			t.Rows = append(t.Rows, row{label, []string{text}})
+		}
+	}
+	add("Jobs that waited", strconv.Itoa(a.Waited))
+	add(fmt.Sprintf("Sampled, one in %d", a.Every), strconv.Itoa(a.Sampled))
+	add("With no estimate", strconv.Itoa(a.Unknown))
+	add("Started by the median", format(percent, a.ByMedian))
+	add("Started by the 90th percentile", format(percent, a.ByP90))
+	add("Mean error of the median", format(hours, a.MeanErrorH))
+	add("Mean error of the queue's recent median", format(hours, a.GuessErrorH))
+	add("Ratio of those errors", format("%.2f", a.ErrorRatio))
+	return t
+}
+
 var resourceNames = map[simulation.Resource]string{simulation.GPU: "GPUs", simulation.CPU: "CPU", simulation.Memory: "memory"}
 
 func (all results) planTable(g *goal) table {

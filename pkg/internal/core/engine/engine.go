@@ -22,6 +22,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/holds"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/idle"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/journal"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/membership"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/nodehealth"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/placement"
@@ -57,6 +58,7 @@ type Engine struct {
 	recovery   *recovery.Manager
 	admission  *admission.Admitter
 	status     *status.Tracker
+	journal    *journal.Journal
 
 	caughtUp bool
 }

@@ -96,6 +96,8 @@ func (e *Engine) apply(ev event.Event) {
 		e.status.WorkloadEnded(ev)
 	case event.GangEdited:
 		e.status.GangEdited(ev)
+	case event.StartEstimated:
+		e.status.StartEstimated(ev)
 	case event.WorkloadEdited:
 		e.status.WorkloadEdited(ev.UID)
 

@@ -34,6 +34,7 @@ func (e *Engine) reconcile(g *state.Gang) {
 	))
 	e.transition(g)
 	e.admission.Enqueue(g)
+	e.journal.Follow(g)
 	e.store.StatusChanged(g)
 	if len(g.Members)+len(e.ledger.Replacements(g)) == 0 && !e.members.Remembered(g) {
 		e.store.RemoveGang(g)

@@ -53,6 +53,9 @@ func newDriver(s *simulation) *driver {
 	settings.Features, settings.Lag = features, 6*time.Hour
 	settings.PrefetchPods = 0 // Images take no time here.
 	d.engine = engine.New(map[workload.Profile]policy.Profile{keys.SchedulerName: settings.Profile}, settings.Options, rules{driver: d})
+	if s.EstimateEvery > 0 {
+		s.sampler = newSampler(d)
+	}
 	return d
 }
 

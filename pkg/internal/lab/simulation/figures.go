@@ -41,6 +41,8 @@ type Figures struct {
 	Faults      int `json:"faults"`
 	Interrupted int `json:"interrupted"`
 
+	// Estimates is nil unless the scenario asks for them.
+	Estimates *Accuracy `json:"estimates,omitempty"`
 	// Plan is for the caller to add.
 	Plan *Plan `json:"plan,omitempty"`
 }
@@ -158,7 +160,7 @@ func Measure(s Scenario, o *Outcome) Figures {
 	f.MeanDelayH, f.LargeMeanDelayH, f.EvictionsPer100, f.Goodput = delay.times(1), large.times(1), evictions.times(100), goodput.times(100)
 	peak, _ := GPU.allocation(s, o)
 	f.PeakAllocation, f.Tight = ratio{peak, float64(capacity)}.times(100), tightness(s, o).times(100)
-	f.WaitH, f.Faults = percentiles(sortedWaits(o)), o.faults
+	f.WaitH, f.Faults, f.Estimates = percentiles(sortedWaits(o)), o.faults, measureAccuracy(s, o)
 	return f
 }
 

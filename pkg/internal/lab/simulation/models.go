@@ -46,6 +46,7 @@ func needOf(job *trace.Job) need {
 type equivalenceClass struct {
 	need
 	team     string
+	user     trace.UserName
 	priority int32
 	runtime  trace.Seconds
 	gang     objects.Gang
@@ -68,7 +69,7 @@ func newModels(s Scenario) *models {
 
 func (m *models) model(index int) workload.Pod {
 	job, gang := &m.jobs[index], m.gangs[index]
-	key := equivalenceClass{needOf(job), teamOf(job), job.Priority, job.Times[keys.Runtime], objects.Gang{Pods: gang.Pods, Size: gang.Size}}
+	key := equivalenceClass{needOf(job), teamOf(job), job.User, job.Priority, job.Times[keys.Runtime], objects.Gang{Pods: gang.Pods, Size: gang.Size}}
 	like, found := m.recent[key]
 	if !found || !maps.Equal(like.job.Settings, job.Settings) || !maps.Equal(like.job.Times, job.Times) {
 		if len(m.recent) == maxRecent {

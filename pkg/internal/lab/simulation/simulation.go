@@ -47,6 +47,8 @@ type Scenario struct {
 	RestartCost trace.Seconds
 	// Drop refuses a job that cannot start on arrival.
 	Drop bool
+	// EstimateEvery has the start of one in so many of the jobs that wait estimated, under Muster. At 0 none is.
+	EstimateEvery int
 }
 
 // Outcome is what became of a scenario.
@@ -60,6 +62,8 @@ type Outcome struct {
 	// placed has the job of each placement.
 	placed []int
 	waits  []wait
+	// estimates are in order of submission.
+	estimates []estimated
 	// faults counts those that began before the end.
 	faults int
 }
@@ -123,6 +127,8 @@ type simulation struct {
 	*harness.Harness
 	*cluster
 	scheduler scheduler
+	// sampler is nil unless starts are estimated.
+	sampler *sampler
 
 	// origin is the first submission, and lastChange when anything last happened to a pod or a node.
 	origin     trace.Seconds
@@ -148,7 +154,13 @@ func (s *simulation) run(ctx context.Context) (*Outcome, error) {
 	if err := s.prepare(); err != nil {
 		return nil, err
 	}
-	if err := s.RunWhile(ctx, s.unfinished); err != nil {
+	goOn := func(next time.Time) bool {
+		if s.sampler != nil {
+			s.sampler.sample(ctx)
+		}
+		return s.unfinished(next)
+	}
+	if err := s.RunWhile(ctx, goOn); err != nil {
 		return nil, err
 	}
 	return s.conclude(), nil

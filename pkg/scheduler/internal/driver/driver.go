@@ -21,6 +21,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/policy"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 	"github.com/muster-scheduler/muster/pkg/internal/kube/rules"
+	"github.com/muster-scheduler/muster/pkg/scheduler/internal/estimator"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/framework"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/observer"
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/owners"
@@ -57,6 +58,7 @@ type driver struct {
 	owners    *owners.Store
 	groups    *podgroups.Reporter
 	publisher *publisher.Publisher
+	estimator *estimator.Estimator
 	derivations
 	observer *observer.Observer
 	watchdog *watchdog.Watchdog
@@ -97,6 +99,7 @@ func Attach(ctx context.Context, s *framework.Scheduler, watcher *observer.Obser
 	options.DryRunBinds, options.SearchBudget = true, policy.DefaultSearchBudget
 	options.PublishGangs, options.RequestNodes = true, options.ProvisioningClass != ""
 	d.engine = engine.New(s.Policy.Profiles(), options, s.Rules)
+	d.estimator = d.newEstimator()
 	var err error
 	d.requester, err = provisioning.New(handle.KubeConfig(), options.ProvisioningClass, d.pods, func(refusal action.Refuse) { d.writer.Refuse(refusal) })
 	if err != nil {
@@ -242,6 +245,7 @@ func (d *driver) step(logger klog.Logger) error {
 		}
 	}
 	if d.engine.CaughtUp() { // Every gang has had a turn, so it is known which of the last leader's pulls, requests and holds are still wanted.
+		d.estimator.Offer(d.engine.Snapshot)
 		d.takeOver.Do(func() {
 			go d.puller.Run(d.ctx)
 			go d.requester.Run(d.ctx)

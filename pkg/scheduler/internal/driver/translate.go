@@ -32,10 +32,12 @@ func (d *driver) start() {
 		d.inbox.PodChanged(pod)
 	}
 	d.awaitOwners(pods)
-	for _, gang := range <-gangs {
+	stored := <-gangs
+	for _, gang := range stored {
 		d.inbox.event(event.GangFound{Gang: &gang})
 		d.groups.Set(types.NamespacedName{Namespace: gang.Namespace, Name: gang.Name}, gang.Status)
 	}
+	go d.estimator.Run(d.ctx, stored)
 	go d.publisher.Run(d.ctx)
 	go d.checkOutcomes()
 	go d.writer.Run(d.ctx)

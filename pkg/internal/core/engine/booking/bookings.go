@@ -141,6 +141,14 @@ func (bs *Bookings) Remove(name string) {
 	}
 }
 
+// Standing returns the bookings that are accepted and not over, as a new leader would find them.
+func (bs *Bookings) Standing() (objects []*v1alpha1.Booking) {
+	for _, b := range bs.standing {
+		objects = append(objects, &v1alpha1.Booking{ObjectMeta: b.object.ObjectMeta, Spec: b.object.Spec, Status: *b.published.DeepCopy()})
+	}
+	return objects
+}
+
 // NodeChanged is for a change to a node's pods or health.
 func (bs *Bookings) NodeChanged(name types.NodeName) {
 	if len(bs.onNode[name]) > 0 {

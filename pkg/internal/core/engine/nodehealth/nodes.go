@@ -87,6 +87,16 @@ func New(store *state.Store, line *queueing.Line, books *accounting.Books) *Node
 // Count is how many nodes anything has been heard of.
 func (ns *Nodes) Count() int { return len(ns.byName) }
 
+// Objects returns the last word of each Node, in no order.
+func (ns *Nodes) Objects() (objects []*event.NodeSet) {
+	for _, n := range ns.byName {
+		if n.object != nil {
+			objects = append(objects, n.object)
+		}
+	}
+	return objects
+}
+
 // Exists reports whether there is a Node of that name.
 func (ns *Nodes) Exists(name types.NodeName) bool {
 	n := ns.byName[name]

@@ -28,6 +28,9 @@ func (pl *Placer) NoteEnd(p *state.Pod) {
 // LastEnd is when a lasting pod last gave up its GPUs unasked, or zero.
 func (pl *Placer) LastEnd() time.Time { return pl.lastEnd }
 
+// RestoreLastEnd takes that up from another engine.
+func (pl *Placer) RestoreLastEnd(at time.Time) { pl.lastEnd = at }
+
 // WorkKeepsEnding reports whether more such ends are expected.
 func (pl *Placer) WorkKeepsEnding() bool { return pl.lastEnd.Add(Lull).After(pl.store.Now) }
 

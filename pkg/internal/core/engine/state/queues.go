@@ -1,6 +1,7 @@
 package state
 
 import (
+	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -24,6 +25,9 @@ func (s *Store) SetNamespace(name string, namespaceLabels labels.Set) {
 
 // NamespaceLabels is nil for a namespace that is unknown.
 func (s *Store) NamespaceLabels(name string) labels.Set { return s.namespaces[name] }
+
+// Namespaces returns a copy of the index. The labels in it are never changed.
+func (s *Store) Namespaces() map[string]labels.Set { return maps.Clone(s.namespaces) }
 
 // Tenant says which queues a namespace may use.
 func (s *Store) Tenant(namespace string) *quota.Tenant {

@@ -181,6 +181,7 @@ func (t *Tracker) publish(r *record) {
 		return
 	}
 	phase := t.sumUp(r)
+	t.dropEstimateUnlessWaiting(r)
 	describeEnd(r)
 	if phase == "" {
 		phase = t.phaseWithoutPods(r)

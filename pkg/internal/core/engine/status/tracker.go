@@ -160,6 +160,8 @@ func recordOf(g *state.Gang) *record {
 func New(store *state.Store, parts Parts) *Tracker {
 	t := &Tracker{store: store, parts: parts, current: map[key]*record{}, byName: map[types.NamespacedName]*record{}, listeners: map[types.UID]sets.Set[*record]{}}
 	t.retention = retention{ended: map[string][]*record{}, expiry: store.Timers.New()}
+	// Restore sets that timer in any case, and only Update stops it.
+	t.retention.expiry.WakeOnlyIf(func() bool { return store.Options.PublishGangs })
 	t.gone = recentPods{newer: map[types.UID]*record{}}
 	store.Timers.Every(resultsWithin, t.gone.age)
 	return t
