@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/unicode/norm"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/muster-scheduler/muster/pkg/cli/internal/inspect"
@@ -94,9 +95,13 @@ func (o *options) report(l *ledger.Ledger, names []string) show.Report {
 	return listGangs(l, o.format.Wide())
 }
 
-// submittedBy takes each value as one name, which may have commas in it, and as a list.
+// submittedBy takes each value as one name, which may have commas in it, and as a list. Keyboards differ in how they compose accents.
 func submittedBy(e ledger.Entry, users []string) bool {
-	return len(users) == 0 || slices.ContainsFunc(users, func(user string) bool { return user == e.User || slices.Contains(strings.Split(user, ","), e.User) })
+	submitter := norm.NFC.String(e.User)
+	return len(users) == 0 || slices.ContainsFunc(users, func(user string) bool {
+		user = norm.NFC.String(user)
+		return user == submitter || slices.Contains(strings.Split(user, ","), submitter)
+	})
 }
 
 // named ignores a kind before a name.
