@@ -115,7 +115,7 @@ func (c *cluster) bookRoom() {
 	admin.says("book deadline"+ask+"3", 1, "it is refused, as TooLarge")
 	admin.says("bookings", 0, "deadline vision Refused 3 8 Tue", "TooLarge")
 	admin.says("book deadline"+ask+"2", 0, "It is accepted, on 2 nodes")
-	admin.says("book deadline --pods 3", 1, "the change is refused, as TooLarge", "What was accepted before stands: 16 GPUs")
+	admin.says("book deadline --pods 3", 1, "the change is refused", "(TooLarge). It is still for 16 GPUs")
 	admin.says("book deadline --duration 3d", 0, "16 GPUs (2 × 8) within one spine", "to Fri 20", "It is accepted")
 	admin.says("book past"+ask+"1 --start 2020-01-01", 1, "refused, as InThePast")
 

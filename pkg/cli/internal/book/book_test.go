@@ -71,11 +71,11 @@ func TestWhatIsAskedFor(t *testing.T) {
 
 func TestVerdicts(t *testing.T) {
 	for want, b := range map[string]*v1alpha1.Booking{
-		"It is accepted, on 6 nodes: n0, n1, n2, n3 and 2 more.":                                          booking(v1alpha1.BookingAccepted, "", 6, 6),
-		"It is active, on 1 node: n0. LacksNodes: its words.":                                             booking(v1alpha1.BookingActive, v1alpha1.BookingShort, 1, 1),
-		"error: it is refused, as TooLarge: its words.":                                                   booking(v1alpha1.BookingRefused, v1alpha1.BookingTooLarge, 99, 0),
-		"error: the change is refused, as TooLarge: its words.\nWhat was accepted before stands: 16 GPUs": booking(v1alpha1.BookingActive, v1alpha1.BookingTooLarge, 99, 2),
-		"error: booking deadline has ended":                                                               booking(v1alpha1.BookingEnded, "", 2, 2),
+		"It is accepted, on 6 nodes: n0, n1, n2, n3 and 2 more.": booking(v1alpha1.BookingAccepted, "", 6, 6),
+		"It is active, on 1 node: n0. LacksNodes: its words.":    booking(v1alpha1.BookingActive, v1alpha1.BookingShort, 1, 1),
+		"error: it is refused, as TooLarge: its words.":          booking(v1alpha1.BookingRefused, v1alpha1.BookingTooLarge, 99, 0),
+		"error: its words (TooLarge).\nIt is still for 16 GPUs":  booking(v1alpha1.BookingActive, v1alpha1.BookingTooLarge, 99, 2),
+		"error: booking deadline has ended":                      booking(v1alpha1.BookingEnded, "", 2, 2),
 	} {
 		got, err := verdict(b, time.UTC)
 		if err != nil {

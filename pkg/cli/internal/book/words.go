@@ -38,7 +38,7 @@ func verdict(booking *v1alpha1.Booking, zone *time.Location) (string, error) {
 	message := strings.TrimSuffix(status.Message, ".")
 	switch {
 	case refused(booking) && standing(booking):
-		return "", fmt.Errorf("the change is refused, as %s: %s.\nWhat was accepted before stands: %s", status.Reason, message, describe(inForce(booking), zone))
+		return "", fmt.Errorf("%s (%s).\nIt is still for %s", message, status.Reason, describe(inForce(booking), zone))
 	case refused(booking):
 		return "", fmt.Errorf("it is refused, as %s: %s.\nRun the command again with other values, or remove it with: muster book %s --cancel", status.Reason, message, booking.Name)
 	case !standing(booking):

@@ -19,7 +19,7 @@ func readPriority(text string) (int32, error) {
 	return int32(priority), nil
 }
 
-var negative = regexp.MustCompile(`^-\d`)
+var number, negative = regexp.MustCompile(`^[+-]?\d+$`), regexp.MustCompile(`^-\d`)
 
 // numbersLast moves a negative number behind "--", where it is no flag.
 func numbersLast(args []string) []string {

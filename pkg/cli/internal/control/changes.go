@@ -33,10 +33,19 @@ type specPatch struct {
 // title begins a sentence. It shows one who has named a single pod of a sweep that all of them change.
 func (s subject) title() string {
 	of, pods := s.Status.Subject, s.Status.Pods.Placed+s.Status.Pods.Pending
-	if of.Independent && pods > 1 {
-		return fmt.Sprintf("Workload %s, with all its %d pods,", of.Name, pods)
+	if !of.Independent || len(of.Workloads) == 0 {
+		return "Gang " + of.Name
 	}
-	return "Gang " + of.Name
+	title := of.Workloads[len(of.Workloads)-1].Kind + " " + of.Name
+	if pods > 1 {
+		title += fmt.Sprintf(", with all its %d pods,", pods)
+	}
+	return title
+}
+
+// inLine reports whether nothing of a gang has nodes, and the scheduler may give it some at any moment.
+func inLine(status *v1alpha1.GangStatus) bool {
+	return status.Phase == v1alpha1.GangQueued || status.Phase == v1alpha1.GangPreempting
 }
 
 func hold(s subject) change {
@@ -59,7 +68,7 @@ func resume(s subject) change {
 	case s.stoppedByTimeLimit():
 		c.report = s.title() + " is resumed. What its time limit had stopped may start again, with the whole limit."
 	case s.Spec.Hold:
-		c.report = s.title() + " is resumed, with the place in line that it had."
+		c.report = s.title() + " is resumed. It has kept its place in line."
 	case notice != nil && notice.Reason == reasons.TimeLimitReached:
 		c = change{report: s.title() + " has notice of its time limit, and can be resumed once it has stopped. Nothing was changed."}
 	default:

@@ -21,7 +21,7 @@ func NewCommands(connection *genericclioptions.ConfigFlags) []*cobra.Command {
 }
 
 func newHold(connection *genericclioptions.ConfigFlags) *cobra.Command {
-	return finish(connection, action{gang: hold, queueHold: new(true)}, &cobra.Command{
+	return finish(connection, action{gang: hold, unconfirmed: inLine, queueHold: new(true)}, &cobra.Command{
 		Use:   "hold [KIND/]NAME...",
 		Short: "Keep a job or a queue from starting anything, with no loss of its place in line",
 		Long: "Keep a job or a queue from starting anything, with no loss of its place in line. Pods that have nodes run on.\n\n" +
@@ -80,6 +80,8 @@ func newPrioritize(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		switch {
 		case flags.Changed("help"):
 			return cmd.Help()
+		case *cleared && len(names) > 1 && number.MatchString(names[len(names)-1]):
+			return errors.New("give either a priority or --clear")
 		case *cleared && len(names) > 0:
 			return action{gang: clearPriority}.run(cmd, connection, names)
 		case len(names) < 2:
