@@ -7,7 +7,7 @@ metadata:
   annotations:
     muster.dev/user: bob
     muster.dev/gang: "true"
-    muster.dev/time-limit: 5s
+    muster.dev/time-limit: 3s
 spec:
   completionMode: Indexed
   completions: 2

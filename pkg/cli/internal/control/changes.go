@@ -45,7 +45,8 @@ func (s subject) title() string {
 
 // inLine reports whether nothing of a gang has nodes, and the scheduler may give it some at any moment.
 func inLine(status *v1alpha1.GangStatus) bool {
-	return status.Phase == v1alpha1.GangQueued || status.Phase == v1alpha1.GangPreempting
+	phase := status.Phase
+	return phase == v1alpha1.GangQueued || phase == v1alpha1.GangPreempting || phase == v1alpha1.GangIncomplete && status.Pods.Pending > 0
 }
 
 func hold(s subject) change {
