@@ -67,7 +67,8 @@ func newPrioritize(connection *genericclioptions.ConfigFlags) *cobra.Command {
 	cleared := flags.Bool("clear", false, "go back to the pods' own priority; give no PRIORITY")
 	connection.AddFlags(flags)
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		if flags.Parse(numbersLast(args)) != nil || flags.NArg() > 0 {
+		err := flags.Parse(numbersLast(args))
+		if err != nil || flags.NArg() > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		return inspect.CompleteJobs(connection)(cmd, nil, typed)
