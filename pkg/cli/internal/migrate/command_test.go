@@ -37,7 +37,7 @@ func TestConversion(t *testing.T) {
 		"volcano": {
 			map[string]string{
 				"research": `{weight: 3, quota: {gpu: "16", cpu: "0.5", memory: 2Ti}, limit: {gpu: "32"}, lendingLimit: {gpu: "12", cpu: "0"}}`,
-				"vision":   `{parent: research, quota: {gpu: "8.856"}, reserveAfter: 0s}`,
+				"vision":   `{parent: research, quota: {gpu: "8.856"}, reserveAfter: 0s, hold: true}`,
 			},
 			[]string{"Not carried over", "research: volcano.sh/vgpu-number", "mig-3g.40gb; each counts as 0.428", "fifo", "reclaimable", "closed", `unknown field "capabilty"`},
 		},
@@ -127,6 +127,9 @@ func TestBoundsThatAreLeftOut(t *testing.T) {
 		{"{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: a}, spec: {capability: {nvidia.com/gpu0: 8}}}", "nvidia.com/gpu0", "check its spelling"},
 		{kueue("a", "cohortName: c"), "limit:\n    gpu: \"0\"", ""},
 		{kueue("a", "cohortName: default"), "parent: default-cohort", ""},
+		{kueue("a", "stopPolicy: Hold"), "hold: true", ""},
+		{kueue("a", "stopPolicy: HoldAndDrain"), "hold: true", "running work stays"},
+		{kueue("a", "stopPolicy: None"), "spec:\n  limit:", ""},
 		{kueue("default", "namespaceSelector: {}"), "name: default", "every pod that names no queue"},
 	} {
 		if stdout, stderr, err := run(test.input, "-"); err != nil || !strings.Contains(stdout, test.output) || !strings.Contains(stderr, test.loss) {
@@ -158,6 +161,7 @@ func TestInput(t *testing.T) {
 		{input: volcano + "spec: {deserved: {cpu: -1}}", fault: "cpu is -1"},
 		{input: volcano + "spec: {deserved: {cpu: '1e-999999999'}}", fault: "power of ten"},
 		{input: volcano + "spec: {deserved: {cpu: lots}}", fault: "Volcano Queue a: spec: \"lots\" is not an amount"},
+		{input: "{apiVersion: kueue.x-k8s.io/v1beta2, kind: ClusterQueue, metadata: {name: a}, spec: {stopPolicy: hold}}", fault: "must be None, Hold or HoldAndDrain"},
 		{input: kai + "spec: {resources: {gpu: {quota: -2}}}", fault: "only -1 may be negative"},
 		{input: strings.Replace(volcano, "v1beta1", "v9", 1), fault: "the versions known are v1beta1"},
 	} {

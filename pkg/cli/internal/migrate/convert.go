@@ -61,6 +61,7 @@ type queue struct {
 	reserveAfter          *metav1.Duration
 	// unlimited is a quota of GPUs that the source does not bound, and allGPUs one that is written as 100%.
 	unlimited, allGPUs bool
+	held               bool
 }
 
 // conversion keeps the first error.
@@ -238,7 +239,7 @@ func (c *conversion) fit(q *queue) {
 func (q *queue) object() *v1alpha1.Queue {
 	spec := v1alpha1.QueueSpec{
 		Parent: q.parent, Quota: q.quota.written(), Limit: q.limit.written(), LendingLimit: q.lending.written(),
-		NamespaceSelector: q.namespaces, ReserveAfter: q.reserveAfter,
+		NamespaceSelector: q.namespaces, ReserveAfter: q.reserveAfter, Hold: q.held,
 	}
 	if q.allGPUs {
 		spec.Quota[gpu] = "100%"
@@ -255,11 +256,8 @@ func (q *queue) object() *v1alpha1.Queue {
 	}
 }
 
-// What several schedulers have, and Muster does another way.
-const (
-	queuePriority = "priority; queues are ordered by quota and weight"
-	toClose       = "it is now open, so give it a limit of 0 to keep new work out"
-)
+// queuePriority is what several schedulers have, and Muster does another way.
+const queuePriority = "priority; queues are ordered by quota and weight"
 
 func (c *conversion) strictOrder(q *queue, field string) {
 	q.reserveAfter = &metav1.Duration{}

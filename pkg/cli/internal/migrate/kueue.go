@@ -111,7 +111,14 @@ func (c *conversion) clusterQueue(o *object) {
 		c.lose(o, "withinClusterQueue: %.63s; higher priority evicts lower, unless its PriorityClass has preemptionPolicy: Never", policy)
 	}
 	c.loseIf(strings.Contains(string(spec.Preemption.Borrow), "LowerPriority"), o, "borrowWithinCohort; priority counts for nothing across queues")
-	c.loseIf(cmp.Or(spec.StopPolicy, "None") != "None", o, "stopPolicy; "+toClose)
+	switch spec.StopPolicy {
+	case "", "None":
+	case "Hold", "HoldAndDrain":
+		q.held = true
+		c.loseIf(spec.StopPolicy == "HoldAndDrain", o, "the draining of stopPolicy: HoldAndDrain; it is on hold, and running work stays")
+	default:
+		c.fail(o, "stopPolicy is %.63q, and must be None, Hold or HoldAndDrain", spec.StopPolicy)
+	}
 	c.loseIf(len(spec.AdmissionChecks) > 0 || spec.AdmissionChecksStrategy != nil, o, "admission checks, such as MultiKueue; to keep them, run with quota: Kueue")
 }
 
@@ -182,7 +189,7 @@ func (c *conversion) localQueue(o *object) {
 		FairSharing  json.RawMessage `json:"fairSharing"`
 	}
 	c.decode(o, &spec)
-	c.loseIf(cmp.Or(spec.StopPolicy, "None") != "None", o, "stopPolicy")
+	c.loseIf(cmp.Or(spec.StopPolicy, "None") != "None", o, "stopPolicy; give the namespace a queue of its own, with this one as its parent and hold: true")
 	c.loseIf(spec.FairSharing != nil, o, "fairSharing; give the namespace a queue of its own, with this one as its parent")
 	if q := c.clusterQueues[spec.ClusterQueue]; q != nil {
 		c.users.add(q, o.Namespace)

@@ -64,7 +64,8 @@ func (c *conversion) volcanoQueue(o *object) {
 		State string `json:"state"`
 	}
 	_ = json.Unmarshal(o.Status, &status) // A manifest has none.
-	c.loseIf(status.State == "Closed" || status.State == "Closing", o, "that it is closed; "+toClose)
+	q.held = status.State == "Closed" || status.State == "Closing"
+	c.loseIf(q.held, o, "that a closed queue refuses new work; it is on hold, so new work waits")
 	c.loseIf(!ptr.Deref(spec.Reclaimable, true), o, "reclaimable: false; work above the quota can be reclaimed")
 	c.loseIf(spec.Priority != 0, o, queuePriority)
 	c.loseIf(spec.Affinity != nil, o, "affinity; give the pods a node affinity")
