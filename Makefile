@@ -91,7 +91,7 @@ test-e2e: build controllers ## Run the binaries on a real API server. MUSTER_API
 # behaviour of the Job controller and of upstream's plugins. The other end-to-end tests are about Muster's own logic.
 VERSION_TESTS = API Agent BesideTheDefaultScheduler Devices Drain Faults Gangs Install JobUnderNotice JobWithAFailurePolicy \
 	LeaderElectionBesideTheDefaultScheduler Manifests NobodyIsEvictedForAGangWhoseBindsAreRefused OtherSchedulers Plan Queues \
-	TenantsCannotPassMusterBy TheHeldTaintsRights UpgradeWithEvictionsUnderWay UpstreamFilters Views WhatCountsAsFinished
+	TenantsCannotPassMusterBy TheHeldTaintsRights TheUserIsTheSubmitter UpgradeWithEvictionsUnderWay UpstreamFilters Views WhatCountsAsFinished
 
 test-version: build ## Run the end-to-end tests that depend on the version of Kubernetes, on the kube-apiserver that MUSTER_APISERVER names
 	@for name in $(VERSION_TESTS) Workloads; do grep -q "^func Test$$name(" test/*.go || { echo "VERSION_TESTS: there is no Test$$name." >&2; exit 1; }; done

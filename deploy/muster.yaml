@@ -1854,7 +1854,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules: [{apiGroups: [muster.dev], resources: [gangs], verbs: [patch]}]
 ---
-# Queues and Bookings are in no namespace, so a team's own roles cannot show it its quota, budget or bookings. They name no pod or user.
+# Queues and Bookings are in no namespace, so a team's own roles cannot show it its quota, budget or bookings.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: muster-view-queues, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: tenant}}
@@ -1867,6 +1867,12 @@ metadata: {name: muster-booker, labels: {app.kubernetes.io/name: muster, app.kub
 rules:
   - {apiGroups: [muster.dev], resources: [bookings], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [muster.dev], resources: [queues], verbs: [get, list, watch]}
+---
+# For a service that submits work in its users' names, such as JupyterHub. Only the policy muster-keys asks for this right. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: muster-delegate, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: delegate}}
+rules: [{apiGroups: [muster.dev], resources: [users], verbs: [impersonate]}]
 ---
 # All that the muster command reads. It is bound to nobody, since it shows every team's pods.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1886,8 +1892,9 @@ rules:
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [queues.muster.dev, gpunodes.muster.dev, gangs.muster.dev, bookings.muster.dev], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [muster-marks, muster-gangs, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]
+    resourceNames: [muster-marks, muster-gangs, muster-keys, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]
     verbs: [get]
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings], resourceNames: [muster-fill-user], verbs: [get]}
   # The owners and groups that gangs are derived from. The chart's value extraWorkloads adds your own kinds.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get, list, watch]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}
@@ -2318,6 +2325,154 @@ spec:
       reason: Forbidden
       message: only Muster and the cluster's administrators write more of a Gang than its spec; use muster hold, resume or prioritize, or change the workload
 ---
+# Turns, limits and accounts go by muster.dev/user, so nobody may give work a name that is not their own.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: muster-keys, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["pods","replicationcontrollers"]}
+      - {apiGroups: ["ray.io"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["raycronjobs"]}
+      - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["trainingruntimes"]}
+      - {apiGroups: ["resource.k8s.io"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["resourceclaimtemplates"]}
+      - {apiGroups: ["batch"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["jobs","cronjobs"]}
+      - {apiGroups: ["apps"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["deployments","replicasets","statefulsets","daemonsets"]}
+      - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["jobsets"]}
+      - {apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["leaderworkersets"]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["pytorchjobs","tfjobs","xgboostjobs","paddlejobs","jaxjobs","mpijobs"]}
+      - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["trainjobs"]}
+      - {apiGroups: ["ray.io"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["rayclusters","rayjobs","rayservices"]}
+      - {apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["sparkapplications","scheduledsparkapplications"]}
+      - {apiGroups: ["flink.apache.org"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["flinkdeployments"]}
+      - {apiGroups: ["serving.kserve.io"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["inferenceservices","llminferenceservices"]}
+      - {apiGroups: ["batch.volcano.sh"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["jobs"]}
+      - {apiGroups: ["scheduling.k8s.io","scheduling.x-k8s.io","scheduling.sigs.k8s.io","scheduling.volcano.sh","scheduling.run.ai"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["podgroups"]}
+      - {apiGroups: ["scheduling.k8s.io"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["compositepodgroups"]}
+      - {apiGroups: ["kueue.x-k8s.io"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: ["localqueues"]}
+  matchConditions:
+    # Most requests are for pods, which have no templates to search.
+    - name: relevant
+      expression: >-
+        request.kind.kind != 'Pod' || ['muster.dev/user', 'muster.dev/time-limit'].exists(key,
+        object.metadata.?annotations[?key].hasValue() || object.metadata.?labels[?key].hasValue())
+  variables:
+    # Each kind has its templates somewhere else, and CEL has no recursion. So each level goes one field deeper into the new and the old object.
+    # It maps paths to the objects and lists that are there, and to the values of Muster's keys that have been found so far.
+    - {name: skipped, expression: "['status', 'managedFields', 'containers', 'initContainers', 'volumes', 'affinity', 'tolerations']"}
+    - {name: level0, expression: "{'new': dyn(object), 'old': dyn(oldObject)}.transformMap(side, root, root != null, root)"}
+    - name: level1
+      expression: >-
+        variables.level0.transformMapEntry(path, node, type(node) == string ? {path: node} : node.transformMapEntry(key, value, type(value) == string ?
+        string(key).contains('muster.dev/') : (type(value) == map || type(value) == list) && !(string(key) in variables.skipped), {path + '.' + string(key): value}))
+    - name: level2
+      expression: >-
+        variables.level1.transformMapEntry(path, node, type(node) == string ? {path: node} : node.transformMapEntry(key, value, type(value) == string ?
+        string(key).contains('muster.dev/') : (type(value) == map || type(value) == list) && !(string(key) in variables.skipped), {path + '.' + string(key): value}))
+    - name: level3
+      expression: >-
+        variables.level2.transformMapEntry(path, node, type(node) == string ? {path: node} : node.transformMapEntry(key, value, type(value) == string ?
+        string(key).contains('muster.dev/') : (type(value) == map || type(value) == list) && !(string(key) in variables.skipped), {path + '.' + string(key): value}))
+    - name: level4
+      expression: >-
+        variables.level3.transformMapEntry(path, node, type(node) == string ? {path: node} : node.transformMapEntry(key, value, type(value) == string ?
+        string(key).contains('muster.dev/') : (type(value) == map || type(value) == list) && !(string(key) in variables.skipped), {path + '.' + string(key): value}))
+    - name: level5
+      expression: >-
+        variables.level4.transformMapEntry(path, node, type(node) == string ? {path: node} : node.transformMapEntry(key, value, type(value) == string ?
+        string(key).contains('muster.dev/') : (type(value) == map || type(value) == list) && !(string(key) in variables.skipped), {path + '.' + string(key): value}))
+    - name: level6
+      expression: >-
+        variables.level5.transformMapEntry(path, node, type(node) == string ? {path: node} : node.transformMapEntry(key, value, type(value) == string ?
+        string(key).contains('muster.dev/') : (type(value) == map || type(value) == list) && !(string(key) in variables.skipped), {path + '.' + string(key): value}))
+    - name: level7
+      expression: >-
+        variables.level6.transformMapEntry(path, node, type(node) == string ? {path: node} : node.transformMapEntry(key, value, type(value) == string ?
+        string(key).contains('muster.dev/') : (type(value) == map || type(value) == list) && !(string(key) in variables.skipped), {path + '.' + string(key): value}))
+    - name: level8
+      expression: >-
+        variables.level7.transformMapEntry(path, node, type(node) == string ? {path: node} : node.transformMapEntry(key, value, type(value) == string ?
+        string(key).contains('muster.dev/') : (type(value) == map || type(value) == list) && !(string(key) in variables.skipped), {path + '.' + string(key): value}))
+    - name: level9
+      expression: >-
+        variables.level8.transformMapEntry(path, node, type(node) == string ? {path: node} : node.transformMapEntry(key, value, type(value) == string ?
+        string(key).contains('muster.dev/') : (type(value) == map || type(value) == list) && !(string(key) in variables.skipped), {path + '.' + string(key): value}))
+    - name: level10
+      expression: >-
+        variables.level9.transformMapEntry(path, node, type(node) == string ? {path: node} : node.transformMapEntry(key, value, type(value) == string ?
+        string(key).contains('muster.dev/') : (type(value) == map || type(value) == list) && !(string(key) in variables.skipped), {path + '.' + string(key): value}))
+    - name: level11
+      expression: >-
+        variables.level10.transformMapEntry(path, node, type(node) == string ? {path: node} : node.transformMapEntry(key, value, type(value) == string ?
+        string(key).contains('muster.dev/') : (type(value) == map || type(value) == list) && !(string(key) in variables.skipped), {path + '.' + string(key): value}))
+    - name: level12
+      expression: >-
+        variables.level11.transformMapEntry(path, node, type(node) == string ? {path: node} : node.transformMapEntry(key, value, type(value) == string ?
+        string(key).contains('muster.dev/') : (type(value) == map || type(value) == list) && !(string(key) in variables.skipped), {path + '.' + string(key): value}))
+    - name: level13
+      expression: >-
+        variables.level12.transformMapEntry(path, node, type(node) == string ? {path: node} : node.transformMapEntry(key, value, type(value) == string ?
+        string(key).contains('muster.dev/') : (type(value) == map || type(value) == list) && !(string(key) in variables.skipped), {path + '.' + string(key): value}))
+    - name: level14
+      expression: >-
+        variables.level13.transformMapEntry(path, node, type(node) == string ? {path: node} : node.transformMapEntry(key, value, type(value) == string ?
+        string(key).contains('muster.dev/') : (type(value) == map || type(value) == list) && !(string(key) in variables.skipped), {path + '.' + string(key): value}))
+    # The singular is for Spark's settings, such as spark.kubernetes.driver.label.muster.dev/user.
+    - name: found
+      expression: >-
+        ['user', 'time-limit'].transformMapEntry(i, key, {key: variables.level14.transformMap(path, value,
+        type(value) == string && path.endsWith('.muster.dev/' + key) && path.matches('[.](label|annotation)s?[.]muster[.]dev/'), value)})
+    # A value that the object already had may stay, so a colleague can scale or suspend it.
+    - {name: had, expression: "variables.found.transformMap(key, values, values.transformList(path, value, path.startsWith('old.'), value))"}
+    - name: added
+      expression: >-
+        variables.found.transformMap(key, values,
+        values.transformMapEntry(path, value, path.startsWith('new.') && !(value in variables.had[key]), {path.substring(4): value}))
+    - {name: foreign, expression: "variables.added['user'].filter(path, variables.added['user'][path] != request.userInfo.username)"}
+    - {name: isAccount, expression: "request.userInfo.username.startsWith('system:serviceaccount:')"}
+    # Anyone can write an owner reference, so the writer must also have a right that only the owner's controller has.
+    # A person's counts only if it holds in every namespace. Some operators are installed for one namespace.
+    - name: controlsOwner
+      expression: >-
+        object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false))[?0].or(object.metadata.?ownerReferences[?0]).optMap(owner,
+        ['status', 'finalizers'].exists(part, authorizer.group(owner.apiVersion.contains('/') ? owner.apiVersion.split('/')[0] : '')
+        .resource(owner.kind.lowerAscii() + (owner.kind.endsWith('s') ? 'es' : 's')).subresource(part)
+        .namespace(variables.isAccount ? request.namespace : '').check('update').allowed())).orValue(false)
+    # Such an account can run pods in kube-system, so there is nothing to keep from it. MultiKueue's copies have no owner.
+    - name: createsEverywhere
+      expression: "variables.isAccount && authorizer.group(request.resource.group).resource(request.resource.resource).check('create').allowed()"
+    - {name: isDelegate, expression: "authorizer.group('muster.dev').resource('users').check('impersonate').allowed()"}
+    # These places reach pods that the job creates under its own account. Such pods have the user of their owner in any case.
+    - name: relayed
+      expression: >-
+        variables.added['user'].filter(path,
+        request.resource.group == 'sparkoperator.k8s.io' && (path.contains('.executor.') || path.startsWith('metadata.labels.')) ||
+        request.resource.group == 'flink.apache.org' && (path.startsWith('spec.podTemplate.') || path.startsWith('spec.taskManager.')))
+    # A bare number is seconds. The pattern keeps duration() from failing, which would lose the message.
+    - name: badLimits
+      expression: >-
+        variables.added['time-limit'].transformList(path, text,
+        ![text.trim()].map(t, t.matches('^[0-9.+]+$') ? t + 's' : t).exists(t,
+        t.matches('^[+]?(([0-9]{1,5}|[0-9]{0,5}[.][0-9]+)h|([0-9]{1,8}|[0-9]{0,8}[.][0-9]+)(m|s|ms)){1,4}$') &&
+        duration(t) >= duration('1s') && duration(t) <= duration('10000h')), path)
+  validations:
+    - expression: size(variables.foreign) == 0 || variables.createsEverywhere || variables.controlsOwner || variables.isDelegate
+      reason: Forbidden
+      message: muster.dev/user must be your own name, as kubectl auth whoami gives it; correct it, or leave it out
+      messageExpression: >-
+        'muster.dev/user must be your own name, ' + strings.quote(request.userInfo.username) + ', and ' + variables.foreign[0] + ' is ' +
+        strings.quote(variables.added['user'][variables.foreign[0]]) + '; correct it, or leave it out. A service that submits for others needs the ClusterRole muster-delegate'
+    - expression: size(variables.relayed) == 0 || variables.createsEverywhere || variables.controlsOwner || variables.isDelegate
+      message: >-
+        give muster.dev/user as an annotation in this application's own metadata, where it counts for all its pods;
+        a Spark driver or a Flink JobManager may not write your name on the pods that it creates
+    - expression: size(variables.badLimits) == 0
+      message: muster.dev/time-limit must be a duration such as 90m or 48h, from 1s to 10000h; leave it out for the queue's default
+      messageExpression: >-
+        variables.badLimits[0] + ' is ' + strings.quote(variables.added['time-limit'][variables.badLimits[0]]) +
+        ", and must be a duration such as 90m or 48h, from 1s to 10000h; leave it out for the queue's default"
+---
 # The scheduler may create pods only to pull images. This keeps that right from being one to run anything.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -2586,6 +2741,13 @@ kind: ValidatingAdmissionPolicyBinding
 metadata: {name: muster-gangs, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
 spec:
   policyName: muster-gangs
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: muster-keys, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: scheduler}}
+spec:
+  policyName: muster-keys
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

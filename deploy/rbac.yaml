@@ -96,7 +96,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules: [{apiGroups: [muster.dev], resources: [gangs], verbs: [patch]}]
 ---
-# Queues and Bookings are in no namespace, so a team's own roles cannot show it its quota, budget or bookings. They name no pod or user.
+# Queues and Bookings are in no namespace, so a team's own roles cannot show it its quota, budget or bookings.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: muster-view-queues, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: tenant}}
@@ -109,6 +109,12 @@ metadata: {name: muster-booker, labels: {app.kubernetes.io/name: muster, app.kub
 rules:
   - {apiGroups: [muster.dev], resources: [bookings], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [muster.dev], resources: [queues], verbs: [get, list, watch]}
+---
+# For a service that submits work in its users' names, such as JupyterHub. Only the policy muster-keys asks for this right. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: muster-delegate, labels: {app.kubernetes.io/name: muster, app.kubernetes.io/component: delegate}}
+rules: [{apiGroups: [muster.dev], resources: [users], verbs: [impersonate]}]
 ---
 # All that the muster command reads. It is bound to nobody, since it shows every team's pods.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -128,8 +134,9 @@ rules:
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [queues.muster.dev, gpunodes.muster.dev, gangs.muster.dev, bookings.muster.dev], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [muster-marks, muster-gangs, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]
+    resourceNames: [muster-marks, muster-gangs, muster-keys, muster-prefetch, muster-taint, muster-rayjob, muster-agent, muster-tenants, muster-picked-tenants]
     verbs: [get]
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings], resourceNames: [muster-fill-user], verbs: [get]}
   # The owners and groups that gangs are derived from. The chart's value extraWorkloads adds your own kinds.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get, list, watch]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}

@@ -26,3 +26,4 @@ render muster.yaml "All of Muster, once REGISTRY and TAG are replaced: see docs/
 render rbac.yaml "The scheduler's account and rights, and the roles of those who use Muster." --show-only templates/rbac.yaml
 render policy.yaml "The admission policies that go with rbac.yaml." --show-only templates/policy.yaml
 render agent.yaml "The agent's account, and the policy that holds each agent to its own node's GPUNode." --show-only templates/agent-account.yaml
+render fill-user.yaml "For Kubernetes 1.36 or later, beside muster.yaml or policy.yaml: the policy that fills in muster.dev/user." --kube-version 1.36.0 --show-only templates/fill-user.yaml

@@ -61,7 +61,7 @@ func TestChartValues(t *testing.T) {
 			has: []string{"privileged: true", "- name: A", "path: /driver", "mountPath: /usr/local/nvidia"},
 		},
 		"scheduler: {tolerations: [{key: mine, operator: Exists}]}":                     {has: []string{"key: mine\n        operator: Exists\n      - effect: NoSchedule\n        key: muster.dev/held"}},
-		"extraWorkloads: [{apiGroups: [example.com], resources: [trainings]}]":          {has: []string{`{apiGroups: ["example.com"], resources: ["trainings"], verbs: [get, list, watch]}`}},
+		"extraWorkloads: [{apiGroups: [example.com], resources: [trainings]}]":          {has: []string{`{apiGroups: ["example.com"], resources: ["trainings"], verbs: [get, list, watch]}`, `operations: [CREATE, UPDATE], resources: ["trainings"]}`}},
 		`scheduler: {podLabels: {app.kubernetes.io/name: mine}, extraArgs: ["-v: #2"]}`: {has: []string{`- "-v: #2"`}, lacks: []string{"mine"}},
 		"scheduler: {resources: {limits: null}, config: {profiles: [{pluginConfig: [{name: FairShare, args: {evictionsPerMinute: 2000000}}]}]}}": {
 			has: []string{"evictionsPerMinute: 2000000", "kind: KubeSchedulerConfiguration"}, lacks: []string{"8Gi"},
@@ -78,6 +78,21 @@ func TestChartValues(t *testing.T) {
 			}
 		}
 	}
+
+	t.Run("users are filled in where the cluster can", func(t *testing.T) {
+		for flags, want := range map[string]bool{
+			"--kube-version=1.35.9":                                                         false,
+			"--kube-version=1.36.0-eks-113cf36":                                             true,
+			"--kube-version=1.36.0 --set=fillInUser=false":                                  false,
+			"--kube-version=1.36.0 --api-versions=v1/Pod":                                   false,
+			"--api-versions=v1/Pod,admissionregistration.k8s.io/v1/MutatingAdmissionPolicy": true,
+		} {
+			output, err := renderChart(t, "", strings.Fields(flags)...)
+			if err != nil || strings.Contains(output, "kind: MutatingAdmissionPolicy") != want {
+				t.Errorf("%s: got %v, and want the policy to be there: %v", flags, err, want)
+			}
+		}
+	})
 
 	t.Run("the plain manifest has no hook", func(t *testing.T) {
 		if strings.Contains(read(t, "../deploy/muster.yaml"), "helm.sh/hook") {

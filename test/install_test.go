@@ -66,7 +66,11 @@ func TestInstall(t *testing.T) {
 		c.node(name, leaf, "a", gpuCount, "8", "nvidia.com/gpu.product", "H100")
 	}
 	kubectl("delete", "-f", "../deploy/crds")
-	expectDiagnosis(t, c.admin, 1, "versions/VersionUnknown", "crds/CRDMissing", "rbac/AccountUnknown", "policies/PolicyMissing", "scheduler/NoLeader", "agents/AgentNotInstalled")
+	missing := []string{"versions/VersionUnknown", "crds/CRDMissing", "rbac/AccountUnknown", "policies/PolicyMissing"}
+	if c.servesMutatingPolicies() {
+		missing = append(missing, "policies/UsersNotFilledIn")
+	}
+	expectDiagnosis(t, c.admin, 1, append(missing, "scheduler/NoLeader", "agents/AgentNotInstalled")...)
 
 	t.Log("Install an earlier chart, and run its pods.")
 	contains(t, r.helm("install", "muster", earlierChart(t), "--create-namespace", chartImages), "muster doctor")
@@ -138,7 +142,10 @@ func TestInstall(t *testing.T) {
 	}))
 	c.expectTaintKeys("n0", "")
 	c.expectTaintKeys("n1", "other")
-	const kinds = "pods,jobs,deployments,daemonsets,configmaps,serviceaccounts,pdb,roles,rolebindings,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
+	kinds := "pods,jobs,deployments,daemonsets,configmaps,serviceaccounts,pdb,roles,rolebindings,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
+	if c.servesMutatingPolicies() {
+		kinds += ",mutatingadmissionpolicies,mutatingadmissionpolicybindings"
+	}
 	uninstalled := func() bool { return !strings.Contains(kubectl("get", kinds, "-A", "-o", "name"), "muster") }
 	eventually(t, "nothing is left", uninstalled)
 	c.expectRunningWork(work)

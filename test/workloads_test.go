@@ -150,6 +150,7 @@ func TestWorkloads(t *testing.T) {
 		testControllers(t, plane)
 		testPlanControllers(t, plane)
 		testSurvival(t, plane)
+		testUsersThroughControllers(t, plane)
 	})
 }
 

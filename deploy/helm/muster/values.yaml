@@ -11,7 +11,8 @@ crds:
   # Install the CRDs and upgrade them with the chart. An uninstall keeps them, and so every Queue.
   install: true
 
-# More owners of pods for the scheduler and muster-viewer to read, as [{apiGroups: [example.com], resources: [trainings]}].
+# More owners of pods for the scheduler and muster-viewer to read, and for the policies on muster.dev/user to cover,
+# as [{apiGroups: [example.com], resources: [trainings]}].
 extraWorkloads: []
 
 # Other schedulers that may place GPU pods in namespaces that have a queue, as [default-scheduler, volcano]. It is for a migration:
@@ -20,6 +21,9 @@ allowedSchedulers: []
 
 # The groups that may read all Queues and Bookings, and so every team's quota, use and budget. With [], only those whom you give a role may.
 queueViewers: ["system:authenticated"]
+
+# From Kubernetes 1.36, write the submitter's name on Muster's work, as muster.dev/user. Work without a name belongs to its namespace.
+fillInUser: true
 
 scheduler:
   replicas: 2

@@ -1,10 +1,15 @@
+{{/* The names of the scheduler's profiles, as a JSON list. */}}
+{{- define "muster.profiles" -}}
+{{- $names := list "muster" "muster-spread" -}}
+{{- range (include "muster.config" . | fromYaml).profiles }}{{ $names = append $names (.schedulerName | default "muster") }}{{ end -}}
+{{- uniq $names | toJson -}}
+{{- end }}
+
 {{/* What the scheduler's configuration says that the tenants' policies must know, as variables of a policy. */}}
 {{- define "muster.tenantSettings" -}}
-{{- $schedulers := list "muster" "muster-spread" -}}
 {{- $resources := list -}}
 {{- $drivers := list -}}
 {{- range (include "muster.config" . | fromYaml).profiles -}}
-  {{- $schedulers = append $schedulers (.schedulerName | default "muster") -}}
   {{- range .pluginConfig -}}
     {{- if and (eq (toString .name) "FairShare") .args -}}
       {{- range $name, $worth := .args.gpuResources -}}
@@ -15,7 +20,7 @@
   {{- end -}}
 {{- end -}}
 # Muster's profiles, and what its configuration adds to the names of GPUs.
-- {name: profiles, expression: {{ uniq $schedulers | toJson | squote }}}
+- {name: profiles, expression: {{ include "muster.profiles" . | squote }}}
 - {name: gpuResources, expression: {{ uniq $resources | toJson | squote }}}
 - {name: gpuDrivers, expression: {{ uniq $drivers | toJson | squote }}}
 # Other schedulers that may place GPU pods during a migration.

@@ -54,6 +54,9 @@ spec:
   policyName: muster-gangs
   validationActions: [Deny]
 ---
+# Turns, limits and accounts go by muster.dev/user, so nobody may give work a name that is not their own.
+{{ include "muster.keysPolicy" . }}
+---
 # The scheduler may create pods only to pull images. This keeps that right from being one to run anything.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

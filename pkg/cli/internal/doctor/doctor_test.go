@@ -56,6 +56,8 @@ func sound(t *testing.T, nodes int) *facts {
 		f.enforced[p.Name] = seen[*admissionv1.ValidatingAdmissionPolicy]{value: &p}
 		f.bindings[p.Name] = seen[*admissionv1.ValidatingAdmissionPolicyBinding]{value: parse[*admissionv1.ValidatingAdmissionPolicyBinding]("spec: {policyName: %s, validationActions: [Deny]}", p.Name)}
 	}
+	f.filling.policy.value = &admissionv1.MutatingAdmissionPolicy{}
+	f.filling.binding.value = parse[*admissionv1.MutatingAdmissionPolicyBinding]("spec: {policyName: %s}", fillPolicy)
 	f.lease.value = parse[*coordinationv1.Lease](`{metadata: {labels: {%s: v1}}, spec: {holderIdentity: s0_1234, leaseDurationSeconds: 15, renewTime: "2030-01-01T00:00:00.000000Z"}}`, buildinfo.LabelKey)
 	const meta = "metadata: {name: %s, namespace: kube-system, labels: {app.kubernetes.io/component: %s}}"
 	f.deployments.value = parse[[]appsv1.Deployment]("[{"+meta+", spec: {replicas: 2, template: {spec: {serviceAccountName: %[1]s}}}, status: {readyReplicas: 2}}]", "muster-scheduler", scheduler)
@@ -170,11 +172,13 @@ func TestEachFinding(t *testing.T) {
 		"no right to ask":         {func(f *facts) { f.rights[agent] = seen[rightsDiff]{err: forbidden} }, "Unchecked Forbidden []", "subjectaccessreviews"},
 		"a scheduler on a laptop": {func(f *facts) { f.deployments.value = nil; delete(f.enforced, "muster-prefetch") }, "Unchecked AccountUnknown []", "from outside the chart"},
 
-		"no policy":       {func(f *facts) { delete(f.enforced, "muster-marks") }, "Error PolicyMissing []", "tenants can rewrite"},
-		"it only warns":   {func(f *facts) { f.bindings["muster-agent"].value.Spec.ValidationActions[0] = admissionv1.Warn }, "Error PolicyNotEnforced []", "any node's agent"},
-		"a moved account": {func(f *facts) { f.deployments.value[0].Namespace = "ml" }, "Error PolicyMisdirected []; Error PolicyMisdirected []; Error PolicyMisdirected []", "can run any pod"},
-		"no taint policy": {func(f *facts) { delete(f.enforced, "muster-taint") }, "Error PolicyMissing []", "cordon or empty any node"},
-		"other rules":     {func(f *facts) { f.enforced["muster-marks"].value.Spec.Validations[0].Expression = "true" }, "Warning PolicyDiffers []", ""},
+		"no policy":                {func(f *facts) { delete(f.enforced, "muster-marks") }, "Error PolicyMissing []", "tenants can rewrite"},
+		"it only warns":            {func(f *facts) { f.bindings["muster-agent"].value.Spec.ValidationActions[0] = admissionv1.Warn }, "Error PolicyNotEnforced []", "any node's agent"},
+		"a moved account":          {func(f *facts) { f.deployments.value[0].Namespace = "ml" }, "Error PolicyMisdirected []; Error PolicyMisdirected []; Error PolicyMisdirected []", "can run any pod"},
+		"no filling of users":      {func(f *facts) { f.server.Minor, f.filling = "36", filling{} }, "Warning UsersNotFilledIn []", "deploy/fill-user.yaml"},
+		"too old to fill users in": {spoil: func(f *facts) { f.server.Minor, f.filling = "35", filling{} }},
+		"no taint policy":          {func(f *facts) { delete(f.enforced, "muster-taint") }, "Error PolicyMissing []", "cordon or empty any node"},
+		"other rules":              {func(f *facts) { f.enforced["muster-marks"].value.Spec.Validations[0].Expression = "true" }, "Warning PolicyDiffers []", ""},
 
 		"a lease that ran out": {func(f *facts) { f.now = f.now.Add(6 * time.Second) }, "Unchecked VersionUnknown []; Error NoLeader []", "kubectl get pods"},
 		"a lease given up":     {func(f *facts) { f.lease.value.Spec.HolderIdentity = nil }, "Unchecked VersionUnknown []; Error NoLeader []", ""},

@@ -63,6 +63,7 @@ type facts struct {
 	crds     map[string]seen[*definition]
 	enforced map[string]seen[*admissionv1.ValidatingAdmissionPolicy]
 	bindings map[string]seen[*admissionv1.ValidatingAdmissionPolicyBinding]
+	filling  filling
 	// rights has the viewer for the user, and each other component that is installed.
 	rights map[component]seen[rightsDiff]
 }
@@ -126,6 +127,8 @@ func (f *facts) readInstalled(r reader) {
 		f.enforced[p.Name] = one[admissionv1.ValidatingAdmissionPolicy](r, admission+"validatingadmissionpolicies", p.Name)
 		f.bindings[p.Name] = one[admissionv1.ValidatingAdmissionPolicyBinding](r, admission+"validatingadmissionpolicybindings", p.Name)
 	}
+	f.filling.policy = one[admissionv1.MutatingAdmissionPolicy](r, admission+"mutatingadmissionpolicies", fillPolicy)
+	f.filling.binding = one[admissionv1.MutatingAdmissionPolicyBinding](r, admission+"mutatingadmissionpolicybindings", fillPolicy)
 }
 
 // account is a service account.

@@ -19,6 +19,7 @@ var tenantPolicies = []string{"muster-tenants", "muster-picked-tenants"}
 var unguarded = map[string]string{
 	"muster-marks":          "tenants can rewrite the queue and the size of a running gang",
 	"muster-gangs":          "a tenant can have a gang's record deleted, and with a role that has wildcards can rewrite its age in line",
+	"muster-keys":           "a tenant can submit under any name, and so pass perUserLimit and charge a colleague",
 	"muster-tenants":        "a namespace that is labelled with a queue can pass its limit with nodeName or another scheduler",
 	"muster-picked-tenants": "a namespace that a queue's selector picks can pass its limit with nodeName or another scheduler",
 	"muster-prefetch":       "the scheduler's account can run any pod",
@@ -82,6 +83,9 @@ func checkPolicies(f *facts, r *report) string {
 		default:
 			enforced = append(enforced, want.Name)
 		}
+	}
+	if checkFilling(f, r) {
+		enforced = append(enforced, fillPolicy)
 	}
 	checkPolicySettings(f, r)
 	return "in force: " + strings.Join(enforced, ", ")
