@@ -112,7 +112,8 @@ spec:
                 type: integer
               product:
                 description: The GPU product, as the label nvidia.com/gpu.product
-                  has it. The default is any, and just one if that has the room.
+                  has it, or a word of that such as H100. The default is any, and
+                  just one if that has the room.
                 maxLength: 253
                 type: string
               queue:
@@ -164,7 +165,8 @@ spec:
                     type: integer
                   product:
                     description: The GPU product, as the label nvidia.com/gpu.product
-                      has it. The default is any, and just one if that has the room.
+                      has it, or a word of that such as H100. The default is any,
+                      and just one if that has the room.
                     maxLength: 253
                     type: string
                   queue:
@@ -787,6 +789,10 @@ spec:
                   limit:
                     description: Limit is the gang's own, or its queue's default.
                     type: string
+                  stopped:
+                    description: Stopped is 1 for a gang that has reached it and stays
+                      out. Of independent pods, it counts those that do.
+                    type: integer
                   used:
                     description: Used is what earlier attempts have taken of it.
                     type: string

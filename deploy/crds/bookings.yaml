@@ -87,7 +87,8 @@ spec:
                 type: integer
               product:
                 description: The GPU product, as the label nvidia.com/gpu.product
-                  has it. The default is any, and just one if that has the room.
+                  has it, or a word of that such as H100. The default is any, and
+                  just one if that has the room.
                 maxLength: 253
                 type: string
               queue:
@@ -139,7 +140,8 @@ spec:
                     type: integer
                   product:
                     description: The GPU product, as the label nvidia.com/gpu.product
-                      has it. The default is any, and just one if that has the room.
+                      has it, or a word of that such as H100. The default is any,
+                      and just one if that has the room.
                     maxLength: 253
                     type: string
                   queue:

@@ -75,7 +75,7 @@ type BookingSpec struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule=`self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') && duration(self) >= duration('1s') && duration(self) <= duration('8784h')`,message="must be a duration such as 90m or 48h, from 1s to 8784h"
 	Duration metav1.Duration `json:"duration"`
-	// The GPU product, as the label nvidia.com/gpu.product has it. The default is any, and just one if that has the room.
+	// The GPU product, as the label nvidia.com/gpu.product has it, or a word of that such as H100. The default is any, and just one if that has the room.
 	// +kubebuilder:validation:MaxLength=253
 	Product string `json:"product,omitempty"`
 	// A node label of which all the nodes must have one value, such as that of a spine.

@@ -220,6 +220,8 @@ type TimeLimit struct {
 	Used metav1.Duration `json:"used,omitzero"`
 	// Ends is when it is reached. It is set only while the gang has nodes.
 	Ends metav1.Time `json:"ends,omitzero"`
+	// Stopped is 1 for a gang that has reached it and stays out. Of independent pods, it counts those that do.
+	Stopped int `json:"stopped,omitempty"`
 }
 
 // WaitCode names one thing that keeps pods waiting. The manual lists them.

@@ -564,6 +564,10 @@ spec:
                   limit:
                     description: Limit is the gang's own, or its queue's default.
                     type: string
+                  stopped:
+                    description: Stopped is 1 for a gang that has reached it and stays
+                      out. Of independent pods, it counts those that do.
+                    type: integer
                   used:
                     description: Used is what earlier attempts have taken of it.
                     type: string

@@ -2,7 +2,6 @@ package control
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
@@ -82,14 +81,8 @@ func resume(s subject) change {
 	return c
 }
 
-// stoppedByTimeLimit also looks at the clocks, since the status of independent pods gives the reason of only one that waits.
 func (s subject) stoppedByTimeLimit() bool {
-	if waiting := s.Status.Waiting; waiting != nil && waiting.Code == v1alpha1.WaitCode(reasons.TimeLimitReached) {
-		return true
-	}
-	return slices.ContainsFunc(s.Status.Handover.Clocks, func(clock v1alpha1.Clock) bool {
-		return clock.StoppedAtResumes != nil && *clock.StoppedAtResumes == s.Spec.Resumes
-	})
+	return s.Status.TimeLimit != nil && s.Status.TimeLimit.Stopped > 0
 }
 
 func prioritize(priority int32) func(subject) change {

@@ -25,7 +25,7 @@ func TestWhatIsWrittenAndSaid(t *testing.T) {
 		"hold what runs":         {hold, v1alpha1.GangRunning, v1alpha1.GangSpec{}, fake.Placed(4, 32), `{"hold":true}`, "keeps its 4 pods on nodes"},
 		"hold a sweep":           {hold, v1alpha1.GangQueued, v1alpha1.GangSpec{}, "subject: {independent: true, workloads: [{kind: Job}]}, " + fake.Pending(200, 200), `{"hold":true}`, "Job train, with all its 200 pods,"},
 		"resume":                 {resume, v1alpha1.GangHeld, v1alpha1.GangSpec{Hold: true, Resumes: 2}, "", `{"hold":false,"resumes":3}`, "has kept its place in line"},
-		"resume a limit":         {resume, v1alpha1.GangHeld, v1alpha1.GangSpec{}, "waiting: {code: TimeLimitReached}", `{"hold":false,"resumes":1}`, "with the whole limit"},
+		"resume a limit":         {resume, v1alpha1.GangHeld, v1alpha1.GangSpec{}, "timeLimit: {limit: 1h, stopped: 1}", `{"hold":false,"resumes":1}`, "with the whole limit"},
 		"resume one trial":       {resume, v1alpha1.GangRunning, v1alpha1.GangSpec{Resumes: 2}, stopped, `{"hold":false,"resumes":3}`, "with the whole limit"},
 		"resume it twice":        {resume, v1alpha1.GangRunning, v1alpha1.GangSpec{Resumes: 3}, stopped, "null", "is Running, and neither on hold nor stopped"},
 		"resume under notice":    {resume, v1alpha1.GangEvicting, v1alpha1.GangSpec{}, "notice: {reason: TimeLimitReached}", "null", "once it has stopped"},

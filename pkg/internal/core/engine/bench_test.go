@@ -13,6 +13,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
 	"github.com/muster-scheduler/muster/pkg/internal/core/planner"
 	"github.com/muster-scheduler/muster/pkg/internal/lab/hardware"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // BenchmarkPlace times taking in a gang, placing it and removing it, on a cluster where half the nodes are in use.
@@ -183,6 +184,59 @@ func BenchmarkHeartbeat(b *testing.B) {
 			for b.Loop() {
 				w.engine.Step(w.now, last)
 			}
+		})
+	}
+}
+
+// BenchmarkUsers times the decisions from the end of one job to the start of the next, with 512 running and 10,000 waiting in one queue.
+// The ratio is to the same with one user. In the last two cases, users keep reaching their perUserLimit.
+func BenchmarkUsers(b *testing.B) {
+	var single float64
+	for _, c := range []struct{ users, limit int }{{1, 1024}, {2, 1024}, {1000, 1024}, {1, 512}, {1000, 1}} {
+		users := c.users
+		b.Run(fmt.Sprintf("users=%d/limit=%d", users, c.limit), func(b *testing.B) {
+			w := newWorld(b).fleet(1, 8, 8)
+			w.setQueue("lab", fmt.Sprintf("perUserLimit: {gpu: %d}", c.limit))
+			w.engine = New(testProfiles, w.options, planner.NoRules{})
+			var running []types.UID
+			run := func(events ...event.Event) {
+				for wake := w.now; len(events) > 0 || !wake.IsZero() && !wake.After(w.now); {
+					var actions []action.Action
+					actions, wake = w.engine.Step(w.now, events...)
+					events = nil
+					for _, a := range actions {
+						if place, ok := a.(action.Place); ok {
+							bound := *place.Bindings[0].Pod
+							bound.Node = place.Bindings[0].Node
+							events, running = append(events, event.PodSet{Pod: &bound}), append(running, bound.UID)
+						}
+					}
+				}
+			}
+			arrive := func() []event.Event {
+				w.createPods(singles(fmt.Sprint("j", w.uids), 1, 1).in("lab").by(fmt.Sprint("user", w.uids%users)))
+				events := w.events
+				w.events = nil
+				return events
+			}
+			var backlog []event.Event
+			for range 10_512 {
+				backlog = append(backlog, arrive()...)
+			}
+			run(backlog...)
+			for b.Loop() {
+				b.StopTimer()
+				events := append(arrive(), event.PodGone{UID: running[0]})
+				running, w.now = running[1:], w.now.Add(100*time.Millisecond)
+				b.StartTimer()
+				run(events...)
+			}
+			if len(running) != 512 {
+				b.Fatalf("%d jobs run", len(running))
+			}
+			each := float64(b.Elapsed()) / float64(b.N)
+			single = cmp.Or(single, each)
+			b.ReportMetric(each/single, "×one-user")
 		})
 	}
 }

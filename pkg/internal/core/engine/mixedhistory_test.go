@@ -30,6 +30,7 @@ func TestEveryInvariantHoldsThroughAnyHistory(t *testing.T) {
 			"finish": h.finish, "lose a pod": h.losePod, "answer a notice": h.answerNotice, "go idle": h.goIdle,
 			"cordon": h.toggleCordon, "silence": h.toggleSilence, "drain": h.drainNode, "fail a GPU": h.toggleGPU,
 			"delete a queue": h.toggleQueue, "change a budget": h.changeBudget, "another scheduler": h.toggleOtherPod,
+			"hold": h.holdGang, "resume": h.resumeAny, "prioritize": h.prioritizeGang, "hold a queue": h.toggleQueueHold, "book": h.toggleBooking,
 			"crash": func(*rapid.T) { h.failOver() },
 		}
 		actions := map[string]func(*rapid.T){
@@ -52,6 +53,7 @@ func TestEveryInvariantHoldsThroughAnyHistory(t *testing.T) {
 type mixedHistory struct {
 	*world
 	observations
+	people
 	gangs   map[string]mixedGang
 	deleted map[string]bool
 	// disturbedAt is the time of the last move that was more than a wait.
@@ -59,13 +61,13 @@ type mixedHistory struct {
 }
 
 type mixedGang struct {
-	spec     jobSpec
-	queue    string
-	priority int32
+	spec        jobSpec
+	queue, user string
+	priority    int32
 	// gpus and cpus are those of each pod.
 	minimum, gpus, cpus int
 	// plain is set if it asks for nothing but a device plugin's GPUs on any nodes.
-	plain, pinned, neverStarts bool
+	plain, pinned, limited, neverStarts bool
 }
 
 const (
@@ -77,10 +79,10 @@ var (
 	pluginNodes = []string{"p0", "p1", "p2", "p3"}
 	gpuNodes    = append([]string{"d0"}, pluginNodes...)
 	mixedQueues = map[string]string{
-		"dept":     fmt.Sprintf("quota: {gpu: 24}, limit: {gpu: %d}", departmentLimit),
+		"dept":     fmt.Sprintf("quota: {gpu: 24}, limit: {gpu: %d}, perUserLimit: {gpu: %d}, budget: {gpuHours: %d, period: Month}", departmentLimit, mixedUserLimit, mixedBudget),
 		"a":        fmt.Sprintf("parent: dept, quota: {gpu: 16}, limit: {gpu: %d}, reclaimWithin: %s", teamLimit, mixedReclaimWithin),
 		"b":        fmt.Sprintf("parent: dept, quota: {gpu: 8}, reclaimWithin: %s, idleAfter: 3m", mixedReclaimWithin),
-		"c":        fmt.Sprintf("quota: {gpu: 16}, reclaimWithin: %s", mixedReclaimWithin),
+		"c":        fmt.Sprintf("quota: {gpu: 16}, maxPriority: 1, reclaimWithin: %s", mixedReclaimWithin),
 		"borrower": "minRuntime: 30m, idleAfter: 3m, releaseIdle: true",
 	}
 )
@@ -103,7 +105,12 @@ func newMixedHistory(t *rapid.T) *mixedHistory {
 	w.budgeted(policy.DefaultSearchBudget).dryRunBindsWith(func(*workload.Pod, types.NodeName) error { return nil })
 	w.ownersLive = true
 	w.staysUntilForced = func(p *corev1.Pod) bool { return h.silent(p.Spec.NodeName) }
-	w.onPlace, w.onEvict, w.onStep = h.checkPlace, h.checkEvict, h.checkEffort
+	h.people = people{ran: map[string]time.Duration{}, countedAt: w.now}
+	w.onPlace, w.onEvict = h.checkPlace, h.checkEvict
+	w.onStep = func() {
+		h.count()
+		h.checkEffort()
+	}
 	h.failOver()
 	return h
 }
@@ -133,6 +140,7 @@ func (h *mixedHistory) pass(minutes int) {
 func (h *mixedHistory) settle(duration time.Duration) {
 	h.reconcile()
 	h.run(duration)
+	h.count()
 	for round := 0; ; round++ {
 		h.reconcile()
 		if len(h.events) == 0 {
@@ -191,8 +199,9 @@ func (h *mixedHistory) submitAny(t *rapid.T) {
 		j = job(name, g.minimum, g.gpus).apart(corev1.LabelHostname)
 	}
 	g.priority = rapid.Int32Range(0, 2).Draw(t, "priority")
-	j = j.asJob().cpus(g.cpus).in(g.queue).priority(g.priority)
-	switch rapid.SampledFrom([]string{"", "", "notice", "runtime", "preemptible", "pinned", "replica"}).Draw(t, "terms") {
+	g.user = rapid.SampledFrom([]string{"alice", "bob", "佐藤"}).Draw(t, "user")
+	j = j.asJob().by(g.user).cpus(g.cpus).in(g.queue).priority(g.priority)
+	switch rapid.SampledFrom([]string{"", "", "notice", "runtime", "preemptible", "pinned", "replica", "limited"}).Draw(t, "terms") {
 	case "notice":
 		j = j.saves("3m")
 	case "runtime":
@@ -204,6 +213,8 @@ func (h *mixedHistory) submitAny(t *rapid.T) {
 			g.pinned, j = true, pinned(j)
 			g.neverStarts = g.neverStarts || g.queue == "b" && (g.minimum*g.gpus > 8 || g.minimum*g.cpus > 64) // That is more than its quota covers.
 		}
+	case "limited":
+		g.limited, j = true, j.limited(mixedTimeLimit.String())
 	case "replica":
 		j = j.controlledBy("apps/v1", "ReplicaSet")
 	}
@@ -320,6 +331,7 @@ func (h *mixedHistory) toggleOtherPod(t *rapid.T) {
 // mendAndFinish ends every fault, and then each gang as it runs. All must get their turn, and the engine must forget them.
 func (h *mixedHistory) mendAndFinish(t *rapid.T) {
 	h.onPlace, h.onEvict = nil, nil
+	h.releaseAll()
 	for _, node := range gpuNodes {
 		h.cordon(node, false)
 		h.setReadiness(event.Ready, node)

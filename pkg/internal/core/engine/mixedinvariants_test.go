@@ -43,6 +43,7 @@ func (h *mixedHistory) checkInvariants() {
 		h.checkHasItsQuota(name)
 		h.checkUsesFreeGPUs(name)
 	}
+	h.checkPeople()
 	clear(h.evictedFor)
 }
 
@@ -52,6 +53,7 @@ func (h *mixedHistory) engineGang(name string) *state.Gang {
 
 // checkPlace is that gangs start whole, and that no limit is passed.
 func (h *mixedHistory) checkPlace(place action.Place) {
+	h.checkMayStart(place)
 	name := place.Gang.Name
 	delete(h.ageWhenEvicted, name)
 	maps.DeleteFunc(h.evictedFor, func(other string, _ bool) bool { return other == name || h.moreUrgent(name, other) })
@@ -82,6 +84,7 @@ var preemptorOf = regexp.MustCompile(`makes room for gang team/(\w+) `)
 func (h *mixedHistory) checkEvict(a action.Evict) {
 	for _, ev := range a.Evictions {
 		name, match := ev.Gang.Name, preemptorOf.FindStringSubmatch(ev.Message)
+		h.checkCause(ev, match != nil)
 		if match == nil {
 			continue
 		}
@@ -138,7 +141,7 @@ func (h *mixedHistory) checkEvictionPaidOff(name string) {
 }
 
 func (h *mixedHistory) moreUrgent(a, b string) bool {
-	return h.gangs[a].queue == h.gangs[b].queue && h.gangs[a].priority > h.gangs[b].priority
+	return h.gangs[a].queue == h.gangs[b].queue && h.priority(a) > h.priority(b)
 }
 
 // lacksRoom reports whether a gang that may go on any node has been refused for want of room, with nothing disturbed for that long.
@@ -151,7 +154,7 @@ func (h *mixedHistory) fitsOnSoundNodes(name string, without func(mixedGang) boo
 	g, slots := h.gangs[name], 0
 	for _, node := range pluginNodes {
 		n := h.nodes[types.NodeName(node)]
-		if n.Cordoned || h.silent(node) || h.failed(n.Name) || len(h.quarantines[n.Name].GPUs) > 0 || n.Maintenance.Stands(h.now.Add(-mixedReclaimWithin-beatEvery)) {
+		if len(h.bookedOn(node)) > 0 || n.Cordoned || h.silent(node) || h.failed(n.Name) || len(h.quarantines[n.Name].GPUs) > 0 || n.Maintenance.Stands(h.now.Add(-mixedReclaimWithin-beatEvery)) {
 			continue
 		}
 		free := h.free(n.Name)
@@ -170,7 +173,7 @@ func (h *mixedHistory) fitsOnSoundNodes(name string, without func(mixedGang) boo
 // checkHasItsQuota is that a gang within its quota does not wait past reclaimWithin for room that a queue without any holds.
 func (h *mixedHistory) checkHasItsQuota(name string) {
 	g := h.gangs[name]
-	if !h.lacksRoom(name, 3*mixedReclaimWithin) || len(h.engine.ledger.All(holds.Nomination))+len(h.engine.ledger.All(holds.Move)) > 0 {
+	if !h.lacksRoom(name, 3*mixedReclaimWithin) || len(h.bookings) > 0 || len(h.engine.ledger.All(holds.Nomination))+len(h.engine.ledger.All(holds.Move)) > 0 {
 		return
 	}
 	if ban, _ := h.engine.preemption.Ban(h.engineGang(name)); ban != nil {

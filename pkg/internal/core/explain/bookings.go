@@ -86,6 +86,8 @@ type BookingShortage struct {
 	// Rivals are the bookings that overlap it, and Notice the longest that running work could not be given.
 	Rivals []string
 	Notice time.Duration
+	// Products are those that the nodes have, if none has the one that is asked for.
+	Products []currency.Product
 }
 
 func bookedRoom(spec *v1alpha1.BookingSpec) string {
@@ -116,6 +118,9 @@ func (s BookingShortage) Refusal() *BookingRefusal {
 			message += fmt.Sprintf("; some work needs %s of notice, so a later start may do", s.Notice)
 		}
 	default:
+		if len(s.Products) > 0 {
+			message += fmt.Sprintf("; the products that it has are %v", s.Products)
+		}
 	}
 	return &BookingRefusal{s.Reason, message}
 }

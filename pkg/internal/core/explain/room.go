@@ -294,5 +294,8 @@ func (f FarDownTheLine) describe(r *report) string {
 		needs = f.Obstacle.describe(r)
 	}
 	r.Behind = f.Behind
+	if f.Code() == OverUserLimit {
+		return fmt.Sprintf("%s; at least %d gangs are ahead of it in queue %s", needs, f.Behind, f.Queue)
+	}
 	return fmt.Sprintf("%s; there is no room for that, and at least %d gangs are ahead of it in queue %s", needs, f.Behind, f.Queue)
 }

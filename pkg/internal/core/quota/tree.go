@@ -82,8 +82,8 @@ type Tree struct {
 	// resources index every queue's standings. GPU is first.
 	resources       []Resource
 	built, upToDate bool
-	// bounded is set if any queue has a limit, on use or on lending.
-	bounded bool
+	// bounded is set if any queue has a limit, on use or on lending, and limitsUsers if one is for each user.
+	bounded, limitsUsers bool
 	// access is nil after a change of the queues, until it is next needed.
 	access *Access
 }
@@ -212,7 +212,7 @@ func (t *Tree) build() {
 	t.queues[keys.DefaultQueue] = &Queue{Spec: Read(&v1alpha1.Queue{})}
 	t.queues[keys.DefaultQueue].Name = keys.DefaultQueue
 	named := map[Resource]bool{}
-	t.bounded = false
+	t.bounded, t.limitsUsers = false, false
 	oldestFirst := slices.SortedFunc(maps.Values(t.specs), func(a, b Spec) int {
 		return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.Name, b.Name))
 	})
@@ -224,6 +224,7 @@ func (t *Tree) build() {
 			continue
 		}
 		t.bounded = t.bounded || len(spec.limit)+len(spec.lending)+len(spec.userLimit) > 0
+		t.limitsUsers = t.limitsUsers || len(spec.userLimit) > 0
 		for _, bounds := range []map[Resource]bound{spec.quota, spec.limit, spec.lending, spec.userLimit} {
 			for r := range bounds {
 				named[r] = true

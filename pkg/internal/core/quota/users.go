@@ -4,6 +4,8 @@ import (
 	"maps"
 	"math"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Account is one user in one queue.
@@ -30,6 +32,8 @@ type Usage struct {
 	// GPUs adds what the user holds now to the mean of what they have lately held.
 	// The mean alone would give all the room that falls free at one moment to one user.
 	GPUs float64
+	// Pods counts those that the user has on nodes.
+	Pods int64
 	// ServedAt is zero for a user who has had nothing.
 	ServedAt time.Time
 }
@@ -95,7 +99,8 @@ func (t *Tree) Usage(owner Account) Usage {
 	if u == nil {
 		return Usage{}
 	}
-	return Usage{GPUs: float64(u.held[GPU]-u.leaving[GPU])/wholeGPU + t.decayed(u.recent, u.gpus, u.at), ServedAt: u.servedAt}
+	staying := func(r Resource) int64 { return u.held[r] - u.leaving[r] }
+	return Usage{GPUs: float64(staying(GPU))/wholeGPU + t.decayed(u.recent, u.gpus, u.at), Pods: staying(Resource(corev1.ResourcePods)), ServedAt: u.servedAt}
 }
 
 // TakeChangedUsers calls the function for each user whose entries have changed since the last time. It must post nothing.
@@ -144,9 +149,22 @@ func (t *Tree) overUserLimits(ask Ask, resource int, cost int64, horizon Horizon
 	return excesses
 }
 
-// UserMatters reports whether another user could get another answer to the same ask, because this one is at a limit.
+// LimitsUsers reports whether any queue has a perUserLimit.
+func (t *Tree) LimitsUsers() bool { return t.limitsUsers }
+
+// OverUserLimit reports whether the ask would take its user past a limit, wherever it went.
+func (t *Tree) OverUserLimit(ask Ask) bool {
+	for i, r := range t.resources {
+		if t.limitsUsers && len(t.overUserLimits(ask, i, ask.Cost[r], Now)) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// UserMatters is also true where a limit on its user would only keep it off some products.
 func (t *Tree) UserMatters(ask Ask) bool {
-	if !t.bounded {
+	if !t.limitsUsers {
 		return false
 	}
 	for i, r := range t.resources {

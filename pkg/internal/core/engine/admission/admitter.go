@@ -77,6 +77,7 @@ var gangRecords = state.NewGangKey[gangRecord]()
 
 // New returns an admitter.
 func New(store *state.Store, parts Parts) *Admitter {
+	parts.Line.SetUserLimits(parts.Placer.OverUserLimit)
 	return &Admitter{
 		store: store, parts: parts, withoutLateRoom: map[quota.Name]earlyStart{},
 		reservations: reservation.New(store, parts.Line, parts.Nodes, parts.Ledger, parts.Placer, parts.Preemption),

@@ -36,7 +36,7 @@ func (a *Admitter) classOf(g *state.Gang, own []*holds.Hold) *class {
 	if parts.Bookings.Any() {
 		key.Horizon, key.Notice, key.Grace = g.Runtime(g.Members), g.Spec.CheckpointTimeout.Duration, d.Pods[0].Pod.Grace
 	}
-	if a.store.Queues.UserMatters(a.store.Ask(g, d.Cost)) {
+	if a.store.Queues.UserMatters(a.store.Ask(g, d.Cost)) && !parts.Placer.OverUserLimit(g) {
 		key.User = g.User
 	}
 	return &class{
@@ -47,7 +47,7 @@ func (a *Admitter) classOf(g *state.Gang, own []*holds.Hold) *class {
 
 // classRefusal returns another gang's refusal that holds for this one too, or nil. It narrows the class if that refusal was about volumes.
 func (a *Admitter) classRefusal(g *state.Gang, c *class) *state.Refusal {
-	if c == nil {
+	if c == nil || a.parts.Placer.OverUserLimit(g) {
 		return nil
 	}
 	d, known := a.parts.Placer.Demand(g), a.parts.Line.ClassRefusal(c.key, c.circumstances)
@@ -87,7 +87,7 @@ func (a *Admitter) classAfterTurn(g *state.Gang, c *class, refusal *state.Refusa
 	switch {
 	case c == nil || !refusal.General || a.parts.Ledger.Nomination(g) != nil:
 		return nil
-	case c.key.User == "" && refusal.Obstacle.Code() == explain.OverUserLimit: // Its nodes cost more than was estimated.
+	case refusal.Obstacle.Code() == explain.OverUserLimit && !a.parts.Placer.OverUserLimit(g): // Its nodes cost more than was estimated.
 		return nil
 	case d.Pods[0].Pod.Traits.Coupling == workload.Independent:
 		return c

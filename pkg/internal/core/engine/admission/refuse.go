@@ -53,7 +53,9 @@ func (a *Admitter) endRefused(g *state.Gang, refusal *state.Refusal, c *class, h
 		a.park(g, refusal)
 		return
 	}
-	line.SetClassRefusal(c.key, c.circumstances, refusal)
+	if refusal.Obstacle.Code() != explain.OverUserLimit { // That holds for no other user.
+		line.SetClassRefusal(c.key, c.circumstances, refusal)
+	}
 	a.parkInClass(g, refusal, c)
 }
 
@@ -104,9 +106,10 @@ func (a *Admitter) park(g *state.Gang, refusal *state.Refusal) {
 	}
 }
 
-// parkInClass is for one that holds for the gang's whole class. Only gangs that simply wait for room can have the first speak for them.
+// parkInClass is for one that holds for the gang's whole class. Only gangs that simply wait for room, or for their user's other work to end, can have the first speak for them.
 func (a *Admitter) parkInClass(g *state.Gang, refusal *state.Refusal, c *class) {
-	if refusal.Reason != reasons.Unschedulable || !g.Wait.Possible || g.Turn.Repair || g.Turn.Surplus {
+	waitsInClass := refusal.Reason == reasons.Unschedulable || refusal.Obstacle.Code() == explain.OverUserLimit
+	if !waitsInClass || !g.Wait.Possible || g.Turn.Repair || g.Turn.Surplus {
 		a.park(g, refusal)
 		return
 	}

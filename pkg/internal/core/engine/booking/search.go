@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -42,11 +43,23 @@ func (bs *Bookings) newSearch(b *booking, spec *v1alpha1.BookingSpec) (*search, 
 
 func (s *search) offer(node *cluster.Node) offer {
 	o, known := s.offers[node]
-	if !known && (s.spec.Product == "" || node.Product() == currency.ProductOf(s.spec.Product)) {
+	if !known && isProduct(node.Product(), s.spec.Product) {
 		o = s.offerOf(node)
 		s.offers[node] = o
 	}
 	return o
+}
+
+// isProduct takes any of a product's words for the whole, in any case: H100 for NVIDIA-H100-80GB-HBM3. No words are any product.
+func isProduct(product currency.Product, asked string) bool {
+	words := func(p currency.Product) []string {
+		return strings.FieldsFunc(strings.ToLower(string(p)), func(r rune) bool { return r == '-' })
+	}
+	if asked == "" {
+		return true
+	}
+	wanted := words(currency.ProductOf(asked))
+	return len(wanted) > 0 && sets.New(words(product)...).HasAll(wanted...)
 }
 
 // domains lists those that keep to the required level, the narrowest first.
@@ -169,6 +182,13 @@ func (s *search) explainShortage() *explain.BookingRefusal {
 		if shortage.Room < s.spec.Pods {
 			break
 		}
+	}
+	if len(s.offers) == 0 {
+		products := sets.New[currency.Product]()
+		for _, host := range s.tree.Root().Hosts {
+			products.Insert(host.Node.Product())
+		}
+		shortage.Products = sets.List(products.Delete(""))
 	}
 	rivals := sets.New[string]()
 	for _, o := range s.offers {

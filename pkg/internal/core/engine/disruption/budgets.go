@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
+	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
 )
 
 // budget is a PodDisruptionBudget.
@@ -93,15 +94,24 @@ func (u *BudgetUse) Allows(pods []*state.Pod, moved bool) bool {
 	return true
 }
 
-// budgetsAllow leaves out the pods under notice, which have been counted against their budgets.
+// budgetsAllow leaves out the pods under notice, which their budgets have allowed. Those that are due at their time limit are
+// missing already, but no budget has been asked: an eviction that took them over, and that a budget then stopped, would undo the limit.
 func (c *Controller) budgetsAllow(evictions []*Eviction) bool {
-	var pods []*state.Pod
+	var pods, unasked []*state.Pod
 	for _, e := range evictions {
-		pods = append(pods, state.Select(e.Pods, func(p *state.Pod) bool { return !p.UnderNotice() })...)
+		for _, p := range e.Pods {
+			switch current := c.EvictionOf(p); {
+			case !p.UnderNotice():
+				pods = append(pods, p)
+			case current != nil && explain.ClassOf(current.Cause) == explain.Deadline:
+				unasked = append(unasked, p)
+			}
+		}
 	}
 	use := c.NewBudgetUse()
 	use.Count(pods, 1)
-	return use.Allows(pods, false)
+	use.Count(unasked, 0)
+	return use.Allows(append(pods, unasked...), false)
 }
 
 // firstOverBudget returns the first of the evictions that a disruption budget no longer allows, or nil.

@@ -205,6 +205,11 @@ func (pl *Placer) afford(g *state.Gang, d *Demand, request planner.Request, assi
 	return nil, refusal
 }
 
+// OverUserLimit reports whether a gang in line would take its user past a limit.
+func (pl *Placer) OverUserLimit(g *state.Gang) bool {
+	return pl.store.Queues.LimitsUsers() && pl.Demand(g) != nil && pl.store.Queues.OverUserLimit(pl.store.Ask(g, pl.Demand(g).Cost))
+}
+
 func (pl *Placer) overLimit(g *state.Gang, d *Demand, cost quota.Amounts) *state.Refusal {
 	excesses := pl.store.Excesses(g, cost, quota.Now)
 	if len(excesses) == 0 {

@@ -20,7 +20,7 @@ type ClassKey struct {
 	// Pods is a digest of what they ask for.
 	Pods  string
 	Queue quota.Name
-	// User is set only if a limit on that user bears on the answer.
+	// User is set only if a limit on that user keeps them off some products.
 	User        quota.User
 	Priority    int32
 	Preemptible workload.Preemptible
@@ -145,11 +145,11 @@ func (l *Line) ParkInClass(g *state.Gang, key ClassKey, rank Rank) {
 }
 
 func (l *Line) parkIn(e *entry, g *group) {
-	if e.triedFor == g { // It has fared as before, and so would the others.
+	if e.triedFor == g && !l.overUserLimit(e.gang) { // It has fared as before, and so would the others.
 		g.trying, e.triedFor = false, nil
 	}
-	l.tryNextAfter(e)
 	g.members, e.parkedIn = slices.Insert(g.members, g.find(e), e), g
+	l.tryNextAfter(e)
 }
 
 // ParkAgain ends a turn that has changed nothing.
@@ -166,17 +166,18 @@ func (l *Line) tryNextAfter(e *entry) {
 	if g := e.triedFor; g != nil {
 		g.trying, e.triedFor = false, nil
 		l.UpdateStandings()
-		l.tryFirst(g)
+		l.tryFirst(g, false)
 	}
 }
 
-func (l *Line) tryFirst(g *group) {
-	if len(g.members) == 0 {
+func (l *Line) tryFirst(g *group, mayDefer bool) {
+	at := l.firstWithinLimit(g)
+	if at < 0 {
 		l.classes.removeIfEmpty(g)
 		return
 	}
-	e := g.first()
-	g.members, g.trying = g.members[:len(g.members)-1], true
-	e.parkedIn, e.triedFor = nil, g
+	e := g.members[at]
+	g.members, g.trying = slices.Delete(g.members, at, at+1), true
+	e.parkedIn, e.triedFor, e.deferred = nil, g, mayDefer && e.mustDefer()
 	l.activate(e)
 }

@@ -42,6 +42,7 @@ type Line struct {
 	// nextRound is when an active gang that had to wait may go, and nextLongTurn when one of those is due.
 	nextRound, nextLongTurn *timers.Timer
 	isBooker                func(quota.Name) bool
+	overUserLimit           func(*state.Gang) bool
 }
 
 // lane has the gangs of one queue.

@@ -160,8 +160,7 @@ func (l *Line) activateParked(picked func(*entry) bool) {
 	}
 	for g := range l.classes.groups {
 		if !g.trying && picked(g.first()) {
-			g.first().deferred = g.first().mustDefer()
-			l.tryFirst(g)
+			l.tryFirst(g, true)
 		}
 	}
 }

@@ -51,6 +51,20 @@ func (e *entry) leaveUser() {
 	e.user = nil
 }
 
+// SetUserLimits gives the test for a parked gang that would take its user past a limit.
+func (l *Line) SetUserLimits(over func(*state.Gang) bool) { l.overUserLimit = over }
+
+// firstWithinLimit returns the index of the group's first gang that its user's limit allows, or -1. The others stay in
+// the group, or a user who keeps touching the limit would have a long backlog regrouped, and told so, each time.
+func (l *Line) firstWithinLimit(g *group) int {
+	at := len(g.members) - 1
+	for at >= 0 && l.overUserLimit(g.members[at].gang) {
+		passed := g.members[at].user
+		at = sort.Search(at, func(i int) bool { return g.members[i].user.standing.Compare(&passed.standing) <= 0 }) - 1
+	}
+	return at
+}
+
 // UpdateStandings reorders the lines for the users whose use has changed.
 func (l *Line) UpdateStandings() { l.store.Queues.TakeChangedUsers(l.updateStanding) }
 

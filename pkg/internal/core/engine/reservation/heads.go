@@ -53,7 +53,7 @@ func (m *Manager) findHeads() (h heads) {
 // that was waiting while it ran. That gang would lose the room that has fallen free for it.
 func (m *Manager) findHead(waiting []*state.Gang, h *heads) (head *state.Gang) {
 	for i, g := range waiting {
-		if g.Wait.Lacks == "" || m.ledger.Nomination(g) != nil {
+		if g.Wait.Lacks == "" || m.ledger.Nomination(g) != nil || m.placer.OverUserLimit(g) {
 			continue
 		}
 		if from := m.store.Future(m.store.ReservationDueAt(g)); !from.IsZero() {

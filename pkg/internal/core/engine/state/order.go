@@ -37,7 +37,7 @@ func (s *Standing) Compare(other *Standing) int {
 	if s.GPUs != other.GPUs {
 		return FirstIf(s.GPUs < other.GPUs)
 	}
-	return cmp.Or(s.ServedAt.Compare(other.ServedAt), s.Since.Compare(other.Since), cmp.Compare(s.User, other.User))
+	return cmp.Or(cmp.Compare(s.Pods, other.Pods), s.ServedAt.Compare(other.ServedAt), s.Since.Compare(other.Since), cmp.Compare(s.User, other.User))
 }
 
 // CompareAges puts the older gang first.

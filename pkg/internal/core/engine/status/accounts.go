@@ -27,6 +27,8 @@ type account struct {
 	gpus float64
 	// unreported is set from its end until its ReportAttempt.
 	unreported bool
+	// ranFor is whom its pods were last charged to.
+	ranFor quota.Account
 }
 
 // countGPUHours is for an attempt whose GPUs may have changed, or that has just ended.
@@ -40,7 +42,7 @@ func (t *Tracker) countGPUHours(r *record, attempt *v1alpha1.Attempt) {
 		attempt.GPUHours, r.status.Totals.GPUHours = rounded(attempt.GPUHours+hours), rounded(r.status.Totals.GPUHours+hours)
 		attempt.CountedAt = metav1.NewTime(t.store.Now)
 	}
-	r.account = account{gpus: gpus, unreported: !attempt.End.IsZero()}
+	r.account.gpus, r.account.unreported = gpus, !attempt.End.IsZero()
 	if r.account.unreported {
 		attempt.CountedAt = metav1.Time{}
 	}
@@ -70,7 +72,7 @@ func (t *Tracker) reportAttempt(r *record) {
 	s := &r.status
 	t.store.Emit(action.ReportAttempt{
 		Namespace: r.key.namespace, Gang: cmp.Or(r.name, r.key.name), Workload: r.lastWorkload(),
-		Account: quota.Account{Queue: quota.Name(s.Queue), User: quota.User(s.User)},
+		Account: r.account.ranFor,
 		Created: s.Created.Time, Number: s.Totals.Attempts, Attempt: *r.lastAttempt(),
 	})
 }
@@ -90,6 +92,9 @@ func (t *Tracker) restoreAccount(r *record) {
 	}
 	last := r.lastAttempt()
 	r.account = account{gpus: s.GPUs.Allocated, unreported: last != nil && !last.End.IsZero() && now.Sub(last.End.Time) < reportAgainWithin}
+	if last != nil {
+		r.account.ranFor = owner
+	}
 	if r.account.unreported {
 		t.changed(r)
 	}

@@ -24,14 +24,12 @@ type summary struct {
 	status v1alpha1.GangStatus
 	// The GPUs are kept exact until they have been added up.
 	allocated, pending, demand currency.Milli
-	// since is its age in line.
-	since time.Time
 }
 
 func (t *Tracker) summarize(r *record, g *state.Gang) *summary {
 	parts := &t.parts
 	parts.Transition(g)
-	s := &summary{since: g.Since, pending: parts.Placer.PendingGPUs(g), demand: currency.Milli(parts.Books.Demand(g)[quota.GPU])}
+	s := &summary{pending: parts.Placer.PendingGPUs(g), demand: currency.Milli(parts.Books.Demand(g)[quota.GPU])}
 	status := &s.status
 	status.Phase, status.Priority = g.Phase(), math.MinInt32
 	for _, p := range g.Members {
@@ -68,17 +66,26 @@ func timeLimitOf(g *state.Gang) *v1alpha1.TimeLimit {
 	if limit.Total == 0 {
 		return nil
 	}
-	return &v1alpha1.TimeLimit{
+	published := &v1alpha1.TimeLimit{
 		Limit: metav1.Duration{Duration: limit.Total}, Used: metav1.Duration{Duration: limit.Used.Round(time.Second)}, Ends: metav1.NewTime(limit.Ends),
 	}
+	if limit.Stopped {
+		published.Stopped = 1
+	}
+	return published
 }
 
-// firstToEnd takes nil for no limit.
-func firstToEnd(a, b *v1alpha1.TimeLimit) *v1alpha1.TimeLimit {
-	if a == nil || b != nil && !moment.Earliest(a.Ends.Time, b.Ends.Time).Equal(a.Ends.Time) {
-		return b
+// combine returns the time limit that will be reached first, and counts the stops of both. It takes nil for no limit.
+func combine(a, b *v1alpha1.TimeLimit) *v1alpha1.TimeLimit {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
 	}
-	return a
+	first := *a
+	if !moment.Earliest(a.Ends.Time, b.Ends.Time).Equal(a.Ends.Time) {
+		first = *b
+	}
+	first.Stopped = a.Stopped + b.Stopped
+	return &first
 }
 
 // waiting also covers a gang that lacks pods and has none pending, and so has told nobody.
@@ -119,7 +126,7 @@ func (t *Tracker) sumUp(r *record) (phase state.Phase) {
 	s.Demand, s.Waiting, s.Notice, s.Underused, s.DrainBlocked = v1alpha1.GangDemand{}, nil, nil, nil, nil
 	s.TimeLimit = nil
 	var allocated, pending, demand currency.Milli
-	var oldestWaiting time.Time
+	var oldestWaiting *state.Gang
 	var described bool
 	for _, entry := range r.gangs {
 		if entry.summary == nil {
@@ -136,7 +143,7 @@ func (t *Tracker) sumUp(r *record) (phase state.Phase) {
 		if !described || own.Priority > s.Priority {
 			s.Queue, s.User, s.Priority, described = own.Queue, own.User, own.Priority, true
 		}
-		s.TimeLimit = firstToEnd(s.TimeLimit, own.TimeLimit)
+		s.TimeLimit = combine(s.TimeLimit, own.TimeLimit)
 		if !r.key.independent() {
 			s.Pods.Minimum, s.Pods.Missing = own.Pods.Minimum, own.Pods.Missing
 		}
@@ -144,13 +151,17 @@ func (t *Tracker) sumUp(r *record) (phase state.Phase) {
 		s.Pods.Placed += own.Pods.Placed
 		s.Demand.Gangs += own.Demand.Gangs
 		allocated, pending, demand = allocated+entry.summary.allocated, pending+entry.summary.pending, demand+entry.summary.demand
-		if own.Waiting != nil && (s.Waiting == nil || entry.summary.since.Before(oldestWaiting)) {
-			s.Waiting, oldestWaiting = own.Waiting, entry.summary.since
+		if own.Waiting != nil && (s.Waiting == nil || state.CompareAges(entry.gang, oldestWaiting) < 0) {
+			s.Waiting, oldestWaiting = own.Waiting, entry.gang
 		}
 		s.Notice, s.Underused, s.DrainBlocked = cmp.Or(s.Notice, own.Notice), cmp.Or(s.Underused, own.Underused), cmp.Or(s.DrainBlocked, own.DrainBlocked)
 	}
 	s.GPUs = v1alpha1.GangGPUs{Total: inGPUs(allocated + pending), Allocated: inGPUs(allocated), Pending: inGPUs(pending)}
 	s.Demand.GPUs = inGPUs(demand)
+	// Pending pods lose the keys of an owner that is being deleted, and the hours must stay with who ran them.
+	if ranFor := r.account.ranFor; ranFor.Queue != "" && (r.sum.live == 0 || r.sum.placed > 0) {
+		s.Queue, s.User = string(ranFor.Queue), string(ranFor.User)
+	}
 	if r.sum.live > 0 {
 		s.Subject.Members = r.memberNames()
 	}

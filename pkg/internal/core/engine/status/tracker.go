@@ -238,6 +238,9 @@ func (t *Tracker) track(g *state.Gang) *record {
 	for _, p := range g.Placed { // g.Occupancy would not do: it is measured only while a member is bound.
 		now.gpus += p.GPUs
 	}
+	if now.placed > 0 {
+		r.account.ranFor = g.Account()
+	}
 	r.sum.add(entry.counts, -1)
 	r.sum.add(now, 1)
 	entry.counts, entry.summary = now, nil
@@ -269,9 +272,6 @@ func (t *Tracker) recordFor(g *state.Gang, pod *workload.Pod) *record {
 		t.current[k] = r
 	}
 	r.notePod(pod)
-	if r.status.Queue == "" { // An attempt may end before the record is first published.
-		r.status.Queue, r.status.User = string(g.Queue), string(g.User)
-	}
 	return r
 }
 

@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"testing"
+	"time"
+
+	"github.com/muster-scheduler/muster/pkg/apis/keys"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+)
+
+func TestTimeLimitOutlastsEvictionsAndLeaders(t *testing.T) {
+	for name, limited := range map[string]jobSpec{"gang": job("j", 1, 8).asJob(), "lone pod": sweep("j", 1, 8)} {
+		t.Run(name, func(t *testing.T) {
+			w := withQueues(t, 1)
+			w.submit(limited.limited("1h"))
+			w.run(20 * time.Minute)
+			w.publishAndCrash()
+			w.submit(job("urgent", 1, 8).priority(9))
+			w.run(5 * time.Hour)
+			w.publishAndCrash()
+			w.remove("urgent-0")
+			w.run(39 * time.Minute)
+			w.publishAndCrash()
+			w.expectRunning("j=1")
+			w.run(time.Minute)
+			w.expectGang("j", "Held TimeLimitReached [Preempted TimeLimitReached]")
+
+			// Neither a new pod nor a new leader lets it back in.
+			w.remove("j-0")
+			w.run(time.Hour)
+			w.publishAndCrash()
+			w.submit(limited.limited("1h"))
+			w.publishAndCrash()
+			w.run(time.Hour)
+			w.expectRunning("j=0")
+
+			w.resume("j")
+			w.publishAndCrash()
+			w.run(59 * time.Minute)
+			w.expectRunning("j=1")
+			w.run(time.Minute)
+			w.publishAndCrash()
+			w.run(time.Hour)
+			w.expectRunning("j=0")
+		})
+	}
+}
+
+func TestTimeLimit(t *testing.T) {
+	t.Run("stops one pod of a sweep, and the rest go on", func(t *testing.T) {
+		w := withQueues(t, 1)
+		w.submit(sweep("s", 3, 8).limited("1h"))
+		w.run(time.Hour)
+		w.expectSays("s-0", "Held", "time limit")
+		w.remove("s-1")
+		w.run(0)
+		w.expectRunning("s=1")
+	})
+	t.Run("keeps nobody out for a pod that finishes under its notice", func(t *testing.T) {
+		w := withQueues(t, 1)
+		trials := sweep("s", 1, 8).limited("1h").saves("5m").without("batch.kubernetes.io/job-completion-index")
+		w.submit(trials)
+		w.run(56 * time.Minute)
+		w.succeed("s-0")
+		w.submit(trials.from(1))
+		w.expectRunning("s=1")
+	})
+	t.Run("is not extended by a resume, a disruption budget or an edit", func(t *testing.T) {
+		w := withQueues(t, 1)
+		w.allowDisruptions(0)
+		w.submit(job("j", 1, 8).asJob().limited("1h"))
+		w.run(30 * time.Minute)
+		w.resume("j")
+		w.pods["j-0"].Annotations[string(keys.TimeLimit)] = "9h"
+		w.publishAndCrash()
+		w.run(30 * time.Minute)
+		w.expectRunning("j=0")
+	})
+	for name, j := range map[string]jobSpec{"with notice": job("j", 1, 8).saves("5m"), "without": job("j", 1, 8)} {
+		t.Run("is not put off by a drain that a disruption budget blocks, "+name, func(t *testing.T) {
+			w := withQueues(t, 1)
+			w.allowDisruptions(0)
+			w.submit(j.asJob().limited("1h"))
+			w.service("n0", 0, 0)
+			w.run(time.Hour + time.Second)
+			w.expectGang("j", "Held TimeLimitReached [TimeLimitReached]")
+		})
+	}
+	t.Run("starts afresh for a new job of the same name", func(t *testing.T) {
+		w := withQueues(t, 1)
+		w.submit(job("j", 1, 8).ownedBy("first").limited("1h"))
+		w.run(2 * time.Hour)
+		w.remove("j-0")
+		w.submit(job("j", 1, 8).ownedBy("second").limited("1h"))
+		w.expectRunning("j=1")
+	})
+	t.Run("gives its notice after a pause", func(t *testing.T) {
+		w := withQueues(t, 1)
+		w.submit(job("j", 1, 8).asJob().limited("1h").saves("5m"))
+		w.set(event.Paused(true))
+		w.run(2 * time.Hour)
+		w.set(event.Paused(false))
+		w.run(0)
+		w.expectNotice("j-0", 5*time.Minute)
+	})
+	t.Run("lets a gang backfill", func(t *testing.T) {
+		w := withQueues(t, 2)
+		w.submit(job("running", 1, 8).limited("3h"), job("large", 2, 8))
+		w.run(11 * time.Minute)
+		w.submit(job("long", 1, 8).limited("4h"), job("short", 1, 8).limited("1h"))
+		w.expectRunning("long=0 short=1")
+		w.expectSays("large", "Unschedulable", "should start by 2030-01-01T03:00:00Z")
+	})
+	t.Run("of zero is refused", func(t *testing.T) {
+		w := withQueues(t, 1)
+		w.submit(job("j", 1, 8).limited("0s"))
+		w.expectSays("j", "InvalidGang", "it must be at least 1s")
+	})
+}
+
+func TestTimeLimitsOfAQueue(t *testing.T) {
+	w := withQueues(t, 4, "dept:", "lab: parent: dept")
+	w.submit(job("earlier", 1, 8).asJob().in("lab"))
+	w.setQueue("dept", "defaultTimeLimit: 1h, maxTimeLimit: 3h")
+	w.submit(job("silent", 1, 8).asJob().in("lab"), job("stated", 1, 8).asJob().in("lab").limited("2h"), job("greedy", 1, 8).in("lab").limited("4h"))
+	w.expectSays("greedy", "InvalidGang", "has a muster.dev/time-limit of 4h0m0s, and queue lab allows at most 3h0m0s")
+	w.publishAndCrash()
+	w.run(time.Hour)
+	w.expectRunning("earlier=1 silent=0 stated=1")
+	w.run(9 * time.Hour)
+	w.expectRunning("earlier=1 stated=0")
+}
