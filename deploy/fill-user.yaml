@@ -40,7 +40,8 @@ spec:
       expression: >-
         oldObject != null && (oldObject.metadata.?annotations[?'muster.dev/user'].hasValue() || oldObject.metadata.?labels[?'muster.dev/user'].hasValue()) ||
         oldObject == null && request.kind.kind == 'TrainJob' ||
-        request.kind.kind != 'TrainingRuntime' && (oldObject == null || request.kind.kind != 'Pod') &&
+        oldObject == null && request.kind.kind == 'Pod' && dyn(object).spec.schedulerName in ["muster","muster-spread"] ||
+        !(request.kind.kind in ['Pod', 'TrainingRuntime']) &&
         [["muster","muster-spread"]].exists(profiles, [dyn(object), dyn(oldObject)].map(root, root != null && [root.spec].exists(node,
         (type(node) == map || type(node) == list) && node.exists(key, node, string(key) == 'schedulerName' ? node in profiles : string(key) != 'containers' &&
         (type(node) == map || type(node) == list) && node.exists(key, node, string(key) == 'schedulerName' ? node in profiles : string(key) != 'containers' &&

@@ -27,7 +27,8 @@ spec:
       expression: >-
         oldObject != null && (oldObject.metadata.?annotations[?'muster.dev/user'].hasValue() || oldObject.metadata.?labels[?'muster.dev/user'].hasValue()) ||
         oldObject == null && request.kind.kind == 'TrainJob' ||
-        request.kind.kind != 'TrainingRuntime' && (oldObject == null || request.kind.kind != 'Pod') &&
+        oldObject == null && request.kind.kind == 'Pod' && dyn(object).spec.schedulerName in {{ include "muster.profiles" . }} ||
+        !(request.kind.kind in ['Pod', 'TrainingRuntime']) &&
         [{{ include "muster.profiles" . }}].exists(profiles, [dyn(object), dyn(oldObject)].map(root, root != null && [root.spec].exists(node,
         {{- range until $depth }}
         (type(node) == map || type(node) == list) && node.exists(key, node, string(key) == 'schedulerName' ? node in profiles : string(key) != 'containers' &&
