@@ -12,7 +12,7 @@ import (
 )
 
 func TestWhatIsWrittenAndSaid(t *testing.T) {
-	const stopped = "handover: {clocks: [{}, {stoppedAtResumes: 2}]}"
+	const stopped = "timeLimit: {limit: 1h, stopped: 1}"
 	for name, test := range map[string]struct {
 		change        func(subject) change
 		phase         v1alpha1.GangPhase
