@@ -27,7 +27,7 @@ func TestWhatIsWrittenAndSaid(t *testing.T) {
 		"resume":                 {resume, v1alpha1.GangHeld, v1alpha1.GangSpec{Hold: true, Resumes: 2}, "", `{"hold":false,"resumes":3}`, "has kept its place in line"},
 		"resume a limit":         {resume, v1alpha1.GangHeld, v1alpha1.GangSpec{}, "timeLimit: {limit: 1h, stopped: 1}", `{"hold":false,"resumes":1}`, "with the whole limit"},
 		"resume one trial":       {resume, v1alpha1.GangRunning, v1alpha1.GangSpec{Resumes: 2}, stopped, `{"hold":false,"resumes":3}`, "with the whole limit"},
-		"resume it twice":        {resume, v1alpha1.GangRunning, v1alpha1.GangSpec{Resumes: 3}, stopped, "null", "is Running, and neither on hold nor stopped"},
+		"resume it twice":        {resume, v1alpha1.GangRunning, v1alpha1.GangSpec{Resumes: 3}, "timeLimit: {limit: 1h}", "null", "is Running, and neither on hold nor stopped"},
 		"resume under notice":    {resume, v1alpha1.GangEvicting, v1alpha1.GangSpec{}, "notice: {reason: TimeLimitReached}", "null", "once it has stopped"},
 		"resume in a held queue": {resume, v1alpha1.GangHeld, v1alpha1.GangSpec{}, "queue: paused", "null", "no hold of its own, so there is nothing to resume. Nothing of it starts while queue paused"},
 		"move up":                {prioritize(50), v1alpha1.GangQueued, v1alpha1.GangSpec{}, "priority: 7", `{"priority":50}`, "has priority 50, where it had 7."},

@@ -35,7 +35,7 @@ func TestTimeLimitOutlastsEvictionsAndLeaders(t *testing.T) {
 			w.expectRunning("j=0")
 
 			w.resume("j")
-			w.publishAndCrash()
+			w.crash()
 			w.run(59 * time.Minute)
 			w.expectRunning("j=1")
 			w.run(time.Minute)

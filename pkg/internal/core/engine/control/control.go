@@ -46,13 +46,13 @@ func (c *Controls) Apply(g *state.Gang, live []*state.Pod) {
 	c.applyTimeLimit(g, live, limit)
 }
 
-// SetWishes takes in the spec of the gang's object. It is called after each reconcile, since a gang learns only then which object is its own.
-func (c *Controls) SetWishes(g *state.Gang, wishes v1alpha1.GangSpec) {
-	resumed := c.resumeIfAsked(g, wishes.Resumes)
-	if resumed || wishes.Hold != g.Wishes.Hold || !ptr.Equal(wishes.Priority, g.Wishes.Priority) {
+// SetObjectSpec takes in the spec of the gang's object. It is called after each reconcile, since a gang learns only then which object is its own.
+func (c *Controls) SetObjectSpec(g *state.Gang, spec v1alpha1.GangSpec) {
+	resumed := c.resumeIfAsked(g, spec.Resumes)
+	if resumed || spec.Hold != g.ObjectSpec.Hold || !ptr.Equal(spec.Priority, g.ObjectSpec.Priority) {
 		c.store.ReconcileSoon(g)
 	}
-	g.Wishes = wishes
+	g.ObjectSpec = spec
 }
 
 // Gate returns what forbids the gang to start, or nil.
@@ -60,7 +60,7 @@ func (c *Controls) Gate(g *state.Gang) explain.Fact {
 	switch queue := c.store.Queues.Controls(g.Queue); {
 	case g.TimeLimit.Stopped:
 		return explain.TimeLimitReached{Limit: g.TimeLimit.Total}
-	case g.Wishes.Hold:
+	case g.ObjectSpec.Hold:
 		return explain.Held{}
 	case queue.MaxTimeLimit > 0 && g.TimeLimit.Total > queue.MaxTimeLimit:
 		return explain.TimeLimitTooLong{Limit: g.TimeLimit.Total, Most: queue.MaxTimeLimit, Queue: g.Queue}

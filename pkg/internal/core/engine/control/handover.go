@@ -54,7 +54,10 @@ func (k *clock) publish() v1alpha1.Clock {
 
 // Restore takes up a clock that an earlier leader has published for those workloads.
 // One that was running goes on until this leader sees that its pods have gone, since a limit is hard.
-func (c *Controls) Restore(lineage state.Lineage, workloads sets.Set[types.UID], published v1alpha1.Clock) {
+func (c *Controls) Restore(lineage state.Lineage, workloads sets.Set[types.UID], published v1alpha1.Clock, spec v1alpha1.GangSpec) {
+	if ptr.Deref(published.StoppedAtResumes, spec.Resumes) != spec.Resumes {
+		return // It has been resumed since, and may well be running again.
+	}
 	k := &clock{used: published.Used.Duration, runningSince: published.RunningSince.Time, stopped: published.Stopped, stoppedAtResumes: published.StoppedAtResumes}
 	k.heirs = heirs{
 		workloads: workloads, pod: published.Pod, rank: workload.Rank(ptr.Deref(published.Rank, int(workload.NoRank))),

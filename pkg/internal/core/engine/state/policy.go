@@ -14,8 +14,8 @@ import (
 type Policy struct {
 	Queue quota.Name
 	User  quota.User
-	// Wishes is the spec of its Gang object.
-	Wishes      v1alpha1.GangSpec
+	// ObjectSpec is the spec of its Gang object.
+	ObjectSpec  v1alpha1.GangSpec
 	MaxPriority int32
 	TimeLimit   TimeLimit
 }
@@ -35,8 +35,8 @@ func (p *Policy) Account() quota.Account { return quota.Account{Queue: p.Queue, 
 
 // PriorityOf is the one that counts for a member.
 func (p *Policy) PriorityOf(member *workload.Pod) int32 {
-	return min(ptr.Deref(p.Wishes.Priority, member.Priority), p.MaxPriority)
+	return min(ptr.Deref(p.ObjectSpec.Priority, member.Priority), p.MaxPriority)
 }
 
 // Held reports whether the gang waits for someone to resume it.
-func (p *Policy) Held() bool { return p.Wishes.Hold || p.TimeLimit.Stopped }
+func (p *Policy) Held() bool { return p.ObjectSpec.Hold || p.TimeLimit.Stopped }

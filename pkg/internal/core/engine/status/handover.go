@@ -117,7 +117,7 @@ func (t *Tracker) restore(object *v1alpha1.Gang) *record {
 	}
 	r := t.newRecord(k)
 	r.name, r.status, r.published = object.Name, *object.Status.DeepCopy(), object.Status.DeepCopy()
-	r.wishes, r.generation = object.Spec, object.Generation
+	r.spec, r.generation = object.Spec, object.Generation
 	t.restoreAccount(r)
 	s := &r.status
 	r.ending = ending{hadPods: true, workloadEnded: s.Phase.Ended()}
@@ -158,7 +158,7 @@ func (t *Tracker) restoreHandover(r *record) {
 		parts.BackOffs.Restore(r.lineage(carryOver.Controller), workloads, carryOver, lasts)
 	}
 	for _, clock := range s.Handover.Clocks {
-		parts.Controls.Restore(r.lineage(clock.Controller), workloads, clock)
+		parts.Controls.Restore(r.lineage(clock.Controller), workloads, clock, r.spec)
 	}
 	if probation := s.Handover.Probation; probation != nil {
 		parts.Idle.RestoreProbation(r.lineage(probation.Controller), probation)

@@ -27,7 +27,7 @@ func (t *Tracker) name(r *record) {
 		t.nameWithSuffix(r)
 		return
 	case holder != nil:
-		if holder.wishes != (v1alpha1.GangSpec{}) { // A hold on the last job must not pass to this one.
+		if holder.spec != (v1alpha1.GangSpec{}) { // A hold on the last job must not pass to this one.
 			t.store.Emit(action.DeleteGang{Name: holder.objectName()})
 		}
 		t.nameWithSuffix(holder)

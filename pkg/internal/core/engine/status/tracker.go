@@ -107,8 +107,8 @@ type record struct {
 	publishedAt time.Time
 	timer       *timers.Timer
 
-	// wishes is the object's spec, as of that generation.
-	wishes     v1alpha1.GangSpec
+	// spec is the object's spec, as of that generation.
+	spec       v1alpha1.GangSpec
 	generation int64
 	account    account
 	// gangs are in the order in which they came. Some may have left since the last publication.
@@ -233,7 +233,7 @@ func (t *Tracker) track(g *state.Gang) *record {
 		*trackedAs.Of(g), r.gangs = entry, append(r.gangs, entry)
 		t.restoreTo(g, r)
 	}
-	t.parts.Controls.SetWishes(g, r.wishes)
+	t.parts.Controls.SetObjectSpec(g, r.spec)
 	now := counts{live: len(g.Placed) + len(g.Pending) + len(g.Incomplete) + g.Gated, placed: len(g.Placed)}
 	for _, p := range g.Placed { // g.Occupancy would not do: it is measured only while a member is bound.
 		now.gpus += p.GPUs

@@ -11,10 +11,10 @@ func (t *Tracker) GangEdited(edit event.GangEdited) {
 	if r == nil || edit.Generation != 0 && edit.Generation < r.generation {
 		return
 	}
-	r.wishes, r.generation = edit.Spec, edit.Generation
+	r.spec, r.generation = edit.Spec, edit.Generation
 	for _, entry := range r.gangs {
 		if entry.record == r {
-			t.parts.Controls.SetWishes(entry.gang, r.wishes)
+			t.parts.Controls.SetObjectSpec(entry.gang, r.spec)
 		}
 	}
 	if edit.Generation == 0 && r.sum.live > 0 {
