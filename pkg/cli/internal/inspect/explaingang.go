@@ -75,7 +75,7 @@ func (q *inquiry) sumUpGang(a *answer, g *overview.Gang) {
 	case g.State == overview.Held && g.Hold:
 		a.sumUp("is on hold, and does not start until it is resumed")
 	case g.State == overview.Held:
-		a.sumUp("is held%s, and does not start until it is resumed", as(g.Reason))
+		a.sumUp("is held, and does not start until it is resumed")
 	case g.Evicted() && (g.State == overview.Failed && g.Past() || g.State == overview.Waiting && empty):
 		a.State, a.Reason = evicted, attempt.Ended
 		a.sumUp("was evicted %s ago, and has no pods now", since(attempt.End.Time, q.Time))

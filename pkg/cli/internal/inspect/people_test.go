@@ -50,7 +50,7 @@ func TestWhyTellsOfPeopleAndTime(t *testing.T) {
 	s.Namespace = "team"
 	for name, wants := range map[string][]string{
 		"train": {
-			"User 王芳", "Start median in 3h (2030-01-01T15:00:00Z); 90th percentile in 9h (2030-01-01T21:00:00Z)", "Time limit 200h; 60m left, and waiting takes none of it",
+			"User 王芳", "Start median in 3h (2030-01-01T15:00:00Z); 90th percentile in 9h (2030-01-01T21:00:00Z)", "Time limit 200h; 1h left, and waiting takes none of it",
 			"Priority 50 counts: muster prioritize has set 500, and queue research has a maxPriority of 50",
 			"Per user vision lets each user hold at most gpu=8",
 			"Budget vision has spent 999.9 of the month's 1000 GPU-hours (99%), and is running low; renewed in 30d (2030-02-01T00:00:00Z)",

@@ -26,7 +26,7 @@ func newQueues(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		Long: "Show the tree of queues, each against its quota and entitlement.\n\n" +
 			"Figures are GPUs, and include the queues below. ENTITLED is the fair share at today's demand, and GANGS\n" +
 			"counts those that wait. ALLOCATED is what pods hold: muster top says how much of that they use.\n" +
-			"INELIGIBLE is what WAITING leaves out: pods that no room would start, as in a gang that is incomplete or too large.\n" +
+			"INELIGIBLE is what WAITING leaves out: pods that no room would start, as in a gang that is incomplete, held or too large.\n" +
 			"BUDGET is in GPU-hours. The queues' bookings follow. So do one namespace's waiting gangs, with their places in line,\n" +
 			"if --namespace names it or you may read only your own. It needs only the right to list queues.",
 		Example:           "  muster queues\n  muster queues research -o wide\n  muster queues -n vision",

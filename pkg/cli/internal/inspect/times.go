@@ -14,7 +14,7 @@ import (
 // overdueAfter is how long an estimate may have passed before it no longer means "about now".
 const overdueAfter = time.Minute
 
-// exact writes a setting as people do, where since would round it.
+// exact writes a duration as people do. since would call 8h59m "8h".
 func exact(d time.Duration) string {
 	text := d.String()
 	if strings.HasSuffix(text, "m0s") {
@@ -80,7 +80,11 @@ func timeLimitCells(g *overview.Gang, now time.Time) (limit, left string) {
 	case g.State.Ended():
 		return exact(g.TimeLimit.Limit.Duration), nothing
 	}
-	return exact(g.TimeLimit.Limit.Duration), since(now, now.Add(timeLeft(g.TimeLimit, now)))
+	rest, unit := timeLeft(g.TimeLimit, now), time.Second
+	if rest > 10*time.Minute {
+		unit = time.Minute
+	}
+	return exact(g.TimeLimit.Limit.Duration), exact(rest.Truncate(unit))
 }
 
 func describeTimeLimit(g *overview.Gang, now time.Time) string {

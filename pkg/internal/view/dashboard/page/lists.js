@@ -42,7 +42,7 @@ const gangLink = (namespace, name) => link('gang', nameOf(namespace, name), h('b
 
 export const table = (headings, rows) => h('table', {}, h('thead', {}, h('tr', {}, headings.map(text => h('th', { scope: 'col' }, text)))), h('tbody', {}, rows));
 
-const ineligibleHeading = h('span', { title: 'GPUs that pods ask for and cannot get however much room there is, as in a gang that is incomplete or too large' }, 'Ineligible');
+const ineligibleHeading = h('span', { title: 'GPUs that pods ask for and cannot get however much room there is, as in a gang that is incomplete, held or too large' }, 'Ineligible');
 
 function queueTable(queues, parents) {
   const scale = Math.max(1, ...queues.map(queue => Math.max(queue.usage.allocated + queue.waiting, queue.entitlement)));
@@ -106,7 +106,7 @@ const waitingGang = gang => item(JSON.stringify([gang.namespace, gang.object]), 
   gang.lone && gang.unplaced > 1 && gang.waiting > 0 && h('span', { class: 'quiet' }, `in ${count(gang.unplaced, 'pod')}`),
   gang.held && tag('Held', 'warn'),
   !(gang.held && gang.reason === 'Held') && tag(gang.reason),
-  !gang.held && gang.ineligible > 0 && tag(gang.ineligible < gang.waiting ? `${count(gang.ineligible, 'GPU')} ineligible` : 'Ineligible', 'warn'),
+  !gang.held && gang.reason !== 'Held' && gang.ineligible > 0 && tag(gang.ineligible < gang.waiting ? `${count(gang.ineligible, 'GPU')} ineligible` : 'Ineligible', 'warn'),
   gang.placed > 0 && tag(`${gang.state}, ${count(gang.placed, 'pod')} placed`),
 ], gang.waitingSince, since(gang.waitingSince), gang.message ?? 'The scheduler has given no reason yet.', outlookOf(gang));
 
