@@ -44,7 +44,7 @@ func newPeopledCluster() *cannedCluster {
 	low.Spec.PerUserLimit, spent.Spec.Hold = map[v1alpha1.Resource]v1alpha1.Amount{"gpu": "8"}, true
 
 	next, late, paused := cannedWaiter("next", 0), cannedWaiter("late", 0), cannedWaiter("paused", 0)
-	next.Status.User, next.Status.ExpectedStart = "alice", &v1alpha1.ExpectedStart{Median: after(3.5), P90: after(9.5)}
+	next.Status.User, next.Status.ExpectedStart = "alice", &v1alpha1.ExpectedStart{Median: after(3.2), P90: after(8.8)}
 	late.Status.User = hostileUser
 	paused.Status.User, paused.Status.Phase, paused.Spec.Hold = "سارة", v1alpha1.GangHeld, true
 

@@ -70,7 +70,7 @@ func (c *cluster) researchersSeeTheirOwnTeam() {
 	for _, researcher := range []onlooker{viewer, editor} {
 		researcher.sees("queues", 0, "└─ vision 4 8 4 0 - 8 2 Valid unknown 4 500/Year 0%", "deadline vision 8 "+start, "Accepted",
 			c.namespace+"/next vision 4", "Unschedulable 1 ", "goes to the queue vision")
-		researcher.sees("why next", 0, "number 1 in queue vision", "User bob", "Start ", "vision has 4 GPUs allocated, a quota of 4",
+		researcher.sees("why next", 0, "number 1 in queue vision", "User bob", "Start median in", "90th percentile in", "vision has 4 GPUs allocated, a quota of 4",
 			"vision has spent", "of the year's 500 GPU-hours", "of the year's 1000 GPU-hours", "deadline gives vision 8 GPUs from "+start)
 		researcher.neverSees("secret", "queues -o wide", "queues -o json", "gangs -o json", "why next -o json", "status -o json")
 	}

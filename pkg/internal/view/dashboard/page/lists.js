@@ -2,7 +2,7 @@
 import { $, h, render } from './dom.js';
 import { swatch, teamLook } from './looks.js';
 import { choose } from './view.js';
-import { count, moment, number, series, since, until } from './words.js';
+import { about, count, moment, number, series, since, until } from './words.js';
 
 const pageLength = 50;
 const lengths = { queues: pageLength, waiting: pageLength, bookings: pageLength, evictions: pageLength };
@@ -116,7 +116,7 @@ const overdueAfter = 60e3;
 function estimate(time) {
   if (!time) return 'unknown';
   const late = Date.now() - new Date(time);
-  if (late < 0) return h('span', { title: moment(time) }, `in ${until(time)}`);
+  if (late < 0) return h('span', { title: moment(time) }, `in ${about(time)}`);
   return late > overdueAfter ? 'overdue' : 'now';
 }
 

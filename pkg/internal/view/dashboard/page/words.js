@@ -17,15 +17,18 @@ export const sum = (items, amountOf) => items.reduce((total, item) => total + am
 
 export const series = words => new Intl.ListFormat('en-GB').format(words);
 
-function span(milliseconds) {
+function span(milliseconds, round = Math.floor) {
   const seconds = Math.max(0, Math.floor(milliseconds / 1000));
   const [unit, size] = [['d', 86400], ['h', 3600], ['min', 60]].find(([, size]) => seconds >= 2 * size) ?? ['s', 1];
-  return `${Math.floor(seconds / size)} ${unit}`;
+  return `${round(seconds / size)} ${unit}`;
 }
 
 export const since = time => span(Date.now() - new Date(time));
 
 export const until = time => span(new Date(time) - Date.now());
+
+// about is for an estimate, which rounding down would make too hopeful.
+export const about = time => span(new Date(time) - Date.now(), Math.round);
 
 export const moment = time => new Date(time).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'long' });
 
