@@ -23,7 +23,7 @@ func TestDemo(t *testing.T) {
 	contains(t, s.finish(t, 0), "gang train needs 32 GPUs", "train starts whole, under spine-", strings.Repeat(" [ train ]", 4), strings.Repeat(" [ ·     ]", 4),
 		"Watch it in the dashboard: http://127.0.0.1:", "vision 40%, speech 30%, language 30%", "of vision, is given notice", "BORROWED", strings.Repeat(" [ tts   ]", 4), "starts again",
 		"When ana-1 finishes, bo-1 starts ahead of ana's older trials", "When ana-2 finishes, ana-3 starts",
-		"Accepted: it has room for 4 pods", "Refused: it asks for room for 16 pods", "the bookings that overlap it: deadline",
+		"Accepted: it has room for 4 pods", "Refused: it asks for room for 16 pods", "the bookings that overlap it: paper",
 		"[ notebook ]", "vision's detr waits", "It is warned and evicted, and detr starts")
 }
 

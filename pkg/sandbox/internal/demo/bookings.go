@@ -18,7 +18,7 @@ const bookedAhead, bookedFor = 24 * time.Hour, 48 * time.Hour
 
 func (s *Story) bookLeaf(ctx context.Context) error {
 	start, duration := metav1.NewTime(time.Now().Add(bookedAhead).Truncate(time.Hour)), metav1.Duration{Duration: bookedFor}
-	accepted, err := s.book(ctx, "deadline", v1alpha1.BookingAccepted, v1alpha1.BookingSpec{
+	accepted, err := s.book(ctx, "paper", v1alpha1.BookingAccepted, v1alpha1.BookingSpec{
 		Queue: lender.name, Pods: teamPods, GPUs: podGPUs, Start: start, Duration: duration, TopologyRequired: s.levels[len(s.levels)-1].Label,
 	})
 	if err != nil {
@@ -30,7 +30,7 @@ func (s *Story) bookLeaf(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(s.out, "\n10. The trials are deleted. %s books a leaf for a deadline, from tomorrow for two days, and is answered at once:\n\n     %s: %s\n\n",
+	fmt.Fprintf(s.out, "\n10. The trials are deleted. %s books a leaf for a paper, from tomorrow for two days, and is answered at once:\n\n     %s: %s\n\n",
 		lender.name, accepted.Phase, accepted.Message)
 	fmt.Fprintf(s.out, "    %s asks for the whole cluster from the day after:\n\n     %s: %s\n", otherTeam.name, refused.Phase, refused.Message)
 	return nil
