@@ -1,13 +1,15 @@
 package e2e
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -24,6 +26,7 @@ func TestTeams(t *testing.T) {
 	p.run(t, "a time limit is hard", (*cluster).reachTimeLimit)
 	p.run(t, "a budget is spent", (*cluster).spendBudget)
 	p.run(t, "a booking is cleared, lent and repaired", (*cluster).keepBooking)
+	p.run(t, "a plan knows of holds, bookings and who asks", (*cluster).planForATeam)
 }
 
 // awaitObject waits until one of Muster's objects exists, and is as wanted.
@@ -40,8 +43,13 @@ func awaitObject[T v1alpha1.Gang | v1alpha1.Queue | v1alpha1.Booking](c *cluster
 	}()
 	eventually(c.t, name+" "+what, func() bool {
 		raw, err := c.dynamic.Resource(resource).Namespace(namespace).Get(c.t.Context(), name, metav1.GetOptions{})
+		if err != nil {
+			return false
+		}
+		text, err := raw.MarshalJSON()
 		object = new(T)
-		return err == nil && runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, object) == nil && wanted(object)
+		check(c.t, cmp.Or(err, json.Unmarshal(text, object)))
+		return wanted(object)
 	})
 	return object
 }
@@ -201,4 +209,34 @@ func (c *cluster) keepBooking() {
 	awaitObject(c, v1alpha1.Bookings, "deadline", "has another node", func(b *v1alpha1.Booking) bool {
 		return b.Status.Reason == "" && len(b.Status.Nodes) == 1 && b.Status.Nodes[0].Name == "spare"
 	})
+}
+
+func (c *cluster) planForATeam() {
+	c.fleet(1, 2)
+	c.apply(queue("lab", "perUserLimit: {gpu: 8}") + queue("other", "quota: {gpu: 8}"))
+	c.schedule("")
+	c.submit(gang{name: "first", pods: 2, gpus: 8})
+	c.bound("first", 2)
+	c.submit(gang{name: "held", pods: 2, gpus: 8})
+	c.editGang(c.awaitPhase("held", v1alpha1.GangQueued).Name, `{"hold":true}`)
+	c.awaitPhase("held", v1alpha1.GangHeld)
+	c.succeed("first-0", "first-1")
+	plan := func(keys string, wants ...string) {
+		c.t.Helper()
+		manifest := file(c.t, "job.yaml", wholeNodeJob("new", keys))
+		output, _ := exec.CommandContext(c.t.Context(), binary(c.t, "muster"), "plan", "--kubeconfig", c.admin, "-n", c.namespace, "-f", manifest).CombinedOutput()
+		contains(c.t, strings.Join(strings.Fields(string(output)), " "), wants...)
+	}
+	plan("muster.dev/queue: other", "Starts")
+
+	c.apply(booking("deadline", time.Now().Add(10*time.Hour), "queue: lab, pods: 2, gpus: 8, duration: 1h"))
+	awaitObject(c, v1alpha1.Bookings, "deadline", "is accepted", func(b *v1alpha1.Booking) bool { return b.Status.Accepted != nil })
+	plan(`muster.dev/queue: other, muster.dev/preemptible: "false"`, "2 node(s) were booked")
+
+	if c.servesMutatingPolicies() {
+		c.fillInUsers()
+		c.submit(gang{name: "mine", pods: 1, gpus: 8, keys: "muster.dev/queue: lab"})
+		c.awaitPhase("mine", v1alpha1.GangRunning)
+		plan("muster.dev/queue: lab", "has a limit of 8 for each user")
+	}
 }

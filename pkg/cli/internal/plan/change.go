@@ -72,6 +72,7 @@ func (c *cluster) admit(ctx context.Context, f *files) (*change, error) {
 			ch.queues = append(ch.queues, m.Unstructured)
 		}
 	}
+	c.fillInUser(ctx, f.workloads)
 	creation, err := c.create(ctx, f.workloads, ch.objects)
 	if err != nil {
 		return nil, err

@@ -76,7 +76,7 @@ func (n notes) list() []string { return slices.Compact(slices.Sorted(slices.Valu
 type readOnly struct{ http.RoundTripper }
 
 func (r readOnly) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Method != http.MethodGet {
+	if request.Method != http.MethodGet && !strings.HasSuffix(request.URL.Path, whoAmI) {
 		return nil, errors.New("a plan changes nothing")
 	}
 	return r.RoundTripper.RoundTrip(request)

@@ -189,14 +189,17 @@ func BenchmarkHeartbeat(b *testing.B) {
 }
 
 // BenchmarkUsers times the decisions from the end of one job to the start of the next, with 512 running and 10,000 waiting in one queue.
-// The ratio is to the same with one user. In the last two cases, users keep reaching their perUserLimit.
+// The ratio is to the same queue with one user. With a perUserLimit, most of the time goes to what node autoscalers may see.
 func BenchmarkUsers(b *testing.B) {
 	var single float64
-	for _, c := range []struct{ users, limit int }{{1, 1024}, {2, 1024}, {1000, 1024}, {1, 512}, {1000, 1}} {
+	for _, c := range []struct {
+		users int
+		limit string
+	}{{1, ""}, {2, ""}, {1000, ""}, {1, "gpu: 1024"}, {1000, "gpu: 1024"}, {1000, "gpu: 1"}} {
 		users := c.users
-		b.Run(fmt.Sprintf("users=%d/limit=%d", users, c.limit), func(b *testing.B) {
+		b.Run(fmt.Sprintf("users=%d/limit={%s}", users, c.limit), func(b *testing.B) {
 			w := newWorld(b).fleet(1, 8, 8)
-			w.setQueue("lab", fmt.Sprintf("perUserLimit: {gpu: %d}", c.limit))
+			w.setQueue("lab", "perUserLimit: {"+c.limit+"}")
 			w.engine = New(testProfiles, w.options, planner.NoRules{})
 			var running []types.UID
 			run := func(events ...event.Event) {
@@ -235,7 +238,9 @@ func BenchmarkUsers(b *testing.B) {
 				b.Fatalf("%d jobs run", len(running))
 			}
 			each := float64(b.Elapsed()) / float64(b.N)
-			single = cmp.Or(single, each)
+			if users == 1 {
+				single = each
+			}
 			b.ReportMetric(each/single, "×one-user")
 		})
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
@@ -241,4 +242,21 @@ func TestABookedNodeThatFailsIsReplaced(t *testing.T) {
 		w.run(time.Minute)
 		w.expectBooking("b", "Accepted n1=8 new=8")
 	})
+}
+
+func TestAutoscalersLeaveBookedNodesAlone(t *testing.T) {
+	w := withQueues(t, 2, "lab:")
+	var changes []string
+	w.onAction = func(a action.Action) {
+		if block, is := a.(action.BlockScaleDown); is {
+			changes = append(changes, fmt.Sprint(block.Node, " ", block.Blocked))
+		}
+	}
+	w.options.TaintHeldNodes = true
+	w.crash()
+	w.book("b", time.Hour, forLab(1, 8))
+	w.run(4 * time.Hour)
+	if got := strings.Join(changes, ", "); got != "n0 true, n0 false" {
+		t.Fatalf("got %s", got)
+	}
 }

@@ -71,7 +71,7 @@ func New(profiles map[workload.Profile]policy.Profile, options policy.Options, r
 	e.claims = devices.New(store, e.line, func(p *state.Pod) { e.books.Reprice(p) })
 	e.books = accounting.New(store, e.line, e.claims, e.others)
 	e.nodes = nodehealth.New(store, e.line, e.books)
-	e.bookings = booking.New(store, e.line, e.books, e.nodes)
+	e.bookings = booking.New(store, e.line, e.books, e.nodes, e.others)
 	e.ledger = holds.New(store, e.line, e.books, e.claims, e.others)
 	e.backOffs = backoff.New(store, e.line, e.nodes)
 	e.disruption = disruption.New(store, e.line, e.books, e.ledger, e.backOffs, hooks{e})

@@ -107,6 +107,16 @@ func TestALargeGangKeepsItsReservationWhileUsersTakeTurns(t *testing.T) {
 	w.expectRunning("large=2 bob=0")
 }
 
+func TestAReservationThatHasGatheredNothingFollowsTheTurns(t *testing.T) {
+	w := withQueues(t, 1)
+	w.submit(sweep("alice", 9, 8))
+	w.run(time.Hour)
+	w.submit(job("notebook", 1, 1).by("bob"))
+	w.run(time.Hour)
+	w.finishOldest()
+	w.expectRunning("notebook=1")
+}
+
 func TestPerUserLimit(t *testing.T) {
 	t.Run("caps one person", func(t *testing.T) {
 		w := withQueues(t, 2, "lab: perUserLimit: {gpu: 4}")

@@ -18,6 +18,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/accounting"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/coexistence"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/nodehealth"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/queueing"
@@ -31,10 +32,11 @@ import (
 
 // Bookings has every Booking object.
 type Bookings struct {
-	store *state.Store
-	line  *queueing.Line
-	books *accounting.Books
-	nodes *nodehealth.Nodes
+	store  *state.Store
+	line   *queueing.Line
+	books  *accounting.Books
+	nodes  *nodehealth.Nodes
+	others *coexistence.Others
 
 	byName map[string]*booking
 	// standing are accepted and not over, by name. onNode has those of them that have a part of each node.
@@ -89,9 +91,9 @@ const (
 func (s stage) active() bool { return s >= opening }
 
 // New returns one with no bookings.
-func New(store *state.Store, line *queueing.Line, books *accounting.Books, nodes *nodehealth.Nodes) *Bookings {
+func New(store *state.Store, line *queueing.Line, books *accounting.Books, nodes *nodehealth.Nodes, others *coexistence.Others) *Bookings {
 	bs := &Bookings{
-		store: store, line: line, books: books, nodes: nodes,
+		store: store, line: line, books: books, nodes: nodes, others: others,
 		byName: map[string]*booking{}, onNode: map[types.NodeName][]*booking{}, staleNodes: sets.New[types.NodeName](),
 	}
 	bs.edge = store.Timers.NewFunc(func() { bs.stale = true })
@@ -215,12 +217,19 @@ func (bs *Bookings) advance(all []*booking) {
 	bs.indexNodes()
 }
 
+// indexNodes also keeps node autoscalers from removing those that are booked.
 func (bs *Bookings) indexNodes() {
+	for name := range bs.onNode {
+		bs.others.CountScaleDownBlock(name, -1)
+	}
 	clear(bs.onNode)
 	for _, b := range bs.standing {
 		for name := range b.gpus {
 			bs.onNode[name] = append(bs.onNode[name], b)
 		}
+	}
+	for name := range bs.onNode {
+		bs.others.CountScaleDownBlock(name, 1)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
+	"github.com/muster-scheduler/muster/pkg/internal/core/planner"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
@@ -73,11 +74,23 @@ func (m *Manager) findHead(waiting []*state.Gang, h *heads) (head *state.Gang) {
 	return head
 }
 
-// keepsReservation reports whether the last head stays that, though another user's turn has come since.
-// Users change places with every start, so a large gang would never get its room.
+// keepsReservation reports whether the last head stays that, though another user's turn has come since. It does once GPUs
+// have fallen free for it: users change places with every start, so a large gang would never get all its room.
 func (m *Manager) keepsReservation(last, next *state.Gang) bool {
-	return last != nil && m.ledger.Reservation(last) != nil && last.Wait.Lacks != "" && m.ledger.Nomination(last) == nil &&
-		last.Turn.SameTier(&next.Turn) && last.User != next.User
+	if last == nil || last.Wait.Lacks == "" || m.ledger.Nomination(last) != nil || !last.Turn.SameTier(&next.Turn) || last.User == next.User {
+		return false
+	}
+	h := m.ledger.Reservation(last)
+	return h != nil && (len(h.Assignments) == 0 || slices.ContainsFunc(h.Assignments, m.hasUnusedGPUs))
+}
+
+func (m *Manager) hasUnusedGPUs(reserved planner.Assignment) bool {
+	node := m.store.Cluster.Node(reserved.Node)
+	unused := currency.Milli(node.Room.Total) * currency.Whole
+	for p := range m.store.PodsOn(node.Name) {
+		unused -= p.GPUs
+	}
+	return unused > 0
 }
 
 // returned reports whether the gang replaces an evicted pod, and so stands ahead of gangs that have waited longer.
