@@ -26,7 +26,7 @@ func TestTeams(t *testing.T) {
 	p.run(t, "a time limit is hard", (*cluster).reachTimeLimit)
 	p.run(t, "a budget is spent", (*cluster).spendBudget)
 	p.run(t, "a booking is cleared, lent and repaired", (*cluster).keepBooking)
-	p.run(t, "a plan knows of holds, bookings and who asks", (*cluster).planForATeam)
+	p.run(t, "a plan knows of holds and bookings and who asks", (*cluster).planForATeam)
 }
 
 // awaitObject waits until one of Muster's objects exists, and is as wanted.
