@@ -29,6 +29,9 @@ type job struct {
 type sharing struct {
 	jobs  []job
 	nodes map[team]int
+	// rack is rackNodes if it is 0. Where declare is set, each job declares that many times its duration.
+	rack    int
+	declare float64
 }
 
 // pool gives each team the whole nodes that its mean demand would fill to that load, and at least enough for its largest job.
@@ -70,12 +73,12 @@ func (s sharing) times(n int) sharing {
 // flags writes the workload's files. A team's nodes are its quota and its weight.
 func (s sharing) flags(t testing.TB) []string {
 	t.Helper()
-	nodes, jobs := []byte("name,gpus,cpu,memory,product,rack\n"), []byte("name,queue,submit,duration,pods,gpus\n")
+	nodes, jobs := []byte("name,gpus,cpu,memory,product,rack\n"), []byte("name,queue,submit,duration,pods,gpus,runtime\n")
 	var queues []byte
 	var placed int
 	for _, name := range slices.Sorted(maps.Keys(s.nodes)) {
 		for i := range s.nodes[name] {
-			nodes = fmt.Appendf(nodes, "%s-%d,%d,128,1Ti,H100,r%d\n", name, i, nodeGPUs, placed/rackNodes)
+			nodes = fmt.Appendf(nodes, "%s-%d,%d,128,1Ti,H100,r%d\n", name, i, nodeGPUs, placed/cmp.Or(s.rack, rackNodes))
 			placed++
 		}
 		queues = fmt.Appendf(queues, "---\n{apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {name: %q}, spec: {quota: {gpu: %d}, weight: %d}}\n",
@@ -83,7 +86,11 @@ func (s sharing) flags(t testing.TB) []string {
 	}
 	for i, j := range s.jobs {
 		pods := nodesFor(float64(j.gpus))
-		jobs = fmt.Appendf(jobs, "j%d,%s,%d,%d,%d,%d\n", i, j.team, int(j.submit-s.jobs[0].submit), int(j.duration), pods, j.gpus/pods)
+		jobs = fmt.Appendf(jobs, "j%d,%s,%d,%d,%d,%d,", i, j.team, int(j.submit-s.jobs[0].submit), int(j.duration), pods, j.gpus/pods)
+		if s.declare > 0 {
+			jobs = fmt.Append(jobs, int(math.Ceil(s.declare*j.duration)))
+		}
+		jobs = append(jobs, '\n')
 	}
 	return []string{"--nodes", file(t, "nodes.csv", nodes), "--jobs", file(t, "jobs.csv", jobs), "--queues", file(t, "queues.yaml", queues)}
 }

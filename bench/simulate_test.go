@@ -14,6 +14,7 @@ type outcome struct {
 	PeakAllocation, Goodput, MeanDelayH, LargeMeanDelayH, Tight, EvictionsPer100 *float64
 	TeamDelayH                                                                   map[team]float64
 	Baselines                                                                    map[string]outcome
+	Estimates                                                                    figures
 }
 
 func (o outcome) figures() figures {

@@ -68,7 +68,7 @@ func TestGangs(t *testing.T) {
 			c.bound(name, 1)
 		}
 		for _, name := range past {
-			c.expectGang(name, v1alpha1.GangStarting, "")
+			c.expectGang(name, v1alpha1.GangRunning, "")
 			c.succeed(name + "-0")
 		}
 		c.submit(gang{name: "running", pods: 1, gpus: 8})

@@ -7,7 +7,8 @@ import (
 // KeepJournal makes Snapshot possible. It must come before the first Step, and the journal grows until the next snapshot.
 func (e *Engine) KeepJournal() {
 	e.journal = journal.New(e.store, journal.Parts{
-		Line: e.line, Nodes: e.nodes, Bookings: e.bookings, Placer: e.placer, Reservations: e.admission.Reservations(), Status: e.status,
+		Line: e.line, Nodes: e.nodes, Bookings: e.bookings, Disruption: e.disruption, Placer: e.placer,
+		Reservations: e.admission.Reservations(), Status: e.status,
 	})
 }
 
@@ -22,7 +23,8 @@ func (e *Engine) Continue(s *journal.Snapshot, waiters []journal.Waiter) {
 	e.placer.RestoreLastEnd(s.LastEnd)
 	for _, w := range waiters {
 		g := e.store.EnsureGang(w.ID)
-		g.Wait.WithinQuotaSince = w.WithinQuotaSince
+		g.Wait = w.Wait
 		e.admission.Reservations().RestoreSince(g, w.ReservedSince)
 	}
+	e.line.ReplanTimer().Set(s.Now) // Reservations are made again before any gang can take their room.
 }

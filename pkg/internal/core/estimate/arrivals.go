@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster-scheduler/muster/pkg/internal/core/harness"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
@@ -17,51 +16,56 @@ import (
 
 const day = 24 * time.Hour
 
-// arrivals are the jobs that have yet to be submitted: those of one past day, again every day.
+// arrivals are the jobs that one queue has yet to submit: those of one past day, again every day.
 type arrivals struct {
-	due      harness.Schedule[observation]
-	thinning map[quota.Name]*thinning
+	// jobs are in order of submission. next counts on through the days.
+	jobs []observation
+	next int
+	// shift takes them from their own day to the first that is to come.
+	shift    time.Duration
+	thinning thinning
+}
+
+func (a *arrivals) nextAt() time.Time {
+	return a.jobs[a.next%len(a.jobs)].Submitted.Add(a.shift).Add(stretch(day, a.next/len(a.jobs)))
 }
 
 // expectArrivals takes the day before the last. The last one has the burst that made today's backlog, which seldom comes twice in a row.
-func (r *round) expectArrivals() *arrivals {
-	now := r.snapshot.Now
-	var past []observation
-	for _, o := range r.observed {
-		if now.Sub(o.Submitted) < 2*day {
-			past = append(past, o)
+func (f *forward) expectArrivals() {
+	now, shift := f.Now(), 2*day
+	if !slices.ContainsFunc(f.observed, func(o observation) bool { return now.Sub(o.Submitted) >= day }) {
+		shift = day // Nothing is known of any other day.
+	}
+	byQueue := map[quota.Name][]observation{}
+	consider := func(o observation) {
+		if in := o.Submitted.Add(shift).Sub(now); in > 0 && in <= day && o.Kind.Value().GPUs > 0 {
+			byQueue[o.Kind.Value().Queue] = append(byQueue[o.Kind.Value().Queue], o)
 		}
 	}
-	for _, p := range slices.Concat(r.lines...) {
-		if p.Started.IsZero() && !endless(p.Job) && now.Sub(p.Submitted) < 2*day {
-			past = append(past, observation{Record: p.Record})
+	for _, o := range slices.Backward(f.observed) {
+		consider(o)
+	}
+	for _, p := range slices.Concat(f.lines...) {
+		if p.Started.IsZero() && !endless(p.Job) {
+			consider(observation{Record: p.Record})
 		}
 	}
-	daysBack := time.Duration(2)
-	if !slices.ContainsFunc(r.observed, func(o observation) bool { return now.Sub(o.Submitted) >= day }) {
-		daysBack = 1 // Nothing is known of any other day.
+	for _, queue := range slices.Sorted(maps.Keys(byQueue)) {
+		a := &arrivals{jobs: byQueue[queue], shift: shift, thinning: thinning{exact: f.exact(queue)}}
+		slices.SortStableFunc(a.jobs, func(a, b observation) int { return a.Submitted.Compare(b.Submitted) })
+		f.arrivals.Add(a.nextAt(), a)
 	}
-	a := &arrivals{thinning: map[quota.Name]*thinning{}}
-	for _, o := range past {
-		if at := o.Submitted.Add(daysBack * day); at.After(now) && at.Sub(now) <= day && o.Kind.Value().GPUs > 0 {
-			a.due.Add(at, o)
-		}
-	}
-	return a
 }
 
-// arrive submits a job like a past one, unless it is thinned out.
-func (f *forward) arrive(o observation) {
-	kind, a := o.Kind.Value(), f.arrivals
-	if a.thinning[kind.Queue] == nil {
-		a.thinning[kind.Queue] = &thinning{exact: f.exact(kind.Queue)}
-	}
-	a.due.Add(f.Now().Add(day), o)
-	standsFor := a.thinning[kind.Queue].take(kind.Pods)
-	if standsFor == 0 {
-		return
-	}
-	j := &running{left: o.Ran}
+// arrive submits a job like a past one, and skips those that it stands for.
+func (f *forward) arrive(a *arrivals) {
+	o := a.jobs[a.next%len(a.jobs)]
+	kind := o.Kind.Value()
+	standsFor := a.thinning.take(kind.Pods)
+	a.next += standsFor
+	f.arrivals.Add(a.nextAt(), a)
+
+	j := &runner{left: o.Ran}
 	if !o.ended {
 		j.left += f.durations.left(&o.Record, o.Ran, f.quantiles.next(groupOf(&o.Record)), true)
 	}

@@ -46,6 +46,11 @@ type trial struct {
 
 func logOf(wait time.Duration) float64 { return math.Log((wait + grain).Seconds()) }
 
+// waitOf undoes logOf.
+func waitOf(log float64) time.Duration {
+	return time.Duration(min(math.Exp(log), forever.Seconds())*float64(time.Second)) - grain
+}
+
 // follow brings the open trials up to date.
 func (c *calibration) follow(s *journal.Snapshot) {
 	waiting := make(sets.Set[workload.GangID], len(s.Waiting))
@@ -84,13 +89,13 @@ type miss struct {
 
 // missAt returns that quantile of the misses of estimates near this one, by Kaplan and Meier's method.
 // The waits that are not over count too, or the long ones would be known last.
-func (c *calibration) missAt(estimate time.Duration, quantile float64) float64 {
+func (c *calibration) missAt(logOfEstimate, quantile float64) float64 {
 	misses, atRisk := make([]miss, 0, priorTrials+len(c.trials)), float64(priorTrials)
 	for i := range priorTrials {
 		misses = append(misses, miss{by: priorSpread * math.Sqrt2 * math.Erfinv((2*float64(i)+1)/priorTrials-1), weight: 1})
 	}
 	for _, t := range c.trials {
-		distance := (logOf(t.estimate) - logOf(estimate)) / likeness
+		distance := (logOf(t.estimate) - logOfEstimate) / likeness
 		m := miss{logOf(t.waited) - logOf(t.estimate), math.Exp(-distance * distance / 2), !t.started}
 		misses, atRisk = append(misses, m), atRisk+m.weight
 	}
@@ -114,13 +119,12 @@ func (c *calibration) ninetieths() func(time.Duration) time.Duration {
 	known := map[float64]float64{}
 	missAt := func(log float64) float64 {
 		if _, found := known[log]; !found {
-			known[log] = max(0, c.missAt(time.Duration(math.Exp(log)*float64(time.Second)), 0.9))
+			known[log] = max(0, c.missAt(log, 0.9))
 		}
 		return known[log]
 	}
 	return func(estimate time.Duration) time.Duration {
 		whole, part := math.Modf(logOf(estimate))
-		seconds := math.Exp(logOf(estimate) + (1-part)*missAt(whole) + part*missAt(whole+1))
-		return max(estimate, time.Duration(min(seconds, forever.Seconds())*float64(time.Second))-grain)
+		return max(estimate, waitOf(logOf(estimate)+(1-part)*missAt(whole)+part*missAt(whole+1)))
 	}
 }

@@ -6,7 +6,6 @@ package estimate
 
 import (
 	"context"
-	"math"
 	"slices"
 	"time"
 
@@ -70,30 +69,16 @@ func (e *Estimator) Estimate(ctx context.Context, s *journal.Snapshot, wanted fu
 	// The newest go first, since each queue's first is its trial.
 	slices.SortFunc(places, func(a, b *place) int { return compareJobs(b.Job, a.Job) })
 	for _, p := range places {
-		var waits []time.Duration
-		for _, run := range []map[workload.GangID]time.Duration{busy, quiet} {
-			if wait, started := run[p.proxy]; started {
-				waits = append(waits, wait)
-			}
-		}
-		if len(waits) == 0 {
+		median, known := r.medianOf(p, busy, quiet)
+		if !known {
 			continue
 		}
-		if len(waits) == 1 {
-			waits = append(waits, horizon)
-		}
-		if wait, known := r.paces[p.Kind.Value().Account].wait(p.ahead); known {
-			waits = append(waits, wait)
-		}
-		median := medianOf(waits)
 		e.calibration.add(p.Job, median, s.Now)
 		start := v1alpha1.ExpectedStart{Median: after(s.Now, median)}
 		if late := ninetieth(median); late <= 2*horizon {
 			start.P90 = after(s.Now, late)
 		}
-		if median < horizon {
-			starts[p.ID] = start
-		}
+		starts[p.ID] = start
 	}
 	return starts
 }
@@ -127,13 +112,21 @@ func (e *Estimator) newRound(s *journal.Snapshot) *round {
 	return r
 }
 
-// medianOf takes two or three waits. So the pace can choose between the two runs, but not overrule what both show.
-func medianOf(waits []time.Duration) time.Duration {
-	sorted := slices.Sorted(slices.Values(waits))
-	if len(sorted) == 3 || sorted[0] == sorted[1] {
-		return sorted[1]
+// medianOf is the geometric mean of what the two runs and the pace of its line say of a job. It stays between the runs,
+// so that the pace cannot overrule what both show, such as a time limit or a booking.
+func (r *round) medianOf(p *place, busy, quiet runWaits) (median time.Duration, known bool) {
+	a, b := busy.of(p.proxy), quiet.of(p.proxy)
+	least, most := min(a, b), max(a, b)
+	// If the runs find room for a gang that the scheduler goes on refusing, it waits for something that they leave out.
+	unexplained := most == 0 && !p.Preempting && r.snapshot.Now.Sub(p.Submitted) > grain
+	if least >= horizon || unexplained {
+		return 0, false
 	}
-	return max(sorted[0], time.Duration(math.Exp((logOf(sorted[0])+logOf(sorted[1]))/2)*float64(time.Second))-grain)
+	sum, count := logOf(a)+logOf(b), 2.0
+	if wait, paced := r.paces[p.Kind.Value().Account].wait(p.ahead); paced {
+		sum, count = sum+logOf(wait), count+1
+	}
+	return min(max(waitOf(sum/count), least), most), true
 }
 
 // after rounds up to the whole seconds in which times are stored.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
@@ -43,6 +44,20 @@ func TestThereIsNoEstimateWithoutGround(t *testing.T) {
 		t.Errorf("a held gang still shows %v", start)
 	}
 	r.expect(0, waits{"held": unknown})
+}
+
+func TestAWaitThatARunCannotSeeHasNoEstimate(t *testing.T) {
+	r := newRig(t, 1)
+	r.Send(event.DisruptionBudgetSet{Namespace: "team", Name: "all", Selector: labels.Everything()})
+	r.submit(job{name: "a", gpus: 8, keys: "runtime: 5h"})
+	r.submit(job{name: "urgent", gpus: 8})
+	r.pass(time.Second)
+	r.Send(event.GangEdited{Name: types.NamespacedName{Namespace: "team", Name: "urgent"}, Generation: 2, Spec: v1alpha1.GangSpec{Priority: new(int32(1))}})
+	r.pass(5 * time.Minute)
+	if !r.started["urgent"].IsZero() {
+		t.Fatal("the disruption budget has not kept it waiting")
+	}
+	r.expect(0, waits{"urgent": unknown})
 }
 
 func TestRunTimesAreLearnedForEachUserAndGoByAge(t *testing.T) {
@@ -110,6 +125,21 @@ func TestAForwardRunKeepsWhatPeopleHaveDecided(t *testing.T) {
 			spec := v1alpha1.BookingSpec{Queue: "booker", Pods: 1, GPUs: 8, Start: metav1.NewTime(epoch.Add(5 * hour)), Duration: metav1.Duration{Duration: hour}}
 			r.Send(event.BookingSet{Booking: &v1alpha1.Booking{ObjectMeta: metav1.ObjectMeta{Name: "deadline", Generation: 1}, Spec: spec}})
 			r.expect(0, waits{"b": 5 * hour})
+		},
+		"room that is reserved": func(r *rig) {
+			r.queue("other", "")
+			r.submit(job{name: "a", gpus: 4, keys: "runtime: 2h"}, job{name: "big", gpus: 8, keys: anHour})
+			r.pass(hour)
+			r.queue("default", "quota: {gpu: 8}")
+			r.submit(job{name: "small", gpus: 4, keys: "queue: other"})
+			r.expect(0, waits{"big": hour, "small": 2 * hour})
+		},
+		"paused evictions": func(r *rig) {
+			r.queue("owner", "quota: {gpu: 8}")
+			r.Send(event.Paused(true))
+			r.submit(job{name: "a", gpus: 8, keys: "runtime: 2h"})
+			r.submit(job{name: "b", gpus: 8, keys: "queue: owner"})
+			r.expect(0, waits{"b": 2 * hour})
 		},
 		"the nodes that a pod selects": func(r *rig) {
 			r.Send(event.NodeSet{Name: "n1", Allocatable: capacity.Resources{"pods": 110, "nvidia.com/gpu": 8}})
@@ -190,8 +220,8 @@ func TestALongBacklogIsThinnedAndKeepsItsLength(t *testing.T) {
 	r.expect(0.03, waits{"j0100": hour, "j0800": 500 * time.Minute, "j1599": 995 * time.Minute})
 
 	thinned, taken := thinning{exact: mostExact}, 0
-	for range 1_000_000 {
-		taken += min(1, thinned.take(1))
+	for covered := 0; covered < 1_000_000; taken++ {
+		covered += thinned.take(1)
 	}
 	if taken > 12*mostExact {
 		t.Errorf("a run takes %d of a million jobs", taken)
@@ -212,7 +242,8 @@ func TestWithTrueRunTimesTheEstimateIsWhatHappens(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r := newRig(t, rapid.IntRange(1, 3).Draw(t, "nodes"))
 		for i := range rapid.IntRange(4, 12).Draw(t, "jobs") {
-			takes := time.Duration(rapid.IntRange(10, 100).Draw(t, "minutes")) * time.Minute
+			// The seconds keep users from having used exactly the same.
+			takes := time.Duration(rapid.IntRange(10, 100).Draw(t, "minutes"))*time.Minute + time.Duration(i*i)*time.Second
 			r.submit(job{name: fmt.Sprint("j", i), gpus: 8, takes: takes, keys: fmt.Sprintf("runtime: %s, user: u%d", takes, rapid.IntRange(0, 2).Draw(t, "user"))})
 			r.pass(7 * time.Second)
 		}

@@ -49,14 +49,14 @@ type forward struct {
 	byPod    map[types.UID]member
 	made     int
 	ends     harness.Schedule[ending]
-	arrivals *arrivals
+	arrivals harness.Schedule[*arrivals]
 	// awaited are the gangs whose start has yet to be seen, and waits has those of the others.
 	awaited sets.Set[workload.GangID]
-	waits   map[workload.GangID]time.Duration
+	waits   runWaits
 }
 
-// running is a job in a forward run.
-type running struct {
+// runner is a job in a forward run.
+type runner struct {
 	// id is the one that it has in the snapshot.
 	id   workload.GangID
 	pods []*workload.Pod
@@ -66,31 +66,43 @@ type running struct {
 }
 
 type member struct {
-	job  *running
+	job  *runner
 	rank int
 }
 
 type ending struct {
-	job *running
+	job *runner
 	at  time.Time
 }
 
 func (e ending) cancelled() bool { return !e.job.endsAt.Equal(e.at) }
 
-// runForward returns how long each of those gangs waits. It leaves out any that do not start within the horizon.
-func (r *round) runForward(ctx context.Context, guess scenario, awaited sets.Set[workload.GangID]) map[workload.GangID]time.Duration {
+// runWaits has how long gangs wait in one run.
+type runWaits map[workload.GangID]time.Duration
+
+// of is the horizon for a gang that has not started by then.
+func (w runWaits) of(gang workload.GangID) time.Duration {
+	if wait, started := w[gang]; started {
+		return wait
+	}
+	return horizon
+}
+
+// runForward goes on until those gangs have started.
+func (r *round) runForward(ctx context.Context, guess scenario, awaited sets.Set[workload.GangID]) runWaits {
 	s := r.snapshot
 	f := &forward{
 		round: r, scenario: guess, quantiles: quantiles{}, byPod: map[types.UID]member{},
-		awaited: awaited.Clone(), waits: map[workload.GangID]time.Duration{}, arrivals: &arrivals{},
+		awaited: awaited.Clone(), waits: runWaits{},
 	}
 	f.ends.Cancelled = ending.cancelled
-	if guess.arrivals {
-		f.arrivals = r.expectArrivals()
-	}
 	e := engine.New(s.Profiles, forwardOptions(s.Options), r.fleet)
 	f.Harness = harness.New(e, f, s.Now, harness.Limit{Steps: mostSteps})
+	if guess.arrivals {
+		f.expectArrivals()
+	}
 	f.Send(r.fleet.events()...)
+	f.Send(event.Paused(s.Paused))
 	for _, spec := range s.Queues {
 		// Each job brings its own limit, which is longer than the queue allows if it stands for several.
 		f.Send(event.QueueSet{Spec: spec.WithoutTimeLimits()})
@@ -129,7 +141,7 @@ func forwardOptions(o policy.Options) policy.Options {
 // load adds a job of the snapshot, which runs for that many jobs.
 func (f *forward) load(job *journal.Job, standsFor int) {
 	now, spec := f.Now(), &job.Spec
-	j := &running{id: job.ID, left: forever}
+	j := &runner{id: job.ID, left: forever}
 	age := ageOf(job, now)
 	if !endless(job) {
 		j.left = f.durations.left(&job.Record, age, f.quantiles.next(groupOf(&job.Record)), f.scenario.recent || age > 0)
@@ -171,14 +183,14 @@ func (f *forward) model(id workload.GangID, kind journal.Kind, created time.Time
 	return pod
 }
 
-func (f *forward) add(j *running, pod workload.Pod, n *need) {
+func (f *forward) add(j *runner, pod workload.Pod, n *need) {
 	pod.Requests, pod.Shape, pod.Traits.Class, pod.Product = n.requests, n.shape, n.class, n.product
 	pod.Rank, pod.Name = workload.Rank(len(j.pods)), pod.Gang.Name
 	pod.Marks.Rank, j.pods = pod.Rank, append(j.pods, nil)
 	f.create(j, &pod)
 }
 
-func (f *forward) create(j *running, pod *workload.Pod) {
+func (f *forward) create(j *runner, pod *workload.Pod) {
 	f.made++
 	pod.UID = pod.Gang.Lone
 	if pod.UID == "" {
@@ -188,7 +200,7 @@ func (f *forward) create(j *running, pod *workload.Pod) {
 	f.Send(event.PodSet{Pod: pod})
 }
 
-func (f *forward) begin(j *running) {
+func (f *forward) begin(j *runner) {
 	j.endsAt = f.Now().Add(j.left)
 	f.ends.Add(j.endsAt, ending{j, j.endsAt})
 }
@@ -209,7 +221,7 @@ func (f *forward) BeforeStep() error {
 			f.Send(event.SuccessDeleted{UID: pod.UID})
 		}
 	}
-	for a := range f.arrivals.due.TakeDue(f.Now()) {
+	for a := range f.arrivals.TakeDue(f.Now()) {
 		f.arrive(a)
 	}
 	return nil
@@ -217,7 +229,7 @@ func (f *forward) BeforeStep() error {
 
 // NextChange is when a job next ends or is submitted.
 func (f *forward) NextChange() time.Time {
-	return moment.Earliest(f.ends.Next(), f.arrivals.due.Next())
+	return moment.Earliest(f.ends.Next(), f.arrivals.Next())
 }
 
 // CarryOut has every pod that is given notice use all of it.
@@ -235,7 +247,7 @@ func (f *forward) CarryOut(actions []action.Action) {
 }
 
 func (f *forward) bind(bindings []action.Binding) {
-	var j *running
+	var j *runner
 	for _, b := range bindings {
 		m := f.byPod[b.Pod.UID]
 		bound := *m.job.pods[m.rank]
@@ -254,7 +266,7 @@ func (f *forward) bind(bindings []action.Binding) {
 
 // evict replaces the pods at once, and the job keeps its progress.
 func (f *forward) evict(e action.Eviction) {
-	var j *running
+	var j *runner
 	for _, victim := range e.Pods {
 		m, exists := f.byPod[victim.UID]
 		if !exists {

@@ -33,16 +33,12 @@ type place struct {
 
 // thinning keeps the cost of a run to the logarithm of a backlog, and its GPU time the same. After so many jobs it takes one
 // in two, which then runs twice as long, and after as many again one in four.
-type thinning struct{ exact, taken, skip int }
+type thinning struct{ exact, taken int }
 
-// take returns how many jobs the next one stands for, or 0 if it is left out.
+// take returns how many jobs one with that many pods stands for, itself included.
 func (t *thinning) take(pods int) (standsFor int) {
-	if t.skip > 0 {
-		t.skip--
-		return 0
-	}
 	standsFor = 1 << min(t.taken/t.exact, 30)
-	t.skip, t.taken = standsFor-1, t.taken+min(1+pods/podsPerJob, t.exact)
+	t.taken += min(1+pods/podsPerJob, t.exact)
 	return standsFor
 }
 
@@ -87,17 +83,18 @@ func lineUp(waiting []journal.Waiter) (lines [][]*place) {
 // thin decides which jobs of a line are run.
 func thin(line []*place, exact int) {
 	t := thinning{exact: exact}
-	var proxy workload.GangID
+	var last *place
+	var skip int
 	for _, p := range line {
-		if !p.RunningSince.IsZero() { // It has room, which it must keep.
+		switch {
+		case !p.RunningSince.IsZero(): // It has room, which it must keep.
 			p.standsFor, p.proxy = 1, p.ID
-			continue
+		case skip > 0:
+			p.proxy, skip = last.ID, skip-1
+		default:
+			p.standsFor, p.proxy = t.take(len(p.Members)), p.ID
+			last, skip = p, p.standsFor-1
 		}
-		p.standsFor = t.take(len(p.Members))
-		if p.standsFor > 0 {
-			proxy = p.ID
-		}
-		p.proxy = proxy
 	}
 }
 

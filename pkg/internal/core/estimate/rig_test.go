@@ -165,7 +165,8 @@ func (r *rig) CarryOut(actions []action.Action) {
 
 func (r *rig) bind(b action.Binding) {
 	pod := *r.pods[b.Pod.UID]
-	pod.Node, pod.Marks, pod.Started, r.started[pod.Name] = b.Node, b.Marks, r.Now(), cmp.Or(r.started[pod.Name], r.Now())
+	pod.Node, pod.Marks, pod.Started, pod.Ready = b.Node, b.Marks, r.Now(), r.Now()
+	r.started[pod.Name] = cmp.Or(r.started[pod.Name], r.Now())
 	r.set(&pod)
 	if takes := r.takes[pod.Name]; takes > 0 {
 		r.ends.Add(r.Now().Add(takes), pod.UID)

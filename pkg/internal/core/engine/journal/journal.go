@@ -9,6 +9,7 @@ import (
 	"unique"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/booking"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/disruption"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/nodehealth"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/placement"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/queueing"
@@ -38,6 +39,7 @@ type Parts struct {
 	Line         *queueing.Line
 	Nodes        *nodehealth.Nodes
 	Bookings     *booking.Bookings
+	Disruption   *disruption.Controller
 	Placer       *placement.Placer
 	Reservations *reservation.Manager
 	Status       *status.Tracker

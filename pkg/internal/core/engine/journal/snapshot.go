@@ -37,6 +37,8 @@ type Snapshot struct {
 	Queues     []quota.Spec
 	Bookings   []*v1alpha1.Booking
 	Namespaces map[string]labels.Set
+	// Paused is set while nothing may be evicted.
+	Paused bool
 	// PastUse and LastEnd are what a new engine cannot tell from pods and queues.
 	PastUse map[quota.Account]float64
 	LastEnd time.Time
@@ -72,8 +74,11 @@ type Waiter struct {
 	*Job
 	// Shown is the estimate that its Gang object has, or nil.
 	Shown *v1alpha1.ExpectedStart
-	// WithinQuotaSince and ReservedSince start waits that end by themselves. Either may be zero.
-	WithinQuotaSince, ReservedSince time.Time
+	// Wait is what its turns have shown, and ReservedSince when nodes were first reserved for it, if they were.
+	Wait          state.Wait
+	ReservedSince time.Time
+	// Preempting is set while it waits for its victims to leave.
+	Preempting bool
 }
 
 // Node is a node, less the room of other schedulers' pods and of failed GPUs.
@@ -91,10 +96,18 @@ func (j *Journal) Snapshot() *Snapshot {
 	store, parts := j.store, &j.parts
 	s := &Snapshot{Now: store.Now, Ended: j.takeEnded(), Started: j.started}
 	j.started = map[workload.GangID]time.Time{}
+	var inLine int
+	for _, line := range parts.Line.Queues() {
+		inLine += len(line)
+	}
+	s.Waiting = make([]Waiter, 0, inLine) // To grow it would take longer than all the rest.
 	for _, line := range parts.Line.Queues() {
 		for _, g := range line {
 			if j.waits(g) {
-				s.Waiting = append(s.Waiting, Waiter{j.describe(g), parts.Status.ExpectedStart(g), g.Wait.WithinQuotaSince, parts.Reservations.Since(g)})
+				s.Waiting = append(s.Waiting, Waiter{
+					Job: j.describe(g, true), Shown: parts.Status.ExpectedStart(g), Wait: g.Wait,
+					ReservedSince: parts.Reservations.Since(g), Preempting: g.Phase() == v1alpha1.GangPreempting,
+				})
 			}
 		}
 	}
@@ -103,14 +116,14 @@ func (j *Journal) Snapshot() *Snapshot {
 	}
 	for g := range store.Gangs() {
 		if len(g.Placed) > 0 && !j.waits(g) {
-			s.Running = append(s.Running, j.describe(g))
+			s.Running = append(s.Running, j.describe(g, false))
 		}
 	}
 	for _, object := range parts.Nodes.Objects() {
 		s.Nodes = append(s.Nodes, j.describeNode(object))
 	}
 	s.Profiles, s.Options, s.Namespaces, s.Bookings = store.Profiles, store.Options, store.Namespaces(), parts.Bookings.Standing()
-	s.Queues, s.PastUse, s.LastEnd = store.Queues.Specs(), store.Queues.PastUse(), parts.Placer.LastEnd()
+	s.Queues, s.PastUse, s.LastEnd, s.Paused = store.Queues.Specs(), store.Queues.PastUse(), parts.Placer.LastEnd(), parts.Disruption.Paused()
 	return s
 }
 
@@ -118,8 +131,8 @@ func (j *Journal) waits(g *state.Gang) bool {
 	return j.parts.Line.Contains(g) && g.Wait.Possible && j.parts.Placer.Demand(g) != nil
 }
 
-func (j *Journal) describe(g *state.Gang) *Job {
-	r, waits := gangRecords.Of(g), j.waits(g)
+func (j *Journal) describe(g *state.Gang, waits bool) *Job {
+	r := gangRecords.Of(g)
 	if r.job != nil && waits == (len(r.job.Members) > len(g.Placed)) {
 		return r.job
 	}
