@@ -237,14 +237,14 @@ func randomJobs(t *rapid.T, r *rig, keysOf func(takes time.Duration) string) {
 	}
 }
 
-// Whole nodes and one queue leave the engine no tie that a new one could break in another way.
+// Whole nodes and one user leave no tie that a new engine could break in another way. Of two users it might choose the other:
+// it works out their recent use afresh, where the old one goes by what that was when they last started or ended something.
 func TestWithTrueRunTimesTheEstimateIsWhatHappens(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r := newRig(t, rapid.IntRange(1, 3).Draw(t, "nodes"))
 		for i := range rapid.IntRange(4, 12).Draw(t, "jobs") {
-			// The seconds keep users from having used exactly the same.
-			takes := time.Duration(rapid.IntRange(10, 100).Draw(t, "minutes"))*time.Minute + time.Duration(i*i)*time.Second
-			r.submit(job{name: fmt.Sprint("j", i), gpus: 8, takes: takes, keys: fmt.Sprintf("runtime: %s, user: u%d", takes, rapid.IntRange(0, 2).Draw(t, "user"))})
+			takes := time.Duration(rapid.IntRange(10, 100).Draw(t, "minutes")) * time.Minute
+			r.submit(job{name: fmt.Sprint("j", i), gpus: 8, takes: takes, keys: rapid.SampledFrom([]string{"runtime: ", "time-limit: "}).Draw(t, "key") + takes.String()})
 			r.pass(7 * time.Second)
 		}
 		s := r.engine.Snapshot()
