@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // says runs muster once, since a command that changes something would say otherwise the second time.
@@ -37,7 +39,35 @@ func TestCommandsForPeople(t *testing.T) {
 	t.Parallel()
 	p := startControlPlane(t)
 	p.run(t, "hold, resume, prioritize and history, with rights in one namespace", (*cluster).controlGangs)
+	p.run(t, "extend, and a researcher's view of an eviction", (*cluster).extendAndBeEvicted)
 	p.run(t, "book", (*cluster).bookRoom)
+}
+
+func (c *cluster) extendAndBeEvicted() {
+	c.fleet(1, 1)
+	c.apply(queue("vision", "maxTimeLimit: 2h") + "---\n" + queue("serving", "quota: {gpu: 8}"))
+	c.schedule("")
+	admin := c.onlooker()
+	alice := admin.withRole("alice", "edit")
+	c.submit(gang{name: "train", pods: 1, gpus: 8, keys: "muster.dev/queue: vision, muster.dev/time-limit: 1h, muster.dev/checkpoint-timeout: 5m"})
+	c.bound("train", 1)
+	alice.sees("why train", 0, "Time limit 1h;")
+	alice.says("extend train 90", 1, "give a duration with its unit")
+	alice.says("extend train 1d", 0, "has a time limit of 2h0m0s, where it had 1h0m0s", "Queue vision has a maxTimeLimit")
+	alice.sees("why train", 0, "Time limit 2h;")
+	alice.says("extend train 1h", 1, "nothing was changed")
+
+	other := c.namespace + "-other"
+	c.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: ` + other + `}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: secret, namespace: ` + other + `, annotations: {muster.dev/queue: serving}},
+ spec: {schedulerName: muster, containers: [{name: main, image: none, resources: {limits: {nvidia.com/gpu: 8}}}]}}`)
+	admin.sees("why train", 0, "makes room for pod "+other+"/secret of queue serving")
+	alice.sees("why train", 0, "makes room for another namespace's work of queue serving")
+	if shown := alice.says("why train -o json", 0); strings.Contains(shown, "secret") {
+		c.t.Errorf("a researcher is shown another team's pod:\n%s", shown)
+	}
+	check(c.t, c.client.CoreV1().Pods(other).Delete(c.t.Context(), "secret", metav1.DeleteOptions{GracePeriodSeconds: new(int64)}))
 }
 
 func (c *cluster) controlGangs() {
@@ -83,6 +113,7 @@ func (c *cluster) controlGangs() {
 	alice.sees("resume first", 1, "gang first has ended, as Succeeded")
 
 	c.remove("older-0")
+	alice.says("extend train 1h", 0, "has no time limit")
 	c.apply(`{apiVersion: v1, kind: Pod, metadata: {name: notes, annotations: {muster.dev/user: system:admin}}, spec: {schedulerName: muster, containers: [{name: main, image: none}]}}`)
 	guest.sees("history --by user,queue -o csv --queue research", 0, "user,queue,since", "system:admin,vision,", c.namespace+",vision,")
 	guest.says("history --by queue", 0, "research 5 4 ", "└─ vision 5 4 ")
@@ -128,4 +159,5 @@ func (c *cluster) bookRoom() {
 	admin.says("book booking/deadline --cancel", 0, "Booking deadline is cancelled")
 	admin.says(all, 0, "It is accepted, on 4 nodes")
 	admin.says("book deadline --cancel", 1, `there is no booking "deadline"`)
-}
+}	"k8s.io/apimachinery/pkg/apis/meta/v1"
+

@@ -45,12 +45,17 @@ type Gang struct {
 type GangSpec struct {
 	// Hold keeps its waiting pods from starting. They keep their place in line, and running pods stay.
 	Hold bool `json:"hold,omitempty"`
-	// Priority overrides that of its pods, up to the queue's maxPriority.
+	// Priority overrides that of its pods, up to the queue's maxPriority. A lower one counts only while they wait.
 	// +kubebuilder:validation:Minimum=-1000000000
 	// +kubebuilder:validation:Maximum=1000000000
 	Priority *int32 `json:"priority,omitempty"`
 	// Resumes counts the times that it was resumed. Any change lets pods that a time limit has stopped start again, with the whole limit.
 	Resumes int64 `json:"resumes,omitempty"`
+	// Extension is added to its time limit, as far as the queue's maxTimeLimit allows. It does nothing for a gang that has no limit.
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') && duration(self) <= duration('10000h')`,message="must be a duration such as 2h, of at most 10000h"
+	Extension metav1.Duration `json:"extension,omitzero"`
 }
 
 // +kubebuilder:object:root=true
@@ -397,6 +402,9 @@ type Clock struct {
 	// Controller is the one whose next independent pod takes it over, and Rank the index which that pod must have, if any.
 	Controller types.UID `json:"controller,omitempty"`
 	Rank       *int      `json:"rank,omitempty"`
+	// Limit is the one that it first started with, and Extension what it has been granted of spec.extension.
+	Limit     metav1.Duration `json:"limit,omitzero"`
+	Extension metav1.Duration `json:"extension,omitzero"`
 	// Used is the time of the attempts that have ended, and RunningSince the start of one that has not.
 	Used         metav1.Duration `json:"used,omitzero"`
 	RunningSince metav1.Time     `json:"runningSince,omitzero"`

@@ -79,13 +79,22 @@ spec:
           spec:
             description: Spec is the only part that people write.
             properties:
+              extension:
+                description: Extension is added to its time limit, as far as the queue's
+                  maxTimeLimit allows. It does nothing for a gang that has no limit.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 2h, of at most 10000h
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(s|m|h))+$') && duration(self)
+                    <= duration('10000h')
               hold:
                 description: Hold keeps its waiting pods from starting. They keep
                   their place in line, and running pods stay.
                 type: boolean
               priority:
                 description: Priority overrides that of its pods, up to the queue's
-                  maxPriority.
+                  maxPriority. A lower one counts only while they wait.
                 format: int32
                 maximum: 1000000000
                 minimum: -1000000000
@@ -304,10 +313,16 @@ spec:
                             pod takes it over, and Rank the index which that pod must
                             have, if any.
                           type: string
+                        extension:
+                          type: string
                         leftAt:
                           description: LeftAt is when the last pod that had it went.
                             It is unset while there is one.
                           format: date-time
+                          type: string
+                        limit:
+                          description: Limit is the one that it first started with,
+                            and Extension what it has been granted of spec.extension.
                           type: string
                         pod:
                           description: Pod is the independent pod that has it. It

@@ -3,6 +3,8 @@ package control
 import (
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/queuetree"
@@ -19,6 +21,8 @@ type subject struct {
 type change struct {
 	patch  *specPatch
 	report string
+	// refusal is set instead, if the command is to fail.
+	refusal error
 }
 
 // specPatch is a merge patch, so that a command leaves alone what another has written meanwhile.
@@ -26,7 +30,8 @@ type specPatch struct {
 	Hold    *bool `json:"hold,omitempty"`
 	Resumes int64 `json:"resumes,omitempty"`
 	// Priority points to nil to remove the field.
-	Priority **int32 `json:"priority,omitempty"`
+	Priority  **int32          `json:"priority,omitempty"`
+	Extension *metav1.Duration `json:"extension,omitempty"`
 }
 
 // title begins a sentence. It shows one who has named a single pod of a sweep that all of them change.
@@ -59,7 +64,7 @@ func hold(s subject) change {
 	case pods.Placed > 0:
 		effect = fmt.Sprintf("It has started, and keeps its %s on nodes: a hold stops only new starts.", explain.Count(pods.Placed, "pod"))
 	}
-	return change{&specPatch{Hold: new(true)}, fmt.Sprintf("%s is on hold until muster resume. %s", s.title(), effect)}
+	return change{patch: &specPatch{Hold: new(true)}, report: fmt.Sprintf("%s is on hold until muster resume. %s", s.title(), effect)}
 }
 
 func resume(s subject) change {
@@ -95,9 +100,9 @@ func prioritize(priority int32) func(subject) change {
 			report = fmt.Sprintf("%s has priority %d, which counts as %d: that is the maxPriority of queue %s.", s.title(), priority, *capping.Spec.MaxPriority, capping.Name)
 		}
 		if s.Status.Pods.Placed > 0 && s.Status.Pods.Pending == 0 {
-			report += " It has started, so this matters only to preemption and to a later wait."
+			report += " It has started, so this matters to a later wait, and to preemption only if it is above its pods' own."
 		}
-		return change{&specPatch{Priority: new(&priority)}, report}
+		return change{patch: &specPatch{Priority: new(&priority)}, report: report}
 	}
 }
 
@@ -116,7 +121,7 @@ func clearPriority(s subject) change {
 	if s.Spec.Priority == nil {
 		return change{report: s.title() + " had the priority of its pods already."}
 	}
-	return change{&specPatch{Priority: new(*int32)}, s.title() + " has the priority of its pods again."}
+	return change{patch: &specPatch{Priority: new(*int32)}, report: s.title() + " has the priority of its pods again."}
 }
 
 // reportQueue takes the queues as they were before the change.

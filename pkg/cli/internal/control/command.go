@@ -1,4 +1,4 @@
-// Package control has muster hold, resume and prioritize. They write the spec of a Gang or a Queue, and the scheduler does the rest.
+// Package control has muster hold, resume, prioritize and extend. They write the spec of a Gang or a Queue, and the scheduler does the rest.
 package control
 
 import (
@@ -15,9 +15,9 @@ const aboutNames = "NAME is what muster why takes: a gang, a pod, or any owner o
 	"The independent pods of one workload, such as a sweep, change together. It needs only the rights to list and\n" +
 	"patch gangs in the namespace, which the role edit has."
 
-// NewCommands returns hold, resume and prioritize.
+// NewCommands returns hold, resume, prioritize and extend.
 func NewCommands(connection *genericclioptions.ConfigFlags) []*cobra.Command {
-	return []*cobra.Command{newHold(connection), newResume(connection), newPrioritize(connection)}
+	return []*cobra.Command{newHold(connection), newResume(connection), newPrioritize(connection), newExtend(connection)}
 }
 
 func newHold(connection *genericclioptions.ConfigFlags) *cobra.Command {

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/queuetree"
@@ -33,19 +36,24 @@ func TestWhatIsWrittenAndSaid(t *testing.T) {
 		"move up":                {prioritize(50), v1alpha1.GangQueued, v1alpha1.GangSpec{}, "priority: 7", `{"priority":50}`, "has priority 50, where it had 7."},
 		"to zero":                {prioritize(0), v1alpha1.GangRunning, v1alpha1.GangSpec{}, fake.Placed(1, 1), `{"priority":0}`, "It has started"},
 		"above the most":         {prioritize(500), v1alpha1.GangQueued, v1alpha1.GangSpec{}, "", `{"priority":500}`, "counts as 50: that is the maxPriority of queue research"},
+		"extend":                 {extend(time.Hour), v1alpha1.GangRunning, v1alpha1.GangSpec{Extension: metav1.Duration{Duration: time.Hour}}, "timeLimit: {limit: 2h}", `{"extension":"2h0m0s"}`, "limit of 3h0m0s, where it had 2h0m0s."},
+		"extend past the most":   {extend(9 * time.Hour), v1alpha1.GangRunning, v1alpha1.GangSpec{}, "timeLimit: {limit: 1h}", `{"extension":"3h0m0s"}`, "Queue research has a maxTimeLimit of 4h0m0s."},
+		"extend at the most":     {extend(time.Hour), v1alpha1.GangRunning, v1alpha1.GangSpec{}, "timeLimit: {limit: 4h}", "null", "nothing was changed"},
+		"extend too late":        {extend(time.Hour), v1alpha1.GangHeld, v1alpha1.GangSpec{}, stopped, "null", "muster resume first"},
+		"extend no limit":        {extend(time.Hour), v1alpha1.GangRunning, v1alpha1.GangSpec{}, "", "null", "has no time limit"},
 		"clear":                  {clearPriority, v1alpha1.GangQueued, v1alpha1.GangSpec{Priority: new(int32(0))}, "", `{"priority":null}`, "of its pods again"},
 		"clear nothing":          {clearPriority, v1alpha1.GangQueued, v1alpha1.GangSpec{}, "", "null", "of its pods already"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := fake.New(t)
-			c.Queue("research", "", 0, 0, 0, "spec: {maxPriority: 50}")
+			c.Queue("research", "", 0, 0, 0, "spec: {maxPriority: 50, maxTimeLimit: 4h}")
 			c.Queue("vision", "research", 0, 0, 0, "spec: {maxPriority: 100}")
 			c.Queue("paused", "", 0, 0, 0, "spec: {hold: true}")
 			gang := c.Gang("train", test.phase, test.status)
 			gang.Spec = test.spec
 			got := test.change(subject{gang, queuetree.New(c.Queues...)})
 			patch, err := json.Marshal(got.patch)
-			if err != nil || string(patch) != test.patch || !strings.Contains(got.report, test.report) {
+			if err != nil || string(patch) != test.patch || !strings.Contains(fmt.Sprint(got.report, got.refusal), test.report) {
 				t.Errorf("got %s and %q, %v; want %s and %q", patch, got.report, err, test.patch, test.report)
 			}
 		})

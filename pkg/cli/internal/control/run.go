@@ -88,6 +88,9 @@ func (e *editor) changeGang(ctx context.Context, gang *v1alpha1.Gang) error {
 		return fmt.Errorf("gang %s has ended, as %s, so nothing was changed; to run it again, submit it again", gang.Status.Subject.Name, phase)
 	}
 	c := e.gang(subject{gang, e.queues})
+	if c.refusal != nil {
+		return c.refusal
+	}
 	if c.patch != nil {
 		patch, err := json.Marshal(map[string]*specPatch{"spec": c.patch})
 		if err != nil {

@@ -29,6 +29,8 @@ type view struct {
 	*survey.Reader
 	cmd    *cobra.Command
 	format *show.Format
+	// confined is known after the first look.
+	confined onlyNamespace
 }
 
 // finish gives a command the flags that all have, and what it is to do.
@@ -43,7 +45,7 @@ func finish(cmd *cobra.Command, connection *genericclioptions.ConfigFlags, run f
 		if err != nil {
 			return err
 		}
-		return run(cmd.Context(), &view{reader, cmd, format}, args)
+		return run(cmd.Context(), &view{Reader: reader, cmd: cmd, format: format}, args)
 	}
 	return cmd
 }
@@ -72,6 +74,8 @@ func (v *view) look(ctx context.Context, namespace string, resources []overview.
 			return nil, nil, gapError(gap, namespace)
 		}
 	}
+	v.confined = v.confinedTo(ctx, namespace)
+	v.confined.hideOthers(objects)
 	o := overview.Build(objects, now)
 	o.Gaps = slices.DeleteFunc(slices.Clone(o.Gaps), func(gap overview.Gap) bool { return gap.Cause == survey.Unasked })
 	return objects, o, nil

@@ -116,6 +116,9 @@ func (v *view) inquire(ctx context.Context, namespace string, wanted handle) (*i
 	q := newInquiry(objects, o, v.Owners(ctx, namespace), wanted)
 	err = survey.List(ctx, &q.warnings, v.Client.CoreV1().Events(namespace).List, warnings)
 	q.warningsUnread = err != nil
+	for _, event := range q.warnings {
+		event.Message = v.confined.message(event.Message)
+	}
 	for _, h := range q.candidates() {
 		mapping, err := v.Mapper.RESTMapping(h.kind)
 		if err != nil || len(validation.IsDNS1123Subdomain(h.name)) > 0 {

@@ -169,6 +169,7 @@ func (p *page) queues(queues []queueReport) {
 	if len(queues) == 0 {
 		return
 	}
+	p.line("Queues, at the end of the time that this looks ahead:")
 	table := show.Table{Header: []string{"QUEUE", "QUOTA", "ENTITLED", "ALLOCATED", "WAITING", "STATE"}}
 	cells := func(s *v1alpha1.QueueStatus) []string {
 		const gpu = v1alpha1.Resource("gpu")

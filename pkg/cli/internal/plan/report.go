@@ -171,9 +171,10 @@ func compare(with, without *outcome, ch *change) *report {
 			delayed.addStart(result)
 		}
 		switch {
+		case result.fromFiles && result.eviction != nil && result.eviction.reason == reasons.TimeLimitReached: // That displaces nobody.
 		case sooner(result.evicted(), anyway.evicted()):
 			evicted.addEviction(result)
-		case sooner(anyway.evicted(), result.evicted()) && result.eviction == nil:
+		case sooner(anyway.evicted(), result.evicted()) && result.eviction == nil && anyway.start == nil: // A pod that has yet to start keeps nothing.
 			spared.addEviction(anyway)
 		}
 	}

@@ -2,6 +2,8 @@ package plan
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"pgregory.net/rapid"
 
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
@@ -29,6 +32,13 @@ type testCluster struct {
 	ago metav1.Time
 }
 
+// emptyAPIServer has no objects. What a plan is to know of the cluster is in its copy.
+func emptyAPIServer(t testing.TB) *kubernetes.Clientset {
+	server := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(server.Close)
+	return kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL, QPS: -1})
+}
+
 func newTestCluster(t testing.TB, nodes int, queues string) *testCluster {
 	t.Helper()
 	config, err := profiles.Decode([]byte(emptyConfig))
@@ -39,7 +49,7 @@ func newTestCluster(t testing.TB, nodes int, queues string) *testCluster {
 	mapper.Add(queueKind, meta.RESTScopeRoot)
 	// With a LimitRange in the namespace, its plugin does not ask the client for one.
 	f, objects := mustRead(t, "{apiVersion: v1, kind: Namespace, metadata: {name: team}}\n---\n{apiVersion: v1, kind: LimitRange, metadata: {name: none}}\n"+queues)
-	s := &testCluster{&cluster{client: kubernetes.New(nil), mapper: mapper, config: &configuration{config, "defaults"}, objects: objects, queues: named{}}, t, metav1.NewTime(time.Now().Add(-time.Hour))}
+	s := &testCluster{&cluster{client: emptyAPIServer(t), mapper: mapper, config: &configuration{config, "defaults"}, objects: objects, queues: named{}}, t, metav1.NewTime(time.Now().Add(-time.Hour))}
 	for _, queue := range f.queues {
 		s.queues[nameOf(queue)] = queue.Unstructured
 	}
@@ -140,6 +150,10 @@ func TestMaintenanceIsHeededAndNotBlamedOnTheFile(t *testing.T) {
 	s.pod("old", "n0", "default", 1)
 	s.expect(podText("long", 1, ""), "pod team/long would wait.", "maintenance", "Nothing would be evicted.")
 	s.expect(podText("short", 1, "muster.dev/runtime: 10m"), "pod team/short would start now", "Nothing would be evicted.")
+}
+
+func TestAJobsOwnTimeLimitIsNoEviction(t *testing.T) {
+	newTestCluster(t, 1, "").expect(podText("short", 1, "muster.dev/time-limit: 10m"), "pod team/short would start now", "Nothing would be evicted.")
 }
 
 func TestTheFilesMayDelayWorkThatWaits(t *testing.T) {

@@ -158,3 +158,24 @@ func TestTheReportNamesItsFilesAndExplainsItsBaselines(t *testing.T) {
 		t.Errorf("the report lacks %q:\n%s", want, page)
 	}
 }
+
+func TestAJobsOwnTimeLimitComesBeforeTheQueuesDefault(t *testing.T) {
+	const sacct = "JobID|Account|Submit|Elapsed|Timelimit|AllocTRES\n1|vision|2025-03-31T12:00:00|02:00:00|%s|gres/gpu=1\n"
+	for name, c := range map[string]struct {
+		jobs    string
+		stopped bool
+	}{
+		"a table's, long enough":  {"name,queue,submit,duration,gpus,time-limit\na,vision,0,2h,1,3h\n", false},
+		"a table's, too short":    {"name,queue,submit,duration,gpus,time-limit\na,vision,0,1h,1,30m\n", true},
+		"Slurm's":                 {fmt.Sprintf(sacct, "1-00:00:00"), false},
+		"Slurm's, all of it used": {fmt.Sprintf(sacct, "02:00:00"), false},
+		"none":                    {fmt.Sprintf(sacct, "UNLIMITED"), true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFolder(t, map[string]string{"jobs.csv": c.jobs, "q.yaml": queue("vision", "defaultTimeLimit: 90m, maxTimeLimit: 48h"), "b.yaml": "stuck: {max: 0}"})
+			if notes, err := execute("--queues", "q.yaml", "--bounds", "b.yaml"); (err != nil) != c.stopped {
+				t.Fatalf("got %v and %q, where a stop is %t", err, notes, c.stopped)
+			}
+		})
+	}
+}

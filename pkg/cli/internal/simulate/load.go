@@ -17,7 +17,8 @@ type input struct {
 	// undeclared has the queues that only the jobs name. It is nil without --queues.
 	undeclared []string
 	// notes say what had to be assumed. The report repeats them, since its readers do not see standard error.
-	notes []string
+	notes     []string
+	fromSlurm bool
 }
 
 // note adds one, and returns it.
@@ -39,7 +40,7 @@ func (o *options) load(stderr io.Writer) (*input, error) {
 	if err != nil {
 		return nil, err
 	}
-	in.Jobs = workload.Jobs
+	in.Jobs, in.fromSlurm = workload.Jobs, workload.FromSlurm
 	if len(workload.Ignored) > 0 {
 		in.note("Ignoring these columns of %s: %s.", o.jobs, strings.Join(workload.Ignored, ", "))
 	}

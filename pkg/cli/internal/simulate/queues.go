@@ -24,6 +24,10 @@ func (o *options) loadQueues(in *input) (err error) {
 			return fmt.Errorf("%s: %w, so a cluster would refuse queue %s", queue.Source, err, queue.Name)
 		}
 	}
+	limits := func(q trace.Queue) bool { return q.Spec.DefaultTimeLimit != nil || q.Spec.MaxTimeLimit != nil }
+	if in.fromSlurm && slices.ContainsFunc(in.Queues, limits) {
+		stateTimeLimits(in.Jobs)
+	}
 	remarks, err := simulation.QueueRemarks(in.Scenario)
 	if err != nil {
 		return err
@@ -37,6 +41,16 @@ func (o *options) loadQueues(in *input) (err error) {
 		in.note("No job of %s names a queue, so all are in %q. The column for that is \"queue\".", o.jobs, keys.DefaultQueue)
 	}
 	return nil
+}
+
+// stateTimeLimits gives Slurm's jobs the limits that they had, so that a queue's default applies only to those that had none.
+// A job that used all of its limit gets a moment more, or it would be stopped where the history has it end.
+func stateTimeLimits(jobs []trace.Job) {
+	for i, job := range jobs {
+		if limit, found := job.Times[keys.Runtime]; found {
+			jobs[i].Times[keys.TimeLimit] = max(limit, job.Duration+1)
+		}
+	}
 }
 
 // admit repeats rules of the CRD, so that a gate does not pass a queue that cannot be applied.

@@ -35,6 +35,7 @@ func TestARefusedBookingSaysWhyAndEvictsNobody(t *testing.T) {
 		reason, says string
 	}{
 		"past":            {nil, -time.Hour, forLab(1, 8), "InThePast", "is in the past"},
+		"mistyped year":   {nil, 400 * 24 * time.Hour, forLab(1, 8), "InvalidSpec", "is more than a year away"},
 		"too many pods":   {nil, time.Hour, forLab(5, 8), "TooLarge", "it asks for room for 5 pods of 8 GPUs, and the cluster has room for 4"},
 		"too large a pod": {nil, time.Hour, forLab(1, 9), "TooLarge", "has room for 0"},
 		"no such product": {nil, time.Hour, forLab(1, 8) + ", product: B200", "TooLarge", "8 B200 GPUs"},

@@ -69,8 +69,8 @@ func TestMaxPriority(t *testing.T) {
 		t.Fatalf("its priority is %d", got)
 	}
 	w.prioritize("teammate", 9)
-	w.run(refreshAfter)
-	w.expectRunning("pushy=1 teammate=0")
+	w.run(time.Hour)
+	w.expectEvicted("")
 }
 
 func TestARaisedPriorityHoldsOnceTheGangRuns(t *testing.T) {

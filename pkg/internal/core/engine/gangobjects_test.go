@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"time"
 	"cmp"
 	"encoding/json"
 
@@ -67,6 +68,10 @@ func (w *world) hold(gang string) { w.editGang(gang, func(s *v1alpha1.GangSpec) 
 
 func (w *world) resume(gang string) {
 	w.editGang(gang, func(s *v1alpha1.GangSpec) { s.Hold, s.Resumes = false, s.Resumes+1 })
+}
+
+func (w *world) extend(gang string, by time.Duration) {
+	w.editGang(gang, func(s *v1alpha1.GangSpec) { s.Extension.Duration += by })
 }
 
 func (w *world) prioritize(gang string, priority int32) {

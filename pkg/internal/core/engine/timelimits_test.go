@@ -130,3 +130,84 @@ func TestTimeLimitsOfAQueue(t *testing.T) {
 	w.run(9 * time.Hour)
 	w.expectRunning("earlier=1 stated=0")
 }
+
+func TestNoNoticeOutlastsATimeLimit(t *testing.T) {
+	w := withQueues(t, 1)
+	w.submit(job("j", 1, 8).asJob().limited("1h").saves("50m"))
+	w.run(29 * time.Minute)
+	w.submit(job("urgent", 1, 8).priority(9))
+	w.run(31*time.Minute + time.Second)
+	w.expectRunning("j=0 urgent=1")
+}
+
+func TestAClockWaitsForPodsThatComeLate(t *testing.T) {
+	w := withQueues(t, 1)
+	w.ownersLive, w.recreates = true, false
+	j := job("j", 1, 8).asJob().limited("1h")
+	w.submit(j)
+	w.run(55 * time.Minute)
+	w.submit(job("urgent", 1, 8).priority(9))
+	w.run(20 * time.Hour)
+	w.remove("urgent-0")
+	w.submit(j)
+	w.run(5 * time.Minute)
+	w.expectRunning("j=0")
+}
+
+func TestAGangKeepsTheDefaultThatItFirstStartedWith(t *testing.T) {
+	t.Run("over an eviction", func(t *testing.T) {
+		w := withQueues(t, 1, "lab: defaultTimeLimit: 8h")
+		w.submit(job("j", 1, 8).asJob().in("lab"))
+		w.run(3 * time.Hour)
+		w.setQueue("lab", "defaultTimeLimit: 2h")
+		w.submit(job("urgent", 1, 8).in("lab").priority(9))
+		w.publishAndCrash()
+		w.remove("urgent-0")
+		w.run(time.Minute)
+		w.expectRunning("j=1")
+	})
+	for name, j := range map[string]jobSpec{"a gang": job("j", 1, 8).asJob(), "a lone pod": sweep("j", 1, 8)} {
+		t.Run(name+" stays out although the queue has no default any more", func(t *testing.T) {
+			w := withQueues(t, 1, "lab: defaultTimeLimit: 1h")
+			w.submit(j.in("lab"))
+			w.setQueue("lab", "")
+			w.run(61 * time.Minute)
+			w.publishAndCrash()
+			w.expectRunning("j=0")
+			w.resume("j")
+			w.run(10 * time.Hour)
+			w.expectRunning("j=1")
+		})
+	}
+}
+
+func TestExtendingATimeLimit(t *testing.T) {
+	for name, j := range map[string]jobSpec{"gang": job("j", 1, 8).asJob(), "lone pod": sweep("j", 1, 8)} {
+		t.Run(name, func(t *testing.T) {
+			w := withQueues(t, 1, "lab: maxTimeLimit: 3h")
+			w.submit(j.in("lab").limited("1h").saves("10m"))
+			w.run(55 * time.Minute)
+			w.extend("j", 5*time.Hour)
+			w.run(time.Hour)
+			w.setQueue("lab", "maxTimeLimit: 1h")
+			w.publishAndCrash()
+			w.run(64 * time.Minute)
+			w.expectEvicted("")
+			w.run(2 * time.Minute)
+			w.expectRunning("j=0")
+			if limit := w.gangStatus("j").TimeLimit; limit.Limit.Duration != 3*time.Hour || limit.Stopped != 1 {
+				t.Fatalf("its limit is %+v", limit)
+			}
+		})
+	}
+}
+
+func TestAGangWithAMalformedKeyIsStillItsUsers(t *testing.T) {
+	w := withQueues(t, 1)
+	w.submit(job("j", 1, 8).by("alice").limited("90"))
+	w.run(time.Minute)
+	w.expectSays("j", "InvalidGang", "it needs a unit, as in 90s or 90m")
+	if user := w.gangStatus("j").User; user != "alice" {
+		t.Fatalf("its user is %q", user)
+	}
+}

@@ -206,3 +206,19 @@ func TestEachStartIsOfTheUserWhoseTurnItIs(t *testing.T) {
 		})
 	})
 }
+
+func TestAReservationOutlastsTheLeaderWhileUsersTakeTurns(t *testing.T) {
+	w := withQueues(t, 2)
+	w.submit(sweep("alice", 16, 1))
+	w.submit(job("large", 2, 8).by("alice"))
+	w.run(11 * time.Minute)
+	w.submit(sweep("bob", 40, 2))
+	for ended := range 16 {
+		w.run(5 * time.Minute)
+		if ended == 12 {
+			w.publishAndCrash()
+		}
+		w.finishOldest()
+	}
+	w.expectRunning("large=2 bob=0")
+}

@@ -67,8 +67,12 @@ func BookingWithoutQueue(queue quota.Name, exists bool) *BookingRefusal {
 }
 
 // BookingOverLimit is for more GPUs than the queue could use.
-func BookingOverLimit(asked, limit currency.Milli, queue quota.Name) *BookingRefusal {
-	return &BookingRefusal{v1alpha1.BookingOverLimit, fmt.Sprintf("it asks for %s, and queue %s has a limit of %s", gpus(asked), queue, gpus(limit))}
+func BookingOverLimit(asked, booked, limit currency.Milli, queue quota.Name) *BookingRefusal {
+	message := fmt.Sprintf("it asks for %s, and queue %s has a limit of %s", gpus(asked), queue, gpus(limit))
+	if booked > 0 {
+		message += fmt.Sprintf(", with %s booked already for that time", gpus(booked))
+	}
+	return &BookingRefusal{v1alpha1.BookingOverLimit, message}
 }
 
 // TooManyBookings is for one more than there may be.

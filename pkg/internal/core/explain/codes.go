@@ -28,7 +28,7 @@ const (
 	quotaAdvice   = "Wait for other work of the queue to end, or have its limit or quota raised."
 	errorAdvice   = "Muster tries again. If this lasts, look at the admission policy or plugin that the message names."
 	blockedAdvice = "Create or correct what the message names. The gang is then tried again by itself."
-	resumeAdvice  = "muster resume lets it start again, with its whole time limit."
+	resumeAdvice  = "muster extend helps before the stop. After it, muster resume lets its controller's new pods start, with the whole limit."
 	labelAdvice   = "Correct the topology key, or label the nodes: muster fabric import writes the labels."
 )
 

@@ -155,16 +155,17 @@ func (t *Tree) Confines(ask Ask) bool {
 	return len(t.Exceeds(ask, Now))+len(t.Spent(ask)) > 0
 }
 
-// GPULimit returns the lowest limit on GPUs, or on those of a product, from a queue up. It names no queue if there is none.
-func (t *Tree) GPULimit(name Name, product currency.Product) (limit currency.Milli, of Name) {
-	t.Root()
-	for q := t.Leaf(name); q != nil; q = q.Up {
-		for i, r := range t.resources {
-			own := q.standings[i].limit
-			if (r == GPU || r == OfProduct(product)) && own != unlimited && (of == "" || own < int64(limit)) {
-				limit, of = currency.Milli(own), q.Name
+// GPULimits yields each limit on GPUs, or on those of a product, from a queue up.
+func (t *Tree) GPULimits(name Name, product currency.Product) iter.Seq2[Name, currency.Milli] {
+	return func(yield func(Name, currency.Milli) bool) {
+		t.Root()
+		for q := t.Leaf(name); q != nil; q = q.Up {
+			for i, r := range t.resources {
+				limit := q.standings[i].limit
+				if (r == GPU || r == OfProduct(product)) && limit != unlimited && !yield(q.Name, currency.Milli(limit)) {
+					return
+				}
 			}
 		}
 	}
-	return limit, of
 }

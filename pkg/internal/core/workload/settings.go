@@ -217,13 +217,18 @@ func (r *keyReader) duration(key keys.Key, most time.Duration) metav1.Duration {
 	return metav1.Duration{Duration: duration}
 }
 
-// timeLimit refuses zero, which some would read as no limit and others as an immediate stop.
+// timeLimit refuses what could stop work sooner than its owner meant. Zero is no limit to some, and a bare number is minutes to Slurm.
 func (r *keyReader) timeLimit() metav1.Duration {
 	limit := r.duration(keys.TimeLimit, maxRuntime)
-	_, found := r.text(keys.TimeLimit)
-	if found && limit.Duration < time.Second {
+	text, found := r.text(keys.TimeLimit)
+	_, err := strconv.ParseFloat(text, 64)
+	switch {
+	case found && limit.Duration < time.Second:
 		r.reject(keys.TimeLimit, "it must be at least 1s; leave it out for the queue's default")
-		return metav1.Duration{}
+	case err == nil:
+		r.reject(keys.TimeLimit, fmt.Sprintf("it needs a unit, as in %[1]ss or %[1]sm", text))
+	default:
+		return limit
 	}
-	return limit
+	return metav1.Duration{}
 }

@@ -220,7 +220,7 @@
   gang: "'kueue.x-k8s.io/job-min-parallelism' in marks && owner.?kind.orValue('') == 'Job' ? owner.name : ''"
   size: int(marks['kueue.x-k8s.io/job-min-parallelism'])
   keys:
-    muster.dev/time-limit: marks[?'kueue.x-k8s.io/max-exec-time-seconds'].orValue('')
+    muster.dev/time-limit: marks[?'kueue.x-k8s.io/max-exec-time-seconds'].optMap(seconds, seconds + 's').orValue('')
 
 - name: KAI fractions
   marks: [gpu-fraction, gpu-memory, gpu-fraction-num-devices]

@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
@@ -122,7 +123,11 @@ func podAnnotations(job *trace.Job, gang *Gang, levels Levels, speed Speed) map[
 		annotations[string(keys.User)] = string(job.User)
 	}
 	for key, span := range job.Times {
-		annotations[string(key)] = speed.Real(span).String()
+		length := speed.Real(span)
+		if key == keys.TimeLimit {
+			length = max(length, time.Second) // The scheduler refuses less, which a fast replay would make of it.
+		}
+		annotations[string(key)] = length.String()
 	}
 	if gang.Pods > 1 || job.Settings[keys.Gang] != "" || job.Settings[keys.GangSize] != "" {
 		annotations[string(keys.Gang)] = gang.Name

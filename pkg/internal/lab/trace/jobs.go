@@ -23,6 +23,8 @@ type Workload struct {
 	Ignored []string
 	// Warnings say which reading was taken where the file allows another, and which rows were left out.
 	Warnings []string
+	// FromSlurm is set if the jobs' runtimes were hard limits where they ran.
+	FromSlurm bool
 }
 
 // Job is a set of alike pods. GPUs, CPU and Memory are for each pod.
@@ -82,7 +84,7 @@ var (
 	}
 	sizeKeys = []keys.Key{keys.GangSize, keys.RoleSize, keys.SegmentSize}
 	flagKeys = []keys.Key{keys.Preemptible, keys.TopologyExempt}
-	timeKeys = []keys.Key{keys.Runtime, keys.CheckpointTimeout}
+	timeKeys = []keys.Key{keys.Runtime, keys.CheckpointTimeout, keys.TimeLimit}
 )
 
 var jobSchema = func() schema {
@@ -307,7 +309,11 @@ func readSettings(r *row) (settings map[keys.Key]string, times map[keys.Key]Seco
 		set(key, value)
 	}
 	for _, key := range timeKeys {
-		if value := r.span(field(key)); value != Forever {
+		value := r.span(field(key))
+		if key == keys.TimeLimit && value < 1 {
+			r.refuse(field(key), "is under a second; leave it empty for the queue's default")
+		}
+		if value != Forever {
 			if times == nil {
 				times = map[keys.Key]Seconds{}
 			}

@@ -170,7 +170,7 @@ func readSacct(t *table, fleet *Fleet) (*Workload, error) {
 	if err := t.each(math.MaxInt, sr.read); err != nil {
 		return nil, err
 	}
-	workload := &Workload{Ignored: t.ignored()}
+	workload := &Workload{Ignored: t.ignored(), FromSlurm: true}
 	var notes []string
 	workload.Jobs, notes = sr.jobs()
 	for _, note := range notes {

@@ -3,6 +3,7 @@ package overview_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -274,5 +275,16 @@ func BenchmarkBuild(b *testing.B) {
 		if o := c.Build(); len(o.Gangs) != 5000 || o.Usage.Allocated != 36000*overview.One {
 			b.Fatalf("%d gangs have %s GPUs", len(o.Gangs), o.Usage.Allocated)
 		}
+	}
+}
+
+func TestWhatAQueueHoldsInItsBookingIsNotBorrowed(t *testing.T) {
+	c := fake.New(t)
+	c.Namespace = "team" // The pods of other namespaces are not seen, so the status tells what is allocated.
+	c.Queue("vision", "", 8, 8, 32, "status: {borrowed: {gpu: 4}}")
+	queues := c.Build().Queues
+	vision := queues[slices.IndexFunc(queues, func(q overview.Queue) bool { return q.Name == "vision" })]
+	if got := vision.Borrowed.String(); got != "4" {
+		t.Errorf("it has borrowed %s GPUs, want 4", got)
 	}
 }

@@ -103,9 +103,18 @@ func (t *tree) list(name, parent quota.Name, depth int) load {
 			q.Waiting, q.WaitingGangs = sum.waiting, &sum.gangs
 		}
 	}
-	q.Parent, q.Depth, q.Borrowed = parent, depth, q.Usage.Allocated.Minus(q.Quota)
+	q.Parent, q.Depth, q.Borrowed = parent, depth, q.Usage.Allocated.Minus(q.Quota).Minus(bookedBeyondQuota(q.Object))
 	t.rows[at] = q
 	return sum
+}
+
+// bookedBeyondQuota is what a queue holds above its quota and has not borrowed, since it is in the queue's bookings.
+func bookedBeyondQuota(object *v1alpha1.Queue) GPUs {
+	if object == nil {
+		return 0
+	}
+	status := &object.Status
+	return max(0, figure(status.Used).Minus(figure(status.Quota)).Minus(figure(status.Borrowed)))
 }
 
 // declaration is a queue by its object alone.

@@ -8,13 +8,14 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
-// decideInBooking tries to put all of a gang in room that its queue has booked, since only there is it safe from other queues.
+// decideInBooking tries to put a gang in room that its queue has booked, since there it is safe from other queues.
+// One that is larger than that room may have the rest within its queue's quota.
 // It returns a placement, or a refusal if the gang is to wait for that room, or neither.
 func (a *Admitter) decideInBooking(g *state.Gang) ([]planner.Assignment, *state.Refusal) {
-	ledger, placer := a.parts.Ledger, a.parts.Placer
+	ledger, placer, preemptor := a.parts.Ledger, a.parts.Placer, a.parts.Preemption
 	room := a.parts.Bookings.RoomOf(g.Queue)
 	gpus := currency.Milli(placer.Demand(g).Cost[quota.GPU])
-	if room == nil || gpus == 0 || gpus > room.GPUs() {
+	if room == nil || gpus == 0 || !preemptor.CoversBeyond(g, gpus-room.GPUs()) {
 		return nil, nil
 	}
 	// Its own queue's reservation stands, or the booking would go to the small gangs.
@@ -25,15 +26,20 @@ func (a *Admitter) decideInBooking(g *state.Gang) ([]planner.Assignment, *state.
 		}
 	}
 	defer ledger.Suspend(others...)()
-	defer placer.Confine(room)()
+	if gpus <= room.GPUs() {
+		defer placer.Confine(room)()
+	}
 	assignments, refusal := placer.Plan(g, placer.Demand(g))
+	if refusal == nil && !preemptor.SafeInBooking(g, room, assignments) {
+		return nil, nil
+	}
 	if refusal != nil {
-		nominated := refusal.LacksRoomOrQuota() && a.parts.Preemption.NominateInBooking(g, refusal)
+		nominated := refusal.LacksRoomOrQuota() && preemptor.NominateInBooking(g, room, refusal)
 		a.parts.Line.RetryBy(refusal.RetryAt)
 		if !nominated && !a.parts.Line.Paused(g) {
 			return nil, nil
 		}
-		refusal = a.parts.Preemption.AwaitVictims(g)
+		refusal = preemptor.AwaitVictims(g)
 	}
 	if len(others) > 0 {
 		a.parts.Line.ReplanWithin(0)

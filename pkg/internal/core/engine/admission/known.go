@@ -34,7 +34,7 @@ func (a *Admitter) classOf(g *state.Gang, own []*holds.Hold) *class {
 	}
 	key := queueing.ClassKey{Pods: d.Class, Queue: g.Queue, Priority: g.Turn.Priority, Preemptible: g.Spec.Preemptible, Horizon: parts.Nodes.Horizon(g)}
 	if parts.Bookings.Any() {
-		key.Horizon, key.Notice, key.Grace = g.Runtime(g.Members), g.Spec.CheckpointTimeout.Duration, d.Pods[0].Pod.Grace
+		key.Horizon, key.Notice, key.Grace = g.Runtime(g.Members), g.Spec.CheckpointTimeout.Duration, g.Grace()
 	}
 	if a.store.Queues.UserMatters(a.store.Ask(g, d.Cost)) && !parts.Placer.OverUserLimit(g) {
 		key.User = g.User

@@ -73,6 +73,10 @@ func (a *Admitter) try(g *state.Gang) (placed bool) {
 	found, refusal := a.decide(g)
 	heldForOthers := ledger.GPUs()
 	resume()
+	if refusal == nil && found.assignments == nil {
+		line.RequeueByShare(g)
+		return false
+	}
 	if refusal == nil {
 		a.place(g, found)
 		return true
@@ -91,7 +95,7 @@ type room struct {
 	backfilled bool
 }
 
-// decide returns room or a refusal. The gang's own holds are suspended meanwhile.
+// decide returns room or a refusal, or neither if the turn was only for booked room. The gang's own holds are suspended meanwhile.
 func (a *Admitter) decide(g *state.Gang) (room, *state.Refusal) {
 	line, ledger, preemptor := a.parts.Line, a.parts.Ledger, a.parts.Preemption
 	if h := ledger.Nomination(g); h != nil {
@@ -106,7 +110,7 @@ func (a *Admitter) decide(g *state.Gang) (room, *state.Refusal) {
 	}
 
 	assignments, refusal := a.decideInBooking(g)
-	if assignments != nil || refusal != nil {
+	if assignments != nil || refusal != nil || line.OnlyForBooking(g) {
 		return room{assignments: assignments}, refusal
 	}
 	assignments, refusal = a.findRoom(g)

@@ -286,11 +286,3 @@ func (bs *Bookings) publish(b *booking) {
 		bs.store.Emit(action.ReportBooking{Name: b.object.Name, UID: b.object.UID, Status: status})
 	}
 }
-
-// Objects returns the bookings that stand, each with its status. They must not be changed.
-func (bs *Bookings) Objects() (objects []*v1alpha1.Booking) {
-	for _, b := range bs.standing {
-		objects = append(objects, &v1alpha1.Booking{ObjectMeta: b.object.ObjectMeta, Spec: b.object.Spec, Status: b.published})
-	}
-	return objects
-}

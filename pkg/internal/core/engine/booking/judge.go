@@ -3,6 +3,7 @@ package booking
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,9 @@ import (
 
 // lateBy is how far a start may lie before the request and still mean now. Clocks differ, and a request takes time.
 const lateBy = time.Minute
+
+// farthestStart catches a mistyped year, which would keep the nodes from autoscalers and from work that cannot be evicted for good.
+const farthestStart = 366 * 24 * time.Hour
 
 // judgeAll answers the bookings that are new or changed, the oldest first.
 //
@@ -66,8 +70,6 @@ func (bs *Bookings) checkTerms(b *booking, spec *v1alpha1.BookingSpec) *explain.
 		asked = created
 	}
 	keepsItsStart := stands && spec.Start.Equal(&b.terms.Start)
-	gpus := currency.Milli(spec.Pods) * currency.Milli(spec.GPUs) * currency.Whole
-	limit, limitedBy := bs.store.Queues.GPULimit(queue, currency.ProductOf(spec.Product))
 	switch {
 	case b.fault != nil:
 		return explain.InvalidBooking(b.fault)
@@ -77,14 +79,29 @@ func (bs *Bookings) checkTerms(b *booking, spec *v1alpha1.BookingSpec) *explain.
 		return explain.InvalidBooking(errors.New("this scheduler leaves quota to another program, and so has no queues"))
 	case !keepsItsStart && (spec.Start.Add(lateBy).Before(asked) || !spec.End().After(now)):
 		return explain.BookingInThePast(spec)
+	case spec.Start.After(now.Add(farthestStart)):
+		return explain.InvalidBooking(fmt.Errorf("its start, %s, is more than a year away", spec.Start.UTC().Format(time.DateOnly)))
 	case bs.store.Queues.Leaf(queue) == nil:
 		return explain.BookingWithoutQueue(queue, bs.store.Queues.Exists(queue))
-	case limitedBy != "" && gpus > limit:
-		return explain.BookingOverLimit(gpus, limit, limitedBy)
 	case !stands && len(bs.standing) >= v1alpha1.MostBookings:
 		return explain.TooManyBookings()
 	}
+	for limitedBy, limit := range bs.store.Queues.GPULimits(queue, currency.ProductOf(spec.Product)) {
+		if booked := bs.bookedUnder(limitedBy, b, spec); gpusOf(spec)+booked > limit {
+			return explain.BookingOverLimit(gpusOf(spec), booked, limit, limitedBy)
+		}
+	}
 	return nil
+}
+
+func gpusOf(spec *v1alpha1.BookingSpec) currency.Milli {
+	return currency.Milli(spec.Pods) * currency.Milli(spec.GPUs) * currency.Whole
+}
+
+// bookedUnder is the most that other bookings give a queue, and those below it, at any moment of this one.
+func (bs *Bookings) bookedUnder(queue quota.Name, b *booking, spec *v1alpha1.BookingSpec) currency.Milli {
+	others := slices.DeleteFunc(slices.Clone(bs.standing), func(other *booking) bool { return other == b || !bs.store.Queues.Within(other.queue(), queue) })
+	return peak(others, spec, func(other *booking) currency.Milli { return gpusOf(other.terms) })
 }
 
 // levels are those of the default profile, or of any other if there is none of that name.

@@ -1,6 +1,7 @@
 package booking
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -9,6 +10,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/cluster"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/maintenance"
+	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
@@ -58,25 +60,40 @@ func (bs *Bookings) availability(name types.NodeName, spec *v1alpha1.BookingSpec
 	return inService, declared && window.From.Before(spec.End()) && (window.Until.IsZero() || window.Until.After(spec.Start.Time))
 }
 
-// bookedBeside is the most GPUs of a node that other bookings have at any moment of this one, and names one of them.
-func (bs *Bookings) bookedBeside(b *booking, name types.NodeName, spec *v1alpha1.BookingSpec) (most int, rival string) {
-	for _, other := range bs.onNode[name] {
-		if other == b || !other.terms.Start.Time.Before(spec.End()) || !other.terms.End().After(spec.Start.Time) {
-			continue
-		}
-		at := other.terms.Start.Time
-		if at.Before(spec.Start.Time) {
-			at = spec.Start.Time
-		}
-		most, rival = max(most, bs.bookedAt(name, at, b)), other.object.Name
-	}
-	return most, rival
+func (b *booking) overlaps(spec *v1alpha1.BookingSpec) bool {
+	return b.terms.Start.Time.Before(spec.End()) && b.terms.End().After(spec.Start.Time)
 }
 
-// bookedAt leaves one booking out, unless that is nil.
-func (bs *Bookings) bookedAt(name types.NodeName, at time.Time, except *booking) (gpus int) {
+func (b *booking) covers(at time.Time) bool {
+	return !b.terms.Start.After(at) && b.terms.End().After(at)
+}
+
+// peak is the highest sum of the bookings' amounts at any moment of a spec's time. Only a start can raise it.
+func peak[Amount int | currency.Milli](bookings []*booking, spec *v1alpha1.BookingSpec, amountOf func(*booking) Amount) (most Amount) {
+	for _, starting := range bookings {
+		var sum Amount
+		for _, b := range bookings {
+			if starting.overlaps(spec) && b.covers(moment.Latest(starting.terms.Start.Time, spec.Start.Time)) {
+				sum += amountOf(b)
+			}
+		}
+		most = max(most, sum)
+	}
+	return most
+}
+
+// bookedBeside is the most GPUs of a node that other bookings have at any moment of this one, and names one of them.
+func (bs *Bookings) bookedBeside(b *booking, name types.NodeName, spec *v1alpha1.BookingSpec) (most int, rival string) {
+	others := slices.DeleteFunc(slices.Clone(bs.onNode[name]), func(other *booking) bool { return other == b || !other.overlaps(spec) })
+	if len(others) == 0 {
+		return 0, ""
+	}
+	return peak(others, spec, func(other *booking) int { return other.gpus[name] }), others[0].object.Name
+}
+
+func (bs *Bookings) bookedAt(name types.NodeName, at time.Time) (gpus int) {
 	for _, b := range bs.onNode[name] {
-		if b != except && !b.terms.Start.After(at) && b.terms.End().After(at) {
+		if b.covers(at) {
 			gpus += b.gpus[name]
 		}
 	}
@@ -125,19 +142,8 @@ func (s *search) offerOf(node *cluster.Node) (o offer) {
 
 func wholeGPUs(gpus currency.Milli) int { return int((gpus + currency.Whole - 1) / currency.Whole) }
 
-// endOf is when a member has said that it will end, or zero.
-func endOf(p *state.Pod) time.Time {
-	if ends := p.Gang.TimeLimit.Ends; !ends.IsZero() && p.Gang.Spec.Runtime.Duration+p.Info.Lifetime == 0 {
-		return ends
-	}
-	if runtime := p.Gang.Runtime([]*state.Pod{p}); runtime > 0 {
-		return p.Started.Add(runtime)
-	}
-	return time.Time{}
-}
-
 // endsBy takes a member at its word until it overruns.
 func (bs *Bookings) endsBy(p *state.Pod, deadline time.Time) bool {
-	end := endOf(p)
+	end := p.Gang.End()
 	return end.After(bs.store.Now) && !end.After(deadline)
 }

@@ -30,8 +30,8 @@ func (b *booking) lendsFreelyFrom() time.Time {
 }
 
 // noticeFrom is when a gang must get its notice, to be gone by the start.
-func (b *booking) noticeFrom(g *state.Gang, grace time.Duration) time.Time {
-	return b.terms.Start.Add(-g.Spec.CheckpointTimeout.Duration - grace - margin)
+func (b *booking) noticeFrom(g *state.Gang) time.Time {
+	return b.terms.Start.Add(-g.Spec.CheckpointTimeout.Duration - g.Grace() - margin)
 }
 
 // Any reports whether any room is booked.
@@ -43,20 +43,23 @@ func (bs *Bookings) isBooker(b *booking, g *state.Gang) bool {
 
 // Closes returns the booking that keeps a gang off a node, if it starts at that time. It is nil if there is none.
 // It is for the whole node, even if only a part is booked.
-func (bs *Bookings) Closes(node types.NodeName, g *state.Gang, grace time.Duration, at time.Time) *explain.Booked {
+func (bs *Bookings) Closes(node types.NodeName, g *state.Gang, at time.Time) *explain.Booked {
 	for _, b := range bs.onNode[node] {
-		if b.stage != dormant && !bs.isBooker(b, g) && !b.admits(g, grace, at) {
+		if b.stage != dormant && !bs.isBooker(b, g) && !b.admits(g, at) {
 			return new(b.explain())
 		}
 	}
 	return nil
 }
 
-func (b *booking) admits(g *state.Gang, grace time.Duration, at time.Time) bool {
+func (b *booking) admits(g *state.Gang, at time.Time) bool {
 	evictable := g.Spec.Preemptible != workload.Never
 	if b.terms.Start.After(at) {
-		runtime := g.Runtime(g.Members)
-		return evictable && b.noticeFrom(g, grace).After(at) || runtime > 0 && !at.Add(runtime).After(b.terms.Start.Time)
+		end := g.End()
+		if runtime := g.Runtime(g.Members); runtime > 0 && len(g.Placed) == 0 {
+			end = at.Add(runtime)
+		}
+		return evictable && b.noticeFrom(g).After(at) || end.After(at) && !end.After(b.terms.Start.Time)
 	}
 	return evictable && (g.Spec.CheckpointTimeout.Duration <= quickNotice || !b.lendsFreelyFrom().After(at))
 }
@@ -67,7 +70,7 @@ func (b *booking) explain() explain.Booked {
 
 // DueNotice returns the booking for which a member must have notice now, or nil, and when time alone will next change that.
 // Once a booking has begun it gives no new notice, and lets those run out that it has given.
-func (bs *Bookings) DueNotice(p *state.Pod, grace time.Duration, underNotice bool) (due *explain.Booked, again time.Time) {
+func (bs *Bookings) DueNotice(p *state.Pod, underNotice bool) (due *explain.Booked, again time.Time) {
 	if p.GPUs == 0 || p.IsPlaceholder() {
 		return nil, again
 	}
@@ -75,18 +78,33 @@ func (bs *Bookings) DueNotice(p *state.Pod, grace time.Duration, underNotice boo
 		if b.stage == dormant || b.stage.active() && !underNotice || bs.isBooker(b, p.Gang) {
 			continue
 		}
-		from := b.noticeFrom(p.Gang, grace)
+		from := b.noticeFrom(p.Gang)
 		if bs.endsBy(p, b.terms.Start.Time) {
-			from = moment.Latest(from, endOf(p))
+			from = moment.Latest(from, p.Gang.End())
 		}
 		switch {
 		case from.After(bs.store.Now):
 			again = moment.Earliest(again, from)
+		case !underNotice && bs.mayStayOnLoan(b, p.Gang):
 		case bs.inTheWay(b, p):
 			return new(b.explain()), again
 		}
 	}
 	return nil, again
+}
+
+// mayStayOnLoan is true of a gang that takes no notice and stops quickly, while the booker has nothing in line.
+// To evict it ahead of time would lose its work, and it would be lent the same room at the start.
+func (bs *Bookings) mayStayOnLoan(b *booking, g *state.Gang) bool {
+	if g.Spec.CheckpointTimeout.Duration > 0 || g.Grace() > quickNotice {
+		return false
+	}
+	for queue, waiting := range bs.line.Queues() {
+		if len(waiting) > 0 && bs.store.Queues.Within(queue, b.queue()) {
+			return false
+		}
+	}
+	return true
 }
 
 // inTheWay reports whether the GPUs that are not booked on a pod's node are too few for it and for the work with a better claim to them.
@@ -95,7 +113,7 @@ func (bs *Bookings) inTheWay(b *booking, p *state.Pod) bool {
 		return false
 	}
 	start := b.terms.Start.Time
-	left := currency.Milli(bs.soundGPUs(p.Node)-bs.bookedAt(p.Node, start, nil)) * currency.Whole
+	left := currency.Milli(bs.soundGPUs(p.Node)-bs.bookedAt(p.Node, start)) * currency.Whole
 	members := bs.membersOn(p.Node)
 	slices.SortStableFunc(members, func(x, y *state.Pod) int {
 		if bs.mayEvict(x) == bs.mayEvict(y) {
@@ -104,9 +122,7 @@ func (bs *Bookings) inTheWay(b *booking, p *state.Pod) bool {
 		return state.FirstIf(bs.mayEvict(y))
 	})
 	for _, other := range members {
-		inBooking := func(own *booking) bool {
-			return !own.terms.Start.After(start) && own.terms.End().After(start) && bs.isBooker(own, other.Gang)
-		}
+		inBooking := func(own *booking) bool { return own.covers(start) && bs.isBooker(own, other.Gang) }
 		switch {
 		case slices.ContainsFunc(bs.onNode[p.Node], inBooking):
 			if other == p {
@@ -124,7 +140,7 @@ func (bs *Bookings) inTheWay(b *booking, p *state.Pod) bool {
 
 // mayEvict is true of work that is not preemptible only once it has overrun. It was let onto booked nodes on its word.
 func (bs *Bookings) mayEvict(p *state.Pod) bool {
-	return p.Gang.Spec.Preemptible != workload.Never || bs.store.Passed(endOf(p))
+	return p.Gang.Spec.Preemptible != workload.Never || bs.store.Passed(p.Gang.End())
 }
 
 // membersOn lists the placed members on a node, the first to have started first.

@@ -15,12 +15,19 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
-// keepStopped is how long a stop waits for new pods, as those of a workload that is suspended meanwhile. Its Gang object stays as long.
-const keepStopped = 7 * 24 * time.Hour
+// keepFor is how long a clock waits for new pods, as those of a workload that is suspended meanwhile. Its Gang object stays as long.
+const keepFor = 7 * 24 * time.Hour
 
 // clock counts the time for which a gang has had nodes. It passes to the pods that replace the gang's: for a gang to all the
 // new pods of its workloads, and for a pod that is scheduled by itself to one new pod of its controller.
+//
+// It runs while the gang has nodes, and is paused while it has none. Once the limit is reached it is stopped, until a resume.
+// Whichever of those it is, it belongs to a gang that has live members, or else is left for new pods.
 type clock struct {
+	// limit is the one that the gang first started with. It is 0 until then.
+	limit time.Duration
+	// extension is as much of spec.extension as the queue's maximum allows.
+	extension time.Duration
 	// used is the time of the attempts that have ended, and runningSince the start of one that has not.
 	used         time.Duration
 	runningSince time.Time
@@ -47,7 +54,7 @@ type heirs struct {
 // gangRecord is kept only for a gang that has a time limit.
 type gangRecord struct {
 	clock *clock
-	// succeeded is set once an independent pod has, and so needs no heir.
+	// succeeded is set if the last member to end has.
 	succeeded bool
 	// resumes is nil until the gang has heard of its object.
 	resumes *int64
@@ -69,16 +76,17 @@ func workloadOf(p *workload.Pod) types.UID {
 }
 
 func (c *Controls) applyTimeLimit(g *state.Gang, live []*state.Pod, limit time.Duration) {
-	if limit == 0 || len(live) == 0 {
+	r := recordOf(g)
+	if r != nil && r.clock != nil && len(live) > 0 && !r.clock.countsFor(live) {
+		r.clock = nil // Another job has the name by now.
+	}
+	if len(live) == 0 || limit == 0 && c.firstLimit(g, live) == 0 {
 		c.release(g)
 		g.TimeLimit = state.TimeLimit{}
 		return
 	}
 	c.store.RuntimesDeclared = true
-	r := gangRecords.Of(g)
-	if r.clock != nil && !slices.ContainsFunc(live, func(p *state.Pod) bool { return r.clock.workloads.Has(workloadOf(p.Info)) }) {
-		r.clock = nil // Another job has the name by now.
-	}
+	r = gangRecords.Of(g)
 	if r.clock == nil {
 		r.clock = c.inherit(g, live)
 	}
@@ -87,16 +95,40 @@ func (c *Controls) applyTimeLimit(g *state.Gang, live []*state.Pod, limit time.D
 		k.workloads.Insert(workloadOf(p.Info))
 	}
 	for _, p := range g.Placed {
-		k.runningSince = moment.Earliest(k.runningSince, p.Started)
+		k.limit, k.runningSince = cmp.Or(limit, k.limit), moment.Earliest(k.runningSince, p.Started)
 	}
+	limit = cmp.Or(g.Spec.TimeLimit.Duration, k.limit, limit)
+	if k.stopped { // Whatever its new pods state counts only after a resume.
+		limit = cmp.Or(k.limit, limit)
+	}
+	limit += k.extension
 	if len(g.Placed) == 0 {
 		k.pause(c.store.Now)
 		k.stopped = k.stopped || k.used >= limit
 	}
-	g.TimeLimit = state.TimeLimit{Total: limit, Used: k.used, Stopped: k.stopped}
+	g.TimeLimit = state.TimeLimit{Total: limit, Extension: k.extension, Used: k.used, Stopped: k.stopped}
 	if len(g.Placed) > 0 {
 		g.TimeLimit.Ends = k.runningSince.Add(limit - k.used)
 	}
+}
+
+func (k *clock) countsFor(live []*state.Pod) bool {
+	return slices.ContainsFunc(live, func(p *state.Pod) bool { return k.workloads.Has(workloadOf(p.Info)) })
+}
+
+// firstLimit is the limit with which the gang, or the pods that it replaces, first started. It is 0 if there is none.
+func (c *Controls) firstLimit(g *state.Gang, live []*state.Pod) time.Duration {
+	if r := recordOf(g); r != nil && r.clock != nil {
+		return r.clock.limit
+	}
+	if len(c.left) == 0 {
+		return 0
+	}
+	left := c.left[state.LineageOf(live[0].Info)]
+	if at := c.indexOfInherited(left, g, live); at >= 0 {
+		return left[at].limit
+	}
+	return 0
 }
 
 func (k *clock) pause(now time.Time) {
@@ -109,19 +141,23 @@ func (k *clock) pause(now time.Time) {
 func (c *Controls) inherit(g *state.Gang, live []*state.Pod) *clock {
 	lineage := state.LineageOf(live[0].Info)
 	left := c.left[lineage]
-	at := slices.IndexFunc(left, func(k *clock) bool { return k.restored && k.pod != "" && k.pod == g.ID.Lone })
-	if at < 0 {
-		at = slices.IndexFunc(left, func(k *clock) bool {
-			return k.until.After(c.store.Now) && slices.ContainsFunc(live, func(p *state.Pod) bool { return k.include(p.Info) })
-		})
-	}
 	k := &clock{}
-	if at >= 0 {
+	if at := c.indexOfInherited(left, g, live); at >= 0 {
 		k = left[at]
 		c.setLeft(lineage, slices.Delete(left, at, at+1))
 	}
 	k.heirs = heirs{workloads: sets.New[types.UID](), pod: g.ID.Lone, rank: live[0].Info.Rank}
 	return k
+}
+
+// indexOfInherited returns -1 if none of the clocks is left for this gang.
+func (c *Controls) indexOfInherited(left []*clock, g *state.Gang, live []*state.Pod) int {
+	if at := slices.IndexFunc(left, func(k *clock) bool { return k.restored && k.pod != "" && k.pod == g.ID.Lone }); at >= 0 {
+		return at
+	}
+	return slices.IndexFunc(left, func(k *clock) bool {
+		return k.until.After(c.store.Now) && slices.ContainsFunc(live, func(p *state.Pod) bool { return k.include(p.Info) })
+	})
 }
 
 func (h *heirs) include(p *workload.Pod) bool {
@@ -152,20 +188,17 @@ func (c *Controls) release(g *state.Gang) {
 	if r.clock != nil && g.ID.Lone == "" {
 		lineage := state.LineageOf(&workload.Pod{Gang: g.ID})
 		delete(c.left, lineage)
-		c.leave(lineage, r.clock, g.Members)
+		c.leave(lineage, r)
 	}
 	*r = gangRecord{}
 }
 
-func (c *Controls) leave(lineage state.Lineage, k *clock, last []*state.Pod) {
-	now := c.store.Now
+func (c *Controls) leave(lineage state.Lineage, r *gangRecord) {
+	k, now := r.clock, c.store.Now
 	k.pause(now)
-	k.leftAt, k.until = now, now.Add(backoff.ReplacementWait)
-	for _, p := range last {
-		k.until = moment.Latest(k.until, now.Add(p.Info.Grace+backoff.ReplacementWait))
-	}
-	if k.stopped {
-		k.until = now.Add(keepStopped)
+	k.leftAt, k.until = now, now.Add(keepFor)
+	if r.succeeded && !k.stopped { // Most likely the job is done, but a Job may run its pods in waves.
+		k.until = now.Add(backoff.ReplacementWait)
 	}
 	c.left[lineage] = append(c.left[lineage], k)
 }
@@ -182,21 +215,22 @@ func (c *Controls) PodLeaving(p *state.Pod, reason reasons.Reason) {
 		k.stopped, k.stoppedAtResumes = true, r.resumes
 	}
 	if p.Gang.ID.Lone == "" {
+		r.succeeded = r.succeeded && reason == ""
 		return
 	}
 	if !r.succeeded && p.Info.Owner.UID != "" && (reason != "" || k.stopped) {
-		c.leave(state.LineageOf(p.Info), k, []*state.Pod{p})
+		c.leave(state.LineageOf(p.Info), r)
 	}
 	r.clock = nil
 }
 
 // PodSucceeded keeps the next pod of a sweep from being taken for the replacement of one that finished under its notice.
 func (c *Controls) PodSucceeded(pod *workload.Pod) {
-	if pod.Gang.Lone == "" {
-		return
-	}
 	if r := recordOf(c.store.Gang(pod.Gang)); r != nil {
 		r.succeeded = true
+	}
+	if pod.Gang.Lone == "" {
+		return
 	}
 	lineage := state.LineageOf(pod)
 	c.setLeft(lineage, slices.DeleteFunc(c.left[lineage], func(k *clock) bool { return k.pod == pod.UID }))
@@ -221,6 +255,24 @@ func (c *Controls) resumeIfAsked(g *state.Gang, resumes int64) (resumed bool) {
 	}
 	*k = clock{heirs: k.heirs}
 	return true
+}
+
+// extend grants what it can of spec.extension. A gang that has started keeps what it was granted, even if the maximum is lowered.
+func (c *Controls) extend(g *state.Gang, asked time.Duration) (changed bool) {
+	r := recordOf(g)
+	if r == nil || r.clock == nil || r.clock.stopped {
+		return false
+	}
+	k, granted := r.clock, max(0, asked)
+	if most := c.store.Queues.Controls(g.Queue).MaxTimeLimit; most > 0 {
+		room := max(0, most-g.TimeLimit.Unextended())
+		if k.limit > 0 {
+			room = max(room, k.extension)
+		}
+		granted = min(granted, room)
+	}
+	changed, k.extension = granted != k.extension, granted
+	return changed
 }
 
 func (c *Controls) forgetOldClocks() {

@@ -35,7 +35,7 @@ func (c *Controls) Apply(g *state.Gang, live []*state.Pod) {
 	queue := c.store.Queues.Controls(g.Queue)
 	g.MaxPriority = queue.MaxPriority
 	if len(live) > 0 {
-		g.User = cmp.Or(g.Spec.User, quota.User(g.ID.Namespace))
+		g.User = cmp.Or(userOf(g, live), quota.User(g.ID.Namespace))
 	}
 	c.countUser(g, len(live) > 0)
 	// A gang keeps the limit that it started with, so that a new default stops no work that was never told of it.
@@ -46,10 +46,19 @@ func (c *Controls) Apply(g *state.Gang, live []*state.Pod) {
 	c.applyTimeLimit(g, live, limit)
 }
 
+// userOf is empty if the gang names none. A gang with a malformed key has no spec, and its user will look for it all the same.
+func userOf(g *state.Gang, live []*state.Pod) quota.User {
+	if len(g.Placed) > 0 {
+		return g.Spec.User
+	}
+	return cmp.Or(g.Spec.User, live[0].Info.User)
+}
+
 // SetObjectSpec takes in the spec of the gang's object. It is called after each reconcile, since a gang learns only then which object is its own.
 func (c *Controls) SetObjectSpec(g *state.Gang, spec v1alpha1.GangSpec) {
 	resumed := c.resumeIfAsked(g, spec.Resumes)
-	if resumed || spec.Hold != g.ObjectSpec.Hold || !ptr.Equal(spec.Priority, g.ObjectSpec.Priority) {
+	extended := c.extend(g, spec.Extension.Duration)
+	if resumed || extended || spec.Hold != g.ObjectSpec.Hold || !ptr.Equal(spec.Priority, g.ObjectSpec.Priority) {
 		c.store.ReconcileSoon(g)
 	}
 	g.ObjectSpec = spec
@@ -62,8 +71,8 @@ func (c *Controls) Gate(g *state.Gang) explain.Fact {
 		return explain.TimeLimitReached{Limit: g.TimeLimit.Total}
 	case g.ObjectSpec.Hold:
 		return explain.Held{}
-	case queue.MaxTimeLimit > 0 && g.TimeLimit.Total > queue.MaxTimeLimit:
-		return explain.TimeLimitTooLong{Limit: g.TimeLimit.Total, Most: queue.MaxTimeLimit, Queue: g.Queue}
+	case queue.MaxTimeLimit > 0 && g.TimeLimit.Unextended() > queue.MaxTimeLimit && g.TimeLimit.Used == 0: // Evicted work may come back.
+		return explain.TimeLimitTooLong{Limit: g.TimeLimit.Unextended(), Most: queue.MaxTimeLimit, Queue: g.Queue}
 	case c.userRefused(g):
 		return explain.TooManyUsers{Most: MostUsers}
 	case queue.HeldBy != "":

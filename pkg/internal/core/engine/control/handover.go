@@ -9,7 +9,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/core/engine/backoff"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
@@ -28,7 +27,7 @@ func (c *Controls) Clock(g *state.Gang) (published v1alpha1.Clock, needed bool) 
 		published.Controller = g.Members[0].Info.Owner.UID
 	}
 	// The members with which a gang started may all have been replaced by then.
-	return published, r.clock.stopped || r.clock.used > 0 || g.ID.Lone == "" && len(g.Placed) > 0
+	return published, r.clock.stopped || r.clock.used > 0 || r.clock.extension > 0 || g.ID.Lone == "" && len(g.Placed) > 0
 }
 
 // Awaited returns the clocks that wait for new pods of a lineage.
@@ -43,6 +42,7 @@ func (c *Controls) Awaited(lineage state.Lineage) (awaited []v1alpha1.Clock) {
 
 func (k *clock) publish() v1alpha1.Clock {
 	published := v1alpha1.Clock{
+		Limit: metav1.Duration{Duration: k.limit}, Extension: metav1.Duration{Duration: k.extension},
 		Used: metav1.Duration{Duration: k.used}, RunningSince: metav1.NewTime(k.runningSince), LeftAt: metav1.NewTime(k.leftAt),
 		Stopped: k.stopped, StoppedAtResumes: k.stoppedAtResumes,
 	}
@@ -58,13 +58,13 @@ func (c *Controls) Restore(lineage state.Lineage, workloads sets.Set[types.UID],
 	if ptr.Deref(published.StoppedAtResumes, spec.Resumes) != spec.Resumes {
 		return // It has been resumed since, and may well be running again.
 	}
-	k := &clock{used: published.Used.Duration, runningSince: published.RunningSince.Time, stopped: published.Stopped, stoppedAtResumes: published.StoppedAtResumes}
+	k := &clock{
+		limit: published.Limit.Duration, extension: published.Extension.Duration, used: published.Used.Duration, runningSince: published.RunningSince.Time,
+		stopped: published.Stopped, stoppedAtResumes: published.StoppedAtResumes,
+	}
 	k.heirs = heirs{
 		workloads: workloads, pod: published.Pod, rank: workload.Rank(ptr.Deref(published.Rank, int(workload.NoRank))),
-		leftAt: published.LeftAt.Time, until: c.store.Now.Add(backoff.ReplacementWait), restored: true,
-	}
-	if k.stopped {
-		k.until = cmp.Or(k.leftAt, c.store.Now).Add(keepStopped)
+		leftAt: published.LeftAt.Time, until: cmp.Or(published.LeftAt.Time, c.store.Now).Add(keepFor), restored: true,
 	}
 	c.left[lineage] = append(c.left[lineage], k)
 }

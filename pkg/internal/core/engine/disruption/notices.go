@@ -26,6 +26,10 @@ func (c *Controller) deadlineOf(e *Eviction) time.Time {
 		return time.Time{}
 	}
 	deadline := moment.Earliest(now.Add(timeout+time.Second-1), e.Latest).Truncate(time.Second)
+	// No notice outlasts a time limit. A gang that is past that already, as after a pause, still gets time to save its work.
+	if limit := c.store.Future(e.Gang.TimeLimit.Ends); !limit.IsZero() {
+		deadline = moment.Earliest(deadline, limit.Add(time.Second-1).Truncate(time.Second))
+	}
 	// A gang that is moved may be within its own quota, and is moved because it can save its work.
 	if preemptor != nil && e.Gang.Queue != preemptor.Queue && e.Move == nil {
 		due := moment.Earliest(c.store.QuotaDueAt(preemptor), now.Add(c.store.Queues.Leaf(preemptor.Queue).ReclaimWithin))

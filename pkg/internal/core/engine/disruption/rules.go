@@ -25,10 +25,14 @@ type rule struct {
 // overdueQuota is a Preemption whose gang has waited its reclaimWithin for what is its own.
 const overdueQuota explain.Class = "OverdueQuota"
 
+// deadlinePassed is a Deadline whose gang has reached its time limit. Until then, an eviction that needs the room sooner may take over.
+const deadlinePassed explain.Class = "DeadlinePassed"
+
 // rules is the one table of precedence. explain.Causes gives the class of each cause.
 var rules = map[explain.Class]rule{
 	explain.Failure:      {precedence: 4},
 	overdueQuota:         {precedence: 3, notice: true, rate: true, dryRun: true},
+	deadlinePassed:       {precedence: 3, notice: true},
 	explain.Maintenance:  {precedence: 2, notice: true, budgets: true},
 	explain.Preemption:   {precedence: 1, notice: true, budgets: true, rate: true, dryRun: true},
 	explain.Deadline:     {precedence: 1, notice: true},
@@ -40,7 +44,11 @@ func (c *Controller) ruleOf(e *Eviction) rule {
 	if e.IgnoresBudgets || e.ByQuota && e.preemptor != nil && c.store.Passed(c.store.QuotaDueAt(e.preemptor).Truncate(time.Second)) {
 		return rules[overdueQuota]
 	}
-	return rules[explain.ClassOf(e.Cause)]
+	class := explain.ClassOf(e.Cause)
+	if class == explain.Deadline && c.store.Passed(e.Gang.TimeLimit.Ends) {
+		class = deadlinePassed
+	}
+	return rules[class]
 }
 
 // Blocker returns what keeps evictions of one class from going ahead now, and until when if that is known. It is empty if nothing does.

@@ -54,7 +54,7 @@ func (m *Members) Placing(g *state.Gang, first types.UID) workload.Run {
 		r.started, r.id = true, workload.Run(first)
 	}
 	g.Spec.Queue, g.Stated.Queue = g.Queue, g.Queue
-	g.Spec.TimeLimit.Duration, g.Stated.TimeLimit.Duration = g.TimeLimit.Total, g.TimeLimit.Total
+	g.Spec.TimeLimit.Duration, g.Stated.TimeLimit.Duration = g.TimeLimit.Unextended(), g.TimeLimit.Unextended()
 	r.agreed = g.Stated
 	return r.id
 }

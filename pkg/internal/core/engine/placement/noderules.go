@@ -39,7 +39,7 @@ func (r nodeRules) objection(pod *workload.Pod, node types.NodeName) *planner.Ob
 		return objection
 	}
 	if pl.bookings.Any() {
-		if booked := pl.bookings.Closes(node, pl.store.Pod(pod.UID).Gang, pod.Grace, now); booked != nil {
+		if booked := pl.bookings.Closes(node, pl.store.Pod(pod.UID).Gang, now); booked != nil {
 			return &planner.Objection{General: true, Code: explain.NodesBooked, Reason: booked.RulesOut()}
 		}
 	}

@@ -6,23 +6,63 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/cluster"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/booking"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/core/planner"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
 // This file is for bookings: a queue takes back the room that it has lent, and its work in that room is safe from other queues.
 
-// NominateInBooking is Nominate for a gang that the placer has confined to its queue's booked room. It waits for no new nodes.
-func (ev *Evaluator) NominateInBooking(g *state.Gang, refusal *state.Refusal) bool {
+// NominateInBooking is Nominate for a gang that may take back the room which its queue has lent. It waits for no new nodes.
+func (ev *Evaluator) NominateInBooking(g *state.Gang, room *booking.Room, refusal *state.Refusal) bool {
 	ban, _ := ev.Ban(g)
 	if ban != nil || !mayPreempt(g) {
 		return false
 	}
-	found := ev.search(g, ev.parts.Placer.Demand(g), reclaim, nil, refusal)
-	nominated := found != nil && ev.preempt(g, found, refusal)
+	d := ev.parts.Placer.Demand(g)
+	p := ev.newPool(g, d, reclaim, ev.rightsBeyond(g, currency.Milli(d.Cost[quota.GPU])-room.GPUs()), room)
+	if p == nil {
+		return false
+	}
+	found := p.search(d, nil)
+	refusal.RetryBy(p.retryAt)
+	nominated := found != nil && ev.SafeInBooking(g, room, found.Assignments) &&
+		ev.preempt(g, &candidate{d, found.Assignments, p.evictions(found.Victims)}, refusal)
 	preemptors.Of(g).inBooking = nominated
 	return nominated
+}
+
+// rightsBeyond are those of the part of a gang that its queue's booking does not cover.
+func (ev *Evaluator) rightsBeyond(g *state.Gang, gpus currency.Milli) *quota.Rights {
+	cost := quota.Amounts{}
+	for resource, amount := range ev.parts.Placer.Demand(g).Cost {
+		if resource.IsGPU() && gpus > 0 {
+			cost[resource] = min(amount, int64(gpus))
+		}
+	}
+	return ev.store.Rights(g, cost)
+}
+
+// CoversBeyond reports whether the queue's quota covers so many of a gang's GPUs, which lie outside its booking.
+func (ev *Evaluator) CoversBeyond(g *state.Gang, gpus currency.Milli) bool {
+	return gpus <= 0 || ev.rightsBeyond(g, gpus).Owed()
+}
+
+// SafeInBooking reports whether no other queue could reclaim a placement. If one could, it and the booker would evict each other for ever.
+func (ev *Evaluator) SafeInBooking(g *state.Gang, room *booking.Room, assignments []planner.Assignment) bool {
+	var outside currency.Milli
+	taken := map[types.NodeName]currency.Milli{}
+	for _, a := range assignments {
+		if gpus := ev.parts.Books.PriceOf(a).GPUs(); taken[a.Node]+gpus <= room.On(a.Node) {
+			taken[a.Node] += gpus
+		} else {
+			outside += gpus
+		}
+	}
+	return ev.CoversBeyond(g, outside)
 }
 
 // NominatedInBooking reports whether the gang's nomination came from that.
@@ -73,6 +113,6 @@ func (u *unit) inOwnBooking() bool {
 // bookedTooSoon returns a test for the nodes that a booking would close to the gang before the work on them had left.
 func (ev *Evaluator) bookedTooSoon(g *state.Gang) func(*cluster.Node) bool {
 	return func(node *cluster.Node) bool {
-		return ev.parts.Bookings.Closes(node.Name, g, g.Pending[0].Info.Grace, ev.store.Now.Add(ev.timeToClear(node, g))) != nil
+		return ev.parts.Bookings.Closes(node.Name, g, ev.store.Now.Add(ev.timeToClear(node, g))) != nil
 	}
 }

@@ -28,7 +28,7 @@ func (ev *Evaluator) MightFit(g *state.Gang, rights *quota.Rights, open func() *
 	if ev.consolidates(g) {
 		why = consolidate
 	}
-	p := ev.newPool(g, d, why, rights)
+	p := ev.newPool(g, d, why, rights, nil)
 	if p == nil {
 		return ev.fitsWith(d, open())
 	}

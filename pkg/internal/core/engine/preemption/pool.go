@@ -51,7 +51,7 @@ type pool struct {
 	unmovable sets.Set[*state.Gang]
 	rights    *quota.Rights
 	sources   []*source
-	// booked is nil unless the preemptor's queue has booked room that it does not use. takenBack is what the victims so far have on each node.
+	// booked is nil unless the preemptor takes back its queue's booked room. takenBack is what the victims so far have on each node.
 	booked    *booking.Room
 	takenBack map[types.NodeName]currency.Milli
 	// closed, if set, is true of a node on which no victims would make room.
@@ -118,16 +118,16 @@ type loss struct {
 	cost    quota.Amounts
 }
 
-// newPool returns nil if there is plainly nothing to take.
-func (ev *Evaluator) newPool(g *state.Gang, d *placement.Demand, why purpose, rights *quota.Rights) *pool {
+// newPool returns nil if there is plainly nothing to take. With booked room, the work that has that on loan may be taken too.
+func (ev *Evaluator) newPool(g *state.Gang, d *placement.Demand, why purpose, rights *quota.Rights, booked *booking.Room) *pool {
 	priority := int32(math.MinInt32)
 	for _, member := range d.Pods {
 		priority = max(priority, g.PriorityOf(member.Pod))
 	}
 	for _, member := range g.Placed {
-		priority = max(priority, g.PriorityOf(member.Info))
+		priority = max(priority, g.RunningPriorityOf(member.Info))
 	}
-	sources := ev.sources(g, priority, why, rights)
+	sources := ev.sources(g, priority, why, rights, booked != nil)
 	// Room that is being vacated anyway may be all that a gang with a right to it needs. What an earlier leader cleared
 	// goes to whichever gang's turn it is, or it would be open to other schedulers.
 	vacated := ev.parts.Books.AnyVacating() && (ev.parts.Others.AnyInheritedVictims() || preemptors.Of(g).overtaking || rights.Owed())
@@ -138,10 +138,9 @@ func (ev *Evaluator) newPool(g *state.Gang, d *placement.Demand, why purpose, ri
 	p := &pool{
 		evaluator: ev, serial: ev.pools, preemptor: g, priority: priority, purpose: why, wantsGPUs: d.Cost[quota.GPU] > 0,
 		overdue: why == reclaimOverdue || why == consolidate && ev.store.QuotaOverdue(g),
-		rights:  rights, sources: sources, budgets: ev.parts.Disruption.NewBudgetUse(),
+		rights:  rights, booked: booked, sources: sources, budgets: ev.parts.Disruption.NewBudgetUse(),
 	}
 	if why != forecast {
-		p.booked = ev.parts.Bookings.RoomOf(g.Queue)
 		p.excesses = ev.store.Excesses(g, d.Cost, quota.Later)
 	}
 	if slices.ContainsFunc(p.excesses, func(x quota.Excess) bool { return x.Queue == nil }) {
@@ -151,9 +150,9 @@ func (ev *Evaluator) newPool(g *state.Gang, d *placement.Demand, why purpose, ri
 }
 
 // sources lists the queues that may have victims, the likeliest first.
-func (ev *Evaluator) sources(g *state.Gang, priority int32, why purpose, rights *quota.Rights) (sources []*source) {
+func (ev *Evaluator) sources(g *state.Gang, priority int32, why purpose, rights *quota.Rights, booker bool) (sources []*source) {
 	own, idleGangs := ev.running[g.Queue], ev.parts.Idle.Evictable()
-	everyone := why >= consolidate || ev.parts.Bookings.HasRoom(g.Queue) || len(ev.parts.Disruption.Orphans()) > 0 ||
+	everyone := why >= consolidate || booker || len(ev.parts.Disruption.Orphans()) > 0 ||
 		ev.parts.Ledger.Reservation(g) != nil && (ev.backfilled > 0 || ev.parts.Books.AnyVacating())
 	outranks, entitled := own.hasBelow(priority), why != forecast && rights.Entitled()
 	if !everyone && !outranks && !entitled && len(idleGangs) == 0 {

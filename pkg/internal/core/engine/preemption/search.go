@@ -99,7 +99,7 @@ func (ev *Evaluator) byProduct(g *state.Gang, d *placement.Demand) []*placement.
 func (ev *Evaluator) search(g *state.Gang, d *placement.Demand, why purpose, avoided sets.Set[types.NodeName], refusal *state.Refusal) *candidate {
 	unmovable, repriced := sets.New[*state.Gang](), false
 	for len(unmovable) < maxMoveSearches {
-		p := ev.newPool(g, d, why, ev.store.Rights(g, d.Cost))
+		p := ev.newPool(g, d, why, ev.store.Rights(g, d.Cost), nil)
 		if p == nil {
 			return nil
 		}
@@ -161,7 +161,7 @@ func (ev *Evaluator) Forecast(g *state.Gang, search planner.Search) *planner.Evi
 	placer := ev.parts.Placer
 	d := placer.Demand(g)
 	request, leaving := placer.Request(g, d), ev.parts.Books.Vacating(g)
-	return planner.Preempt(ev.store.Cluster, placer.Rules(), request, leaving, ev.newPool(g, d, forecast, ev.store.Rights(g, d.Cost)), search)
+	return planner.Preempt(ev.store.Cluster, placer.Rules(), request, leaving, ev.newPool(g, d, forecast, ev.store.Rights(g, d.Cost), nil), search)
 }
 
 // awaitFreeRoom reports whether a single pod leaves other queues' work alone for now, and if so adds that to its refusal.
@@ -185,12 +185,12 @@ func (ev *Evaluator) awaitFreeRoom(g *state.Gang, refusal *state.Refusal) (waits
 	return true
 }
 
-// onlyShares reports whether the preemptor's share is its only ground against anyone. Priority, idleness, a booking and a reservation do not wait.
+// onlyShares reports whether the preemptor's share is its only ground against anyone. Priority, idleness and a reservation do not wait.
 func (p *pool) onlyShares() bool {
 	ev, g := p.evaluator, p.preemptor
 	own := ev.running[g.Queue]
 	outranks := own.hasBelow(p.priority) && slices.ContainsFunc(p.sources, func(s *source) bool { return s.running == own })
-	return len(ev.parts.Idle.Evictable())+len(ev.parts.Disruption.Orphans()) == 0 && !outranks && p.booked == nil && (ev.parts.Ledger.Reservation(g) == nil || ev.backfilled == 0)
+	return len(ev.parts.Idle.Evictable())+len(ev.parts.Disruption.Orphans()) == 0 && !outranks && (ev.parts.Ledger.Reservation(g) == nil || ev.backfilled == 0)
 }
 
 // tooLate returns a test for the nodes where the gang would no longer end before maintenance, once the work on them had been evicted.

@@ -14,6 +14,9 @@ func (h byTurn) Len() int { return len(h) }
 func (h byTurn) Less(i, j int) bool { return h[i].before(h[j]) }
 
 func (e *entry) before(other *entry) bool {
+	if e.promoted != other.promoted && e.gang.Turn.SameTier(&other.gang.Turn) {
+		return e.promoted
+	}
 	if e.deferred != other.deferred {
 		return other.deferred
 	}

@@ -71,8 +71,10 @@ type entry struct {
 	// active is set while it is in a heap, at index.
 	active bool
 	index  int
-	// deferred is set while it is active, if it lets those go first that have never been refused.
-	deferred bool
+	// deferred is set while it is active, if it lets those go first that have never been refused. promoted does the opposite.
+	deferred, promoted bool
+	// forBooking is set during a turn that it has ahead of other queues, and so only for booked room. bookingTried is set until its next.
+	forBooking, bookingTried bool
 	// parkedIn is the group that it waits in, and triedFor the one for which it is having a turn.
 	parkedIn, triedFor *group
 	// lackedRoomIn is the generation in which it was last refused for lack of room, if that is why it is parked.
@@ -196,11 +198,16 @@ func (l *Line) SetHeld(g *state.Gang, nominated, reserved bool) {
 func (l *Line) Next() *state.Gang {
 	e := l.firstRepair()
 	if e == nil && l.active > 0 {
+		first := ordinary
 		if !l.offers(l.current) {
-			l.current, _ = l.neediest(l.store.Queues.Root())
+			l.current, first = l.neediest(l.store.Queues.Root())
 		}
 		if l.current != nil {
 			e = l.current.active.first()
+			e.forBooking = first == booker
+		}
+		if first == booker {
+			l.current = nil
 		}
 	}
 	if e == nil {
@@ -243,7 +250,7 @@ func (l *Line) SetBookers(isBooker func(quota.Name) bool) { l.isBooker = isBooke
 func (l *Line) neediest(q *quota.Queue) (best *lane, first precedence) {
 	if lane := l.lanes[q.Name]; len(q.Children) == 0 && l.offers(lane) {
 		switch {
-		case l.isBooker(q.Name):
+		case l.isBooker(q.Name) && !lane.active.first().bookingTried:
 			return lane, booker
 		case q.OverBudget():
 			return lane, overBudget
@@ -251,6 +258,7 @@ func (l *Line) neediest(q *quota.Queue) (best *lane, first precedence) {
 		return lane, ordinary
 	}
 	var winner *quota.Queue
+	first = ordinary
 	for _, child := range q.Children {
 		lane, own := l.neediest(child)
 		if lane == nil {
@@ -261,6 +269,24 @@ func (l *Line) neediest(q *quota.Queue) (best *lane, first precedence) {
 		}
 	}
 	return best, first
+}
+
+// OnlyForBooking reports whether the gang has its present turn ahead of other queues, and so may take only booked room.
+func (l *Line) OnlyForBooking(g *state.Gang) bool { return entries.Of(g).forBooking && !g.Turn.Repair }
+
+// RequeueByShare ends such a turn. The gang has the next when its queue's share says.
+func (l *Line) RequeueByShare(g *state.Gang) {
+	l.Requeue(g)
+	entries.Of(g).bookingTried = true
+}
+
+// Promote gives an active gang the next turn of its queue and priority.
+func (l *Line) Promote(g *state.Gang) {
+	if e := entries.Of(g); e.active {
+		l.deactivate(e)
+		e.promoted = true
+		l.activate(e)
+	}
 }
 
 // Requeue ends a turn that is to be had again as soon as the gang's queue may go on.
@@ -282,7 +308,7 @@ func (l *Line) Pause(queue quota.Name, until time.Time) { l.laneOf(queue).paused
 func (l *Line) Paused(g *state.Gang) bool { return entries.Of(g).lane.pausedUntil.After(l.store.Now) }
 
 func (l *Line) activate(e *entry) {
-	e.active = true
+	e.active, e.bookingTried = true, false
 	e.lane.due++
 	if e.gang.Turn.Repair {
 		heap.Push(&l.repairs, e)
@@ -302,5 +328,5 @@ func (l *Line) deactivate(e *entry) {
 		l.active--
 	}
 	e.lane.due--
-	e.active, e.deferred = false, false
+	e.active, e.deferred, e.promoted = false, false, false
 }

@@ -79,12 +79,21 @@ func (l *Line) updateStanding(account quota.Account) {
 	l.setStanding(lane, u, latest)
 }
 
-// refreshStandings is for what time alone changes, as past use fades.
+// refreshStandings is for what time alone changes, as past use fades. That concerns every user, so it sorts each list once.
 func (l *Line) refreshStandings() {
 	l.store.Queues.ForgetIdleUsers()
 	for name, lane := range l.lanes {
-		for user := range lane.users {
-			l.updateStanding(quota.Account{Queue: name, User: user})
+		for user, u := range lane.users {
+			u.standing.Usage = l.store.Queues.Usage(quota.Account{Queue: name, User: user})
+		}
+		if len(lane.users) > 1 {
+			slices.SortFunc(lane.waiting, state.CompareTurns)
+			heap.Init(&lane.active)
+		}
+	}
+	for g := range l.classes.groups {
+		if len(g.members) > 1 && len(g.members[0].lane.users) > 1 {
+			slices.SortFunc(g.members, func(a, b *entry) int { return state.CompareTurns(b.gang, a.gang) })
 		}
 	}
 }

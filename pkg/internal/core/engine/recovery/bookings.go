@@ -16,16 +16,12 @@ func (m *Manager) findBookedRoom(g *state.Gang) (e *disruption.Eviction, again t
 	if !m.bookings.Any() {
 		return nil, again
 	}
-	var grace time.Duration
-	for _, p := range g.Placed {
-		grace = max(grace, p.Info.Grace)
-	}
 	current := m.disruption.RequestFor(g)
 	underNotice := current != nil && current.Cause.Reason() == reasons.Booked
 	e, due := &disruption.Eviction{Gang: g}, sets.New[state.Piece]()
 	for _, p := range g.Placed {
 		// A notice that belongs to no eviction may be one that the last leader gave for the booking.
-		cause, at := m.bookings.DueNotice(p, grace, underNotice || m.disruption.Orphans().Has(p))
+		cause, at := m.bookings.DueNotice(p, underNotice || m.disruption.Orphans().Has(p))
 		again = moment.Earliest(again, at)
 		if cause != nil {
 			e.Cause = *cause

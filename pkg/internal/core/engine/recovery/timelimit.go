@@ -20,10 +20,5 @@ func (m *Manager) findTimeLimit(g *state.Gang) (e *disruption.Eviction, again ti
 	if noticeAt := limit.Ends.Add(-notice); noticeAt.After(m.store.Now) && !limit.Stopped {
 		return nil, noticeAt
 	}
-	e = &disruption.Eviction{Gang: g, Pods: slices.Clone(g.Placed), Whole: true, Cause: explain.TimeLimitReached{Limit: limit.Total}}
-	// If it is overdue, as after a pause of all evictions, it still gets time to save its work.
-	if limit.Ends.After(m.store.Now) {
-		e.Latest = limit.Ends.Add(time.Second - 1)
-	}
-	return e, again
+	return &disruption.Eviction{Gang: g, Pods: slices.Clone(g.Placed), Whole: true, Cause: explain.TimeLimitReached{Limit: limit.Total}}, m.store.Future(limit.Ends)
 }

@@ -85,8 +85,11 @@ func (m *Manager) IsHead(g *state.Gang) bool {
 // Since is when the gang first had a reservation, or zero.
 func (m *Manager) Since(g *state.Gang) time.Time { return gangRecords.Of(g).since }
 
-// RestoreSince takes that up from an earlier leader.
-func (m *Manager) RestoreSince(g *state.Gang, since time.Time) { gangRecords.Of(g).since = since }
+// RestoreSince takes that up from an earlier leader. The gang goes before other users, who would take the room that it has gathered.
+func (m *Manager) RestoreSince(g *state.Gang, since time.Time) {
+	gangRecords.Of(g).since = since
+	m.line.Promote(g)
+}
 
 // Refused takes in the result of a gang's turn.
 func (m *Manager) Refused(g *state.Gang, refusal *state.Refusal) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
+	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
 	"github.com/muster-scheduler/muster/pkg/internal/core/planner"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
@@ -157,6 +158,26 @@ func (g *Gang) declaredRuntime(pods []*Pod) (longest time.Duration) {
 			return 0
 		}
 		longest = max(longest, p.Info.Lifetime)
+	}
+	return longest
+}
+
+// End is when a gang that has nodes will be done, by its own word or by its time limit. It is zero if that is not known.
+func (g *Gang) End() time.Time {
+	runtime := g.declaredRuntime(g.Placed)
+	if runtime == 0 || len(g.Placed) == 0 {
+		return g.TimeLimit.Ends
+	}
+	first := slices.MinFunc(g.Placed, func(a, b *Pod) int { return a.Started.Compare(b.Started) })
+	return moment.Earliest(first.Started.Add(runtime), g.TimeLimit.Ends)
+}
+
+// Grace is the longest that any of its members may take to stop.
+func (g *Gang) Grace() (longest time.Duration) {
+	for _, pods := range [...][]*Pod{g.Placed, g.Pending} {
+		for _, p := range pods {
+			longest = max(longest, p.Info.Grace)
+		}
 	}
 	return longest
 }

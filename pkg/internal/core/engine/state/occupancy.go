@@ -37,7 +37,7 @@ func (g *Gang) MeasureOccupancy() (o Occupancy, running bool) {
 	var lastStarted time.Time
 	var onGPUNode bool
 	for _, p := range placed {
-		o.Priority = max(o.Priority, g.PriorityOf(p.Info))
+		o.Priority = max(o.Priority, g.RunningPriorityOf(p.Info))
 		o.GPUs += p.GPUs
 		o.Started, lastStarted = moment.Earliest(o.Started, p.Started), moment.Latest(lastStarted, p.Started)
 		onGPUNode = onGPUNode || p.Host != nil && p.Host.Room.Total > 0

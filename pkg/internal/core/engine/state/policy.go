@@ -24,18 +24,29 @@ type Policy struct {
 type TimeLimit struct {
 	// Used is what earlier attempts have taken of the Total.
 	Total, Used time.Duration
+	// Extension is the part of the Total that comes from its Gang object.
+	Extension time.Duration
 	// Ends is set while the gang has nodes.
 	Ends time.Time
 	// Stopped is set from when it is reached until someone resumes the gang.
 	Stopped bool
 }
 
+// Unextended is the limit that its pods state, or its queue's default.
+func (l TimeLimit) Unextended() time.Duration { return l.Total - l.Extension }
+
 // Account is the one that the gang is charged to.
 func (p *Policy) Account() quota.Account { return quota.Account{Queue: p.Queue, User: p.User} }
 
-// PriorityOf is the one that counts for a member.
+// PriorityOf is the one that counts for a member that waits.
 func (p *Policy) PriorityOf(member *workload.Pod) int32 {
 	return min(ptr.Deref(p.ObjectSpec.Priority, member.Priority), p.MaxPriority)
+}
+
+// RunningPriorityOf is the one that counts for a member that has a node. It is never lowered, or a user could evict a
+// colleague's running work whatever the queue's maxPriority.
+func (p *Policy) RunningPriorityOf(member *workload.Pod) int32 {
+	return max(p.PriorityOf(member), min(member.Priority, p.MaxPriority))
 }
 
 // Held reports whether the gang waits for someone to resume it.

@@ -36,7 +36,10 @@ func (s *Store) Tenant(namespace string) *quota.Tenant {
 
 // Ask is that cost, as the gang would add it to its queue. Its Queue is nil if that has gone.
 func (s *Store) Ask(g *Gang, cost quota.Amounts) quota.Ask {
-	return quota.Ask{Queue: s.Queues.Leaf(g.Queue), User: g.User, Cost: cost, Pinned: g.Spec.Preemptible == workload.Never && !s.Options.Quotaless}
+	leaf := s.Queues.Leaf(g.Queue)
+	// A spent budget takes the quota away, and must not cost running work its repair.
+	excused := s.Options.Quotaless || g.Turn.Repair && leaf != nil && leaf.OverBudget()
+	return quota.Ask{Queue: leaf, User: g.User, Cost: cost, Pinned: g.Spec.Preemptible == workload.Never && !excused}
 }
 
 // Rights weighs that cost against the other queues.

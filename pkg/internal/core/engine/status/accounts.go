@@ -71,7 +71,7 @@ func (t *Tracker) reportAttempt(r *record) {
 	r.account.unreported = false
 	s := &r.status
 	t.store.Emit(action.ReportAttempt{
-		Namespace: r.key.namespace, Gang: cmp.Or(r.name, r.key.name), Workload: r.lastWorkload(),
+		Namespace: r.key.namespace, Gang: r.key.name, Workload: r.lastWorkload(),
 		Account: r.account.ranFor,
 		Created: s.Created.Time, Number: s.Totals.Attempts, Attempt: *r.lastAttempt(),
 	})

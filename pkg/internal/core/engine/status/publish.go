@@ -50,6 +50,9 @@ func (t *Tracker) summarize(r *record, g *state.Gang) *summary {
 			r.notePod(p.Info)
 			status.Priority = max(status.Priority, g.PriorityOf(p.Info))
 		}
+		if p.Placed() {
+			status.Priority = max(status.Priority, g.RunningPriorityOf(p.Info))
+		}
 	}
 	if parts.Line.Contains(g) {
 		status.Demand.Gangs = 1

@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// A booker and a queue within its quota each have a claim on a gang that lies partly in a booking. They must not evict each other in turns.
+func TestAGangThatABookingCoversInPart(t *testing.T) {
+	for name, c := range map[string]struct {
+		nodes         int
+		booked, quota string
+		other, paper  jobSpec
+		want          string
+	}{
+		"more pods than were booked": {3, "pods: 2, gpus: 8", "0", job("train", 2, 8).asJob(), job("paper", 3, 8), "train=2 paper=0"},
+		"larger pods":                {2, "pods: 1, gpus: 4", "0", sweep("train", 2, 8), job("paper", 1, 8), "train=2 paper=0"},
+		"the rest within its quota":  {3, "pods: 2, gpus: 8", "8", job("train", 2, 8).asJob(), job("paper", 3, 8), "train=0 paper=3"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := withQueues(t, c.nodes, "lab: quota: {gpu: "+c.quota+"}", "other: quota: {gpu: 16}")
+			w.book("b", 0, "queue: lab, duration: 48h, "+c.booked)
+			w.run(time.Hour)
+			w.submit(c.other.in("other"))
+			w.submit(c.paper.asJob().in("lab"))
+			w.run(12 * time.Hour)
+			w.expectRunning(c.want)
+			if len(w.evicted) > 2 {
+				t.Fatalf("evicted: %v", w.evicted)
+			}
+		})
+	}
+}
+
+func TestABookerGoesFirstOnlyIntoItsBooking(t *testing.T) {
+	w := withQueues(t, 2, "lab:", "other: quota: {gpu: 16}")
+	w.submit(at("n0", job("small", 1, 4).in("other")), at("n1", job("ends", 1, 8).in("other")))
+	w.book("b", 0, forLab(1, 1))
+	w.submit(job("owed", 1, 8).in("other").polite(), job("big", 1, 8).in("lab").on(corev1.LabelHostname, "n1"))
+	w.remove("ends-0")
+	w.run(time.Minute)
+	w.expectRunning("owed=1 big=0")
+}
+
+func TestWorkThatNeedsNoNoticeStaysUntilTheBookerWantsTheRoom(t *testing.T) {
+	w := withQueues(t, 1, "lab:", "other: quota: {gpu: 8}")
+	w.submit(job("train", 1, 8).asJob().in("other"))
+	w.book("b", time.Hour, forLab(1, 8))
+	w.run(time.Hour + time.Minute)
+	w.expectEvicted("")
+	w.submit(job("paper", 1, 8).in("lab"))
+	w.expectRunning("paper=1 train=0")
+}
+
+func TestBookingsThatOverlapShareTheQueuesLimit(t *testing.T) {
+	w := withQueues(t, 2, "lab: limit: {gpu: 8}")
+	w.book("first", time.Hour, forLab(1, 8))
+	w.book("second", 2*time.Hour, forLab(1, 8))
+	w.book("later", 3*time.Hour, forLab(1, 8))
+	w.expectBooking("second", "Refused OverLimit")
+	if len(w.bookings["later"].Status.Nodes) != 1 {
+		t.Fatalf("the booking that follows the first has %+v", w.bookings["later"].Status)
+	}
+}
+
+func TestTheLongestGracePeriodOfAGangCountsBeforeABooking(t *testing.T) {
+	w := withQueues(t, 2, "lab:", "other:")
+	w.book("b", time.Hour, forLab(1, 8))
+	w.run(45 * time.Minute)
+	j := job("j", 2, 8).asJob().in("other").saves("1m")
+	slow := j.pod(1)
+	slow.Spec.TerminationGracePeriodSeconds = new(int64(1200))
+	w.create(j.pod(0))
+	w.create(slow)
+	w.run(14 * time.Minute)
+	w.expectRunning("j=0")
+	w.expectEvicted("")
+}
+
+func TestALostMemberIsReplaced(t *testing.T) {
+	for name, prepare := range map[string]func(*world){
+		"before a booking that the gang will have left": func(w *world) { w.book("b", 11*time.Hour, forLab(2, 8)) },
+		"although the budget is spent": func(w *world) {
+			w.setQueue("other", "quota: {gpu: 16}, budget: {gpuHours: 50, period: Month}")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := withQueues(t, 2, "lab:", "other: quota: {gpu: 16}")
+			w.ownersLive = true
+			j := pinned(job("j", 2, 8).asJob().in("other")).limited("10h")
+			w.submit(j)
+			prepare(w)
+			w.run(5 * time.Hour)
+			w.remove("j-1")
+			w.run(0)
+			w.create(j.pod(1))
+			w.run(time.Hour)
+			w.expectRunning("j=2")
+			w.expectEvicted("")
+		})
+	}
+}
