@@ -159,5 +159,4 @@ func (c *cluster) bookRoom() {
 	admin.says("book booking/deadline --cancel", 0, "Booking deadline is cancelled")
 	admin.says(all, 0, "It is accepted, on 4 nodes")
 	admin.says("book deadline --cancel", 1, `there is no booking "deadline"`)
-}	"k8s.io/apimachinery/pkg/apis/meta/v1"
-
+}

@@ -1,9 +1,9 @@
 package engine
 
 import (
-	"time"
 	"cmp"
 	"encoding/json"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"

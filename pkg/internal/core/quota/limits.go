@@ -3,8 +3,9 @@ package quota
 import (
 	"iter"
 
-	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 	"k8s.io/utils/ptr"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
 // Ask is what a gang would add to a queue.

@@ -13,7 +13,7 @@ import (
 var requested = state.NewGangKey[*Eviction]()
 
 // RequestFor returns the gang's, or nil.
-func (c *Controller) RequestFor(g *state.Gang) *Eviction { return *requested.Of(g) }
+func (c *Controller) RequestFor(g *state.Gang) *Eviction { return requested.Peek(g) }
 
 func (c *Controller) removeRequest(e *Eviction) {
 	*requested.Of(e.Gang) = nil

@@ -194,6 +194,7 @@ func (m *Members) Count(g *state.Gang) (live []*state.Pod) {
 	if len(g.Members) == 0 {
 		g.Since = time.Time{} // Otherwise it outlasts the pods that set it, so that an evicted gang keeps its place.
 	}
+	live = slices.Grow(live, len(g.Members))
 	for _, p := range g.Members {
 		switch {
 		case p.State == state.Terminating:

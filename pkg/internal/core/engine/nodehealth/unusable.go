@@ -159,9 +159,9 @@ func (ns *Nodes) SetTolerations(p *state.Pod, tolerated []workload.TaintKey) {
 	if len(tolerated) > 0 && len(p.Info.Claims) == 0 && ns.store.Cluster.Face().Worth(p.Info.Requests) == 0 {
 		tolerated = nil // It has no use for those GPUs.
 	}
-	if counted := tolerations.Peek(p); !slices.Equal(counted, tolerated) {
-		ns.unusable.countTolerations(counted, -1)
-		*tolerations.Of(p) = tolerated
+	if counted := tolerations.Of(p); !slices.Equal(*counted, tolerated) {
+		ns.unusable.countTolerations(*counted, -1)
+		*counted = tolerated
 		ns.unusable.countTolerations(tolerated, 1)
 	}
 }

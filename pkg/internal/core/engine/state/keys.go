@@ -27,19 +27,19 @@ func NewPodKey[T any]() PodKey[T] {
 // Of returns the gang's record, which starts as the zero value.
 func (k GangKey[T]) Of(g *Gang) *T { return record[T](&g.records, k.index, gangKeys) }
 
-// Of returns the pod's record, which starts as the zero value.
-func (k PodKey[T]) Of(p *Pod) *T { return record[T](&p.records, k.index, podKeys) }
-
-// Peek returns a copy of the pod's record. It makes none for a pod that has none, so it suits a record that few pods need.
-func (k PodKey[T]) Peek(p *Pod) (value T) {
-	if p.records == nil {
+// Peek returns a copy of the gang's record. It makes none for a gang that has none, so it suits a record that few gangs need.
+func (k GangKey[T]) Peek(g *Gang) (value T) {
+	if g.records == nil {
 		return value
 	}
-	if r, found := p.records[k.index].(*T); found {
+	if r, found := g.records[k.index].(*T); found {
 		return *r
 	}
 	return value
 }
+
+// Of returns the pod's record, which starts as the zero value.
+func (k PodKey[T]) Of(p *Pod) *T { return record[T](&p.records, k.index, podKeys) }
 
 func record[T any](records *[]any, index, count int) *T {
 	if *records == nil {
