@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // says runs muster once, since a command that changes something would say otherwise the second time.
@@ -58,16 +56,16 @@ func (c *cluster) extendAndBeEvicted() {
 	alice.says("extend train 1h", 1, "nothing was changed")
 
 	other := c.namespace + "-other"
-	c.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: ` + other + `}}
----
-{apiVersion: v1, kind: Pod, metadata: {name: secret, namespace: ` + other + `, annotations: {muster.dev/queue: serving}},
- spec: {schedulerName: muster, containers: [{name: main, image: none, resources: {limits: {nvidia.com/gpu: 8}}}]}}`)
-	admin.sees("why train", 0, "makes room for pod "+other+"/secret of queue serving")
+	c.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: ` + other + `}}`)
+	theirs := *c
+	theirs.namespace = other
+	theirs.submit(gang{name: "secret", pods: 1, gpus: 8, keys: "muster.dev/queue: serving"})
+	admin.sees("why train", 0, "makes room for gang "+other+"/secret of queue serving")
 	alice.sees("why train", 0, "makes room for another namespace's work of queue serving")
 	if shown := alice.says("why train -o json", 0); strings.Contains(shown, "secret") {
 		c.t.Errorf("a researcher is shown another team's pod:\n%s", shown)
 	}
-	check(c.t, c.client.CoreV1().Pods(other).Delete(c.t.Context(), "secret", metav1.DeleteOptions{GracePeriodSeconds: new(int64)}))
+	theirs.remove("secret-0")
 }
 
 func (c *cluster) controlGangs() {

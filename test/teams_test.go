@@ -227,7 +227,7 @@ func (c *cluster) planForATeam() {
 		output, _ := exec.CommandContext(c.t.Context(), binary(c.t, "muster"), "plan", "--kubeconfig", c.admin, "-n", c.namespace, "-f", manifest).CombinedOutput()
 		contains(c.t, strings.Join(strings.Fields(string(output)), " "), wants...)
 	}
-	plan("muster.dev/queue: other", "Starts")
+	plan("muster.dev/queue: other", "would start now", "Nothing would be evicted.")
 
 	c.apply(booking("deadline", time.Now().Add(10*time.Hour), "queue: lab, pods: 2, gpus: 8, duration: 1h"))
 	awaitObject(c, v1alpha1.Bookings, "deadline", "is accepted", func(b *v1alpha1.Booking) bool { return b.Status.Accepted != nil })

@@ -162,7 +162,7 @@ func (rs *Requests) Remove(g *state.Gang) {
 }
 
 // Forget is for a removed gang that has no pending pods.
-func (rs *Requests) Forget(g *state.Gang) { *requests.Of(g) = request{} }
+func (rs *Requests) Forget(g *state.Gang) { requests.Reset(g) }
 
 func (rs *Requests) redealSoon() { rs.reassign.SetBy(rs.store.Now.Add(rs.store.Options.Lag)) }
 

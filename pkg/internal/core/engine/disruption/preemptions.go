@@ -31,7 +31,7 @@ func (c *Controller) Preempt(nomination *holds.Hold, evictions []*Eviction) {
 }
 
 // EvictionsFor lists those that a preemptor waits for, or has had. The caller must not change it.
-func (c *Controller) EvictionsFor(g *state.Gang) []*Eviction { return preemptions.Of(g).evictions }
+func (c *Controller) EvictionsFor(g *state.Gang) []*Eviction { return preemptions.Peek(g).evictions }
 
 // Begun reports whether any pod has been deleted for the gang's nomination.
 func (c *Controller) Begun(g *state.Gang) bool {

@@ -66,7 +66,7 @@ func (ev *Evaluator) SafeInBooking(g *state.Gang, room *booking.Room, assignment
 }
 
 // NominatedInBooking reports whether the gang's nomination came from that.
-func (ev *Evaluator) NominatedInBooking(g *state.Gang) bool { return preemptors.Of(g).inBooking }
+func (ev *Evaluator) NominatedInBooking(g *state.Gang) bool { return preemptors.Peek(g).inBooking }
 
 // lenderOf returns the booking of the preemptor's that some of those pods are in, or nil.
 func (p *pool) lenderOf(pods []*state.Pod) *explain.Booked {

@@ -1,5 +1,7 @@
 package state
 
+import "k8s.io/utils/ptr"
+
 // A key gives one part of the engine a record of its own on every gang or pod, much as a plugin keeps its data in
 // kube-scheduler's CycleState. The part leaves the key and the record's type unexported, so no other can reach them,
 // and the record goes when its gang or pod does. Keys must be made while packages are initialised.
@@ -29,13 +31,23 @@ func (k GangKey[T]) Of(g *Gang) *T { return record[T](&g.records, k.index, gangK
 
 // Peek returns a copy of the gang's record. It makes none for a gang that has none, so it suits a record that few gangs need.
 func (k GangKey[T]) Peek(g *Gang) (value T) {
+	return ptr.Deref(k.existing(g), value)
+}
+
+// Reset sets the gang's record back to the zero value, if it has one.
+func (k GangKey[T]) Reset(g *Gang) {
+	if r := k.existing(g); r != nil {
+		var zero T
+		*r = zero
+	}
+}
+
+func (k GangKey[T]) existing(g *Gang) *T {
 	if g.records == nil {
-		return value
+		return nil
 	}
-	if r, found := g.records[k.index].(*T); found {
-		return *r
-	}
-	return value
+	r, _ := g.records[k.index].(*T)
+	return r
 }
 
 // Of returns the pod's record, which starts as the zero value.
