@@ -71,7 +71,7 @@ func TestMonitoringTheSandbox(t *testing.T) {
 		p := runPrometheus(t, strings.Replace(hurried(t, "sandbox.yaml"), "127.0.0.1:9410", address, 1)+fmt.Sprintf(
 			"  - {job_name: dcgm, scrape_interval: 1s, static_configs: [{targets: [%q], labels: {namespace: gpu, pod: dcgm-exporter-x}}]}\n", c.serveDCGM()))
 		on := func(node string) string { return "nodeSelector: {kubernetes.io/hostname: " + node + "}" }
-		c.apply("{apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {name: vision}, spec: {quota: {gpu: 8}}}")
+		c.apply("{apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {name: vision}, spec: {quota: {gpu: 8}, budget: {gpuHours: 1000, period: Year}}}")
 		c.submit(gang{name: "borrower", pods: 1, gpus: 8, spec: on("n0")}, gang{name: "legacy", pods: 1, gpus: 8, spec: on("n2")},
 			gang{name: "notebook", pods: 1, gpus: 4, spec: on("n1"), keys: `sandbox.muster.dev/gpu-use: "0"`},
 			gang{name: "lost", pods: 1, gpus: 1, keys: "muster.dev/queue: made-up"})
