@@ -109,21 +109,7 @@ func BenchmarkReclaim(b *testing.B) {
 			w.setQueue("borrower", "quota: {gpu: 1000}, reserveAfter: 9999h")
 			w.setQueue("owner", "quota: {gpu: 3000}")
 			w.engine = New(testProfiles, w.options, planner.NoRules{})
-			run := func(events ...event.Event) (placed []action.Binding) {
-				for wake := w.now; len(events) > 0 || !wake.IsZero() && !wake.After(w.now); {
-					var actions []action.Action
-					actions, wake = w.engine.Step(w.now, events...)
-					events = nil
-					for _, a := range actions {
-						if place, ok := a.(action.Place); ok {
-							bound := *place.Bindings[0].Pod
-							bound.Node = place.Bindings[0].Node
-							events, placed = append(events, event.PodSet{Pod: &bound}), append(placed, place.Bindings...)
-						}
-					}
-				}
-				return placed
-			}
+			run := w.stepAndBind
 			// The notice keeps the victims in place, so that every round starts from the same cluster.
 			w.createPods(job("b", 8000, 1).without(keys.Gang).without(keys.GangSize).in("borrower").with(keys.CheckpointTimeout, "5m"))
 			if placed := run(w.events...); len(placed) != 4000 {
@@ -204,17 +190,8 @@ func BenchmarkUsers(b *testing.B) {
 			w.engine = New(testProfiles, w.options, planner.NoRules{})
 			var running []types.UID
 			run := func(events ...event.Event) {
-				for wake := w.now; len(events) > 0 || !wake.IsZero() && !wake.After(w.now); {
-					var actions []action.Action
-					actions, wake = w.engine.Step(w.now, events...)
-					events = nil
-					for _, a := range actions {
-						if place, ok := a.(action.Place); ok {
-							bound := *place.Bindings[0].Pod
-							bound.Node = place.Bindings[0].Node
-							events, running = append(events, event.PodSet{Pod: &bound}), append(running, bound.UID)
-						}
-					}
+				for _, binding := range w.stepAndBind(events...) {
+					running = append(running, binding.Pod.UID)
 				}
 			}
 			arrive := func() []event.Event {
@@ -245,4 +222,22 @@ func BenchmarkUsers(b *testing.B) {
 			b.ReportMetric(each/single, "×one-user")
 		})
 	}
+}
+
+// stepAndBind runs the engine until it has nothing more to do now, and binds each single pod that it places.
+// It skips the world's checks, which would take most of a benchmark's time.
+func (w *world) stepAndBind(events ...event.Event) (placed []action.Binding) {
+	for wake := w.now; len(events) > 0 || !wake.IsZero() && !wake.After(w.now); {
+		var actions []action.Action
+		actions, wake = w.engine.Step(w.now, events...)
+		events = nil
+		for _, a := range actions {
+			if place, ok := a.(action.Place); ok {
+				bound := *place.Bindings[0].Pod
+				bound.Node = place.Bindings[0].Node
+				events, placed = append(events, event.PodSet{Pod: &bound}), append(placed, place.Bindings...)
+			}
+		}
+	}
+	return placed
 }
