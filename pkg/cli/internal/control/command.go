@@ -57,8 +57,8 @@ func newPrioritize(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		Use:   "prioritize [KIND/]NAME... PRIORITY",
 		Short: "Move a job up or down its queue's line",
 		Long: "Move a job up or down its queue's line.\n\n" +
-			"PRIORITY is a whole number, which may be negative. It takes the place of the pods' own, also when Muster decides who\n" +
-			"may preempt whom, and counts only up to the queue's maxPriority.\n\n" + aboutNames,
+			"PRIORITY is a whole number, which may be negative. It takes the place of the pods' own, and counts only up to the\n" +
+			"queue's maxPriority. A raised job may preempt with it only in a queue that has a maxPriority.\n\n" + aboutNames,
 		Example: "  muster prioritize train 100\n  muster prioritize job/sweep -10\n  muster prioritize train --clear",
 		// The parser would take a negative number for a flag.
 		DisableFlagParsing: true,

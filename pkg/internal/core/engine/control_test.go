@@ -74,13 +74,33 @@ func TestMaxPriority(t *testing.T) {
 }
 
 func TestARaisedPriorityHoldsOnceTheGangRuns(t *testing.T) {
-	w := withQueues(t, 1)
-	w.submit(job("usual", 1, 8).priority(5), job("raised", 1, 8))
+	w := withQueues(t, 1, "lab: maxPriority: 100")
+	w.submit(job("usual", 1, 8).in("lab").priority(5), job("raised", 1, 8).in("lab"))
 	w.prioritize("raised", 9)
 	w.publishAndCrash()
 	w.run(time.Hour)
 	w.expectRunning("raised=1")
 	w.expectEvicted("usual-0")
+}
+
+func TestARaisedPriorityEvictsNobodyInAQueueWithNoMaximum(t *testing.T) {
+	w := withQueues(t, 1)
+	w.submit(job("serving", 1, 8).priority(5))
+	w.submit(job("older", 1, 8).priority(5), job("raised", 1, 8))
+	w.prioritize("raised", 9)
+	w.run(time.Hour)
+	w.expectEvicted("")
+	w.remove("serving-0")
+	w.run(time.Hour)
+	w.expectRunning("raised=1 older=0")
+}
+
+func TestARaisedGangKeepsNoOtherOfItsPriorityFromPreempting(t *testing.T) {
+	w := withQueues(t, 1)
+	w.submit(job("usual", 1, 8).priority(5), job("raised", 1, 8))
+	w.prioritize("raised", 9)
+	w.submit(job("urgent", 1, 8).priority(9))
+	w.expectRunning("urgent=1")
 }
 
 func (j jobSpec) limited(to string) jobSpec { return j.with(keys.TimeLimit, to) }

@@ -32,7 +32,10 @@ func (a *Admitter) classOf(g *state.Gang, own []*holds.Hold) *class {
 	if ban, _ := parts.Preemption.Ban(g); ban != nil {
 		return nil
 	}
-	key := queueing.ClassKey{Pods: d.Class, Queue: g.Queue, Priority: g.Turn.Priority, Preemptible: g.Spec.Preemptible, Horizon: parts.Nodes.Horizon(g)}
+	key := queueing.ClassKey{
+		Pods: d.Class, Queue: g.Queue, Priority: g.Turn.Priority, Preempting: g.PreemptingPriority(),
+		Preemptible: g.Spec.Preemptible, Horizon: parts.Nodes.Horizon(g),
+	}
 	if parts.Bookings.Any() {
 		key.Horizon, key.Notice, key.Grace = g.Runtime(g.Members), g.Spec.CheckpointTimeout.Duration, g.Grace()
 	}

@@ -122,10 +122,10 @@ type loss struct {
 func (ev *Evaluator) newPool(g *state.Gang, d *placement.Demand, why purpose, rights *quota.Rights, booked *booking.Room) *pool {
 	priority := int32(math.MinInt32)
 	for _, member := range d.Pods {
-		priority = max(priority, g.PriorityOf(member.Pod))
+		priority = max(priority, g.PreemptingPriorityOf(member.Pod))
 	}
 	for _, member := range g.Placed {
-		priority = max(priority, g.RunningPriorityOf(member.Info))
+		priority = max(priority, g.PreemptingPriorityOf(member.Info))
 	}
 	sources := ev.sources(g, priority, why, rights, booked != nil)
 	// Room that is being vacated anyway may be all that a gang with a right to it needs. What an earlier leader cleared

@@ -27,7 +27,7 @@ func (ev *Evaluator) MaySwap(g *state.Gang) bool {
 // swappableNodes returns those nodes, and all that other queues have reserved.
 func (ev *Evaluator) swappableNodes(g *state.Gang) (reserved, swappable sets.Set[types.NodeName]) {
 	own, reservations := ev.running[g.Queue], ev.parts.Ledger.All(holds.Reservation)
-	if len(reservations) == 0 || g.Turn.Surplus || !own.hasBelow(g.Turn.Priority) {
+	if len(reservations) == 0 || g.Turn.Surplus || !own.hasBelow(g.PreemptingPriority()) {
 		return nil, nil
 	}
 	reserved, swappable = sets.New[types.NodeName](), sets.New[types.NodeName]()
@@ -37,7 +37,7 @@ func (ev *Evaluator) swappableNodes(g *state.Gang) (reserved, swappable sets.Set
 		}
 	}
 	for _, victim := range own.gangs {
-		if victim.Occupancy.Priority >= g.Turn.Priority || len(reserved) == 0 {
+		if victim.Occupancy.Priority >= g.PreemptingPriority() || len(reserved) == 0 {
 			break
 		}
 		for _, p := range victim.Placed {

@@ -21,9 +21,10 @@ type ClassKey struct {
 	Pods  string
 	Queue quota.Name
 	// User is set only if a limit on that user keeps them off some products.
-	User        quota.User
-	Priority    int32
-	Preemptible workload.Preemptible
+	User quota.User
+	// Priority is theirs in line, and Preempting the one with which they may evict.
+	Priority, Preempting int32
+	Preemptible          workload.Preemptible
 	// Horizon is their run time, if any node has maintenance or a booking to come.
 	Horizon time.Duration
 	// Notice and Grace are the time that they take to leave, if any room is booked.

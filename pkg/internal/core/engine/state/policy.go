@@ -1,6 +1,7 @@
 package state
 
 import (
+	"math"
 	"time"
 
 	"k8s.io/utils/ptr"
@@ -47,6 +48,24 @@ func (p *Policy) PriorityOf(member *workload.Pod) int32 {
 // colleague's running work whatever the queue's maxPriority.
 func (p *Policy) RunningPriorityOf(member *workload.Pod) int32 {
 	return max(p.PriorityOf(member), min(member.Priority, p.MaxPriority))
+}
+
+// PreemptingPriorityOf is the one with which a member may evict others. A raised one counts only where the queue has a
+// maxPriority, since it needs no PriorityClass: any tenant could otherwise evict all the others of a shared queue.
+func (p *Policy) PreemptingPriorityOf(member *workload.Pod) int32 {
+	if p.MaxPriority == math.MaxInt32 {
+		return min(p.PriorityOf(member), member.Priority)
+	}
+	return p.PriorityOf(member)
+}
+
+// PreemptingPriority is the highest of its members that wait.
+func (g *Gang) PreemptingPriority() int32 {
+	priority := int32(math.MinInt32)
+	for _, p := range g.Pending {
+		priority = max(priority, g.PreemptingPriorityOf(p.Info))
+	}
+	return priority
 }
 
 // Held reports whether the gang waits for someone to resume it.
