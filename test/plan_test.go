@@ -249,6 +249,19 @@ func testPlanEvictions(t *testing.T, plane *controlPlane) {
 }
 
 func testPlanQueues(t *testing.T, plane *controlPlane) {
+	plane.run(t, "a Booking takes a node from a borrower, and leaves none for another", func(c *cluster) {
+		c.fleet(1, 1)
+		c.apply(queue("booker", ""))
+		c.submit(gang{name: "borrower", pods: 1, gpus: 8})
+		c.bound("borrower", 1)
+		const room = "queue: booker, pods: 1, gpus: 8, duration: 1h"
+		text := booking("first", time.Now(), room) + "\n" + plannedJob("booked", 1, 8, "muster.dev/queue: booker", "")
+		contains(c.t, c.runPlan(2, text), "booking first would be accepted, on n0")
+		c.comesTrue(2, text, "booked: n0; evicts borrower: n0")
+		contains(c.t, c.runPlan(1, booking("second", time.Now(), room)), "booking second would be refused", "OverlapsBooking")
+		contains(c.t, c.runPlan(1, booking("first", time.Now().Add(-time.Hour), room)), "the change is refused")
+	})
+
 	plane.run(t, "a changed Queue evicts and starts", func(c *cluster) {
 		c.fleet(1, 2)
 		c.apply(queue("a", "quota: {gpu: 16}") + queue("b", ""))

@@ -39,6 +39,11 @@ type Booking struct {
 	Status BookingStatus `json:"status,omitzero"`
 }
 
+// Refused reports whether the status says no to the spec. What was accepted before may still stand.
+func (b *Booking) Refused() bool {
+	return b.Status.Phase == BookingRefused || b.Status.Accepted != nil && !b.Status.Accepted.Equal(&b.Spec)
+}
+
 // +kubebuilder:object:root=true
 
 // BookingList is a list of Bookings.
@@ -85,6 +90,13 @@ type BookingSpec struct {
 
 // End is when the booking is over.
 func (s *BookingSpec) End() time.Time { return s.Start.Add(s.Duration.Duration) }
+
+// Equal reports whether the two ask for the same, in whichever time zone.
+func (s *BookingSpec) Equal(other *BookingSpec) bool {
+	rezoned := *other
+	rezoned.Start = s.Start
+	return s.Start.Equal(&other.Start) && *s == rezoned
+}
 
 // BookingPhase is where a booking stands.
 type BookingPhase string

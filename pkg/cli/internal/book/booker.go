@@ -67,7 +67,7 @@ func (b booker) write(ctx context.Context, wish *request) (*v1alpha1.Booking, er
 		return b.create(ctx, metav1.ObjectMeta{Name: b.name}, spec)
 	case !equality.Semantic.DeepEqual(spec, existing.Spec):
 		return b.update(ctx, existing, spec)
-	case !answered(existing) || !refused(existing):
+	case !answered(existing) || !existing.Refused():
 		return existing, nil
 	}
 	return b.askAgain(ctx, existing)

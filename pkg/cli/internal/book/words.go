@@ -5,8 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/times"
 	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
@@ -27,19 +25,14 @@ func answered(booking *v1alpha1.Booking) bool {
 	return booking.Status.Phase != "" && booking.Status.ObservedGeneration >= booking.Generation
 }
 
-// refused reports whether the answer to the booking's latest spec is no.
-func refused(booking *v1alpha1.Booking) bool {
-	return booking.Status.Phase == v1alpha1.BookingRefused || !equality.Semantic.DeepEqual(inForce(booking), booking.Spec)
-}
-
 // verdict puts the scheduler's answer into words. It is an error unless the booking has its room as asked.
 func verdict(booking *v1alpha1.Booking, zone *time.Location) (string, error) {
 	status := booking.Status
 	message := strings.TrimSuffix(status.Message, ".")
 	switch {
-	case refused(booking) && standing(booking):
+	case booking.Refused() && standing(booking):
 		return "", fmt.Errorf("%s (%s).\nIt is still for %s", message, status.Reason, describe(inForce(booking), zone))
-	case refused(booking):
+	case booking.Refused():
 		return "", fmt.Errorf("it is refused, as %s: %s.\nRun the command again with other values, or remove it with: muster book %s --cancel", status.Reason, message, booking.Name)
 	case !standing(booking):
 		return "", fmt.Errorf("booking %s has ended; give it another --start", booking.Name)

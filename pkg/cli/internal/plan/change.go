@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/plan/expand"
 	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
 	"github.com/muster-scheduler/muster/pkg/internal/kube/translation"
@@ -27,6 +28,7 @@ type change struct {
 	waves   []*expand.Wave
 	// owners include groups and queues.
 	owners, queues []*unstructured.Unstructured
+	bookings       []*v1alpha1.Booking
 }
 
 // countPods is zero for no change.
@@ -72,14 +74,19 @@ func (c *cluster) admit(ctx context.Context, f *files) (*change, error) {
 			ch.queues = append(ch.queues, m.Unstructured)
 		}
 	}
+	bookings, err := c.admitBookings(ctx, f.bookings)
+	if err != nil {
+		return nil, err
+	}
+	ch.bookings = bookings
 	c.fillInUser(ctx, f.workloads)
 	creation, err := c.create(ctx, f.workloads, ch.objects)
 	if err != nil {
 		return nil, err
 	}
 	ch.waves, ch.owners, c.notes = creation.Waves, append(ch.owners, creation.Owners...), append(c.notes, creation.Notes...)
-	if len(ch.queues) == 0 && !slices.ContainsFunc(ch.waves, func(w *expand.Wave) bool { return len(w.Pods) > 0 }) {
-		return nil, fmt.Errorf("there is nothing to plan: the files have no Queue, and no pod for Muster in a %s%s",
+	if len(ch.queues)+len(ch.bookings) == 0 && !slices.ContainsFunc(ch.waves, func(w *expand.Wave) bool { return len(w.Pods) > 0 }) {
+		return nil, fmt.Errorf("there is nothing to plan: the files have no Queue or Booking, and no pod for Muster in a %s%s",
 			expand.Kinds, strings.Join(append([]string{"."}, c.notes.list()...), "\n  "))
 	}
 	for _, claim := range slices.Concat(claims, creation.Claims) {

@@ -1,4 +1,4 @@
-// Package plan says what would become of a job, or of a change of queues.
+// Package plan says what would become of a job, a booking or a change of queues.
 //
 // It reads the cluster once, and simulates the scheduler on that copy twice: with the files and without them.
 // What differs is the files' doing.
@@ -42,10 +42,11 @@ func NewCommand(connection *genericclioptions.ConfigFlags) *cobra.Command {
 		Use:   "plan -f FILE",
 		Short: "Say whether a job would start, where, and whom it would evict",
 		Long: `Say what would happen if the files were applied: whether their jobs would start, on which nodes, and whom they would
-evict, or why they would wait. For a new or changed Queue, say what that would evict or start. It changes nothing.
+evict, or why they would wait. For a new or changed Queue, say what that would evict or start, and for a Booking
+whether it would be accepted. It changes nothing.
 
 The exit status is 0 if all would start now and nothing be evicted, 2 if all would start and something be evicted,
-3 if a job would otherwise wait, and 1 on an error or if a queue would be left at fault.`,
+3 if a job would otherwise wait, and 1 on an error, or if a queue would be left at fault or a booking refused.`,
 		Example: "  muster plan -f job.yaml\n  muster plan -f queues.yaml -f job.yaml -n vision\n  helm template ./chart | muster plan -f - -o json",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -126,6 +127,7 @@ func (c *cluster) plan(ctx context.Context, files *files, ahead time.Duration) (
 	}
 	c.noteTaints(change, with)
 	r := compare(with, without, change)
+	c.noteDistantBookings(r.Bookings, now.Add(ahead))
 	r.Configuration, r.AheadSeconds, r.Notes = c.config.source, seconds(ahead.Seconds()), c.notes.list()
 	return r, nil
 }

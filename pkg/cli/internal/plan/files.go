@@ -36,9 +36,9 @@ var extensions = []string{"yaml", "yml", "json"}
 
 // files is what the user means to apply.
 type files struct {
-	workloads, queues, groups []manifest
-	builtins                  []object
-	notes                     notes
+	workloads, queues, bookings, groups []manifest
+	builtins                            []object
+	notes                               notes
 }
 
 // manifest is an object of the files, with the name, namespace and UID that it would have.
@@ -72,17 +72,19 @@ func readFiles(paths []string, stdin io.Reader, namespace string, insist bool) (
 		}
 		m.SetGroupVersionKind(kind)
 		at := slices.IndexFunc(builtins, func(b builtin) bool { return b.fromFiles && b.kind() == kind })
-		namespaced := kind != queueKind && (at < 0 || builtins[at].namespaced)
+		namespaced := kind != queueKind && kind != bookingKind && (at < 0 || builtins[at].namespaced)
 		switch {
 		case kind == queueKind:
 			f.queues = append(f.queues, m)
+		case kind == bookingKind:
+			f.bookings = append(f.bookings, m)
 		case expand.Knows(kind):
 			f.workloads = append(f.workloads, m)
 		case kind.Kind == "PodGroup" || kind.Kind == "LocalQueue":
 			f.groups = append(f.groups, m)
 		case at >= 0:
 		case kind.Group == queueKind.Group:
-			return nil, m.wrapError(fmt.Errorf("of %s a plan takes only the kind %s of %s", kind.Group, queueKind.Kind, queueKind.GroupVersion()))
+			return nil, m.wrapError(fmt.Errorf("of %s a plan takes only the kinds %s and %s of %s", kind.Group, queueKind.Kind, bookingKind.Kind, queueKind.GroupVersion()))
 		case namesMuster.Match(document.JSON):
 			return nil, m.wrapError(fmt.Errorf("a plan cannot tell the pods of a %s of %s; give it those pods, or a %s", kind.Kind, kind.GroupVersion(), expand.Kinds))
 		default:

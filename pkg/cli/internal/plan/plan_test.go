@@ -85,7 +85,7 @@ func TestBadFilesAreRefused(t *testing.T) {
 		"{apiVersion: v1, kind: Pod, metadata: {name: p, labels: {muster.dev/gang-size: 4}}}":                                          "cannot unmarshal number",
 		"{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: p}, spec: {resources: {requests: {storage: '1e-999999999'}}}}": "power of ten",
 		"{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: p}, priority: 1}":                                    `unknown field "priority"`,
-		"{apiVersion: muster.dev/v1alpha1, kind: queue, metadata: {name: p}}":                                                          "only the kind Queue",
+		"{apiVersion: muster.dev/v1alpha1, kind: queue, metadata: {name: p}}":                                                          "only the kinds Queue and Booking",
 		"{apiVersion: ray.io/v1, kind: RayJob, metadata: {name: p}, spec: {schedulerName: muster}}":                                    "cannot tell the pods of a RayJob",
 	} {
 		_, err := fromText(text)

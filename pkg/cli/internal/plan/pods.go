@@ -101,6 +101,10 @@ func (s *simulation) carryOut(a action.Action) {
 		s.reserve(a.Claim, nil)
 	case action.ReportQueues:
 		s.queues = a.Queues
+	case action.ReportBooking:
+		if !s.Now().After(s.applied.Add(settle)) {
+			s.bookings[a.Name] = a.Status
+		}
 	case action.CheckOwner: // A controller that is alive has made its replacements by now.
 		s.Send(event.OwnerGone{Gang: a.Gang})
 	}

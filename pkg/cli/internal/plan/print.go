@@ -48,6 +48,7 @@ func (r *report) print(out io.Writer, format *show.Format) error {
 		}
 	})
 	p.queues(r.Queues)
+	p.bookings(r.Bookings)
 	p.section("Evicted:", r.Evicted, p.eviction)
 	if len(r.Evicted) == 0 {
 		p.WriteString("Nothing would be evicted.\n\n")
@@ -151,10 +152,14 @@ func (p *page) pods(g *gangReport, nodeOf func(podReport) types.NodeName) string
 			nodes[i] += fmt.Sprintf(" (%d)", counts[node])
 		}
 	}
+	return explain.Count(total, "pod") + " on " + listNodes(nodes)
+}
+
+func listNodes(nodes []string) string {
 	if len(nodes) > mostNodes {
-		nodes = append(nodes[:mostNodes], "and "+explain.Count(len(nodes)-mostNodes, "more node"))
+		nodes = append(nodes[:mostNodes:mostNodes], "and "+explain.Count(len(nodes)-mostNodes, "more node"))
 	}
-	return explain.Count(total, "pod") + " on " + strings.Join(nodes, ", ")
+	return strings.Join(nodes, ", ")
 }
 
 func (p *page) podTable(g *gangReport) {
@@ -194,4 +199,25 @@ func (p *page) queues(queues []queueReport) {
 	}
 	_ = table.Write(p) // A builder takes every write.
 	p.WriteString("\n")
+}
+
+func (p *page) bookings(bookings []bookingReport) {
+	for _, b := range bookings {
+		var nodes []string
+		for _, node := range b.Status.Nodes {
+			nodes = append(nodes, node.Name)
+		}
+		switch {
+		case b.Refused:
+			p.line("booking %s would be refused.", b.Name)
+		case b.Status.Phase == v1alpha1.BookingEnded:
+			p.line("booking %s has ended.", b.Name)
+		default:
+			p.line("booking %s would be accepted, on %s", b.Name, listNodes(nodes))
+		}
+		if b.Status.Reason != "" {
+			p.line("  %s: %s", b.Status.Reason, b.Status.Message)
+		}
+		p.WriteString("\n")
+	}
 }

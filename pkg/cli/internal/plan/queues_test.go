@@ -44,7 +44,7 @@ func TestTheCRDRefusesWhatWouldStopAQueue(t *testing.T) {
 }
 
 func TestTheCRDAndTheSchedulerAgreeOnNames(t *testing.T) {
-	schema, err := queueSchema()
+	schema, err := schemaOf(v1alpha1.Queues)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -75,7 +75,7 @@ func TestTheCRDAndTheSchedulerAgreeOnNames(t *testing.T) {
 }
 
 func TestAStoredQueueThatBreaksTheRulesCanBeUpdated(t *testing.T) {
-	schema, err := queueSchema()
+	schema, err := schemaOf(v1alpha1.Queues)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -30,6 +30,8 @@ type report struct {
 	Started []*gangReport `json:"started"`
 	Delayed []*gangReport `json:"delayed"`
 	Queues  []queueReport `json:"queues"`
+	// Bookings are those of the files.
+	Bookings []bookingReport `json:"bookings"`
 
 	Configuration string   `json:"configuration"`
 	AheadSeconds  seconds  `json:"aheadSeconds"`
@@ -78,7 +80,7 @@ func (q queueReport) breaks() bool {
 
 func (r *report) status() int {
 	switch {
-	case slices.ContainsFunc(r.Queues, queueReport.breaks):
+	case slices.ContainsFunc(r.Queues, queueReport.breaks), slices.ContainsFunc(r.Bookings, func(b bookingReport) bool { return b.Refused }):
 		return statusFails
 	case slices.ContainsFunc(r.Gangs, func(g *gangReport) bool { return g.AfterSeconds == nil }):
 		return statusWaits
@@ -181,7 +183,7 @@ func compare(with, without *outcome, ch *change) *report {
 	with.addEstimates(own.list())
 	return &report{
 		Gangs: own.list(), Evicted: evicted.list(), Spared: spared.list(), Started: started.list(), Delayed: delayed.list(),
-		Queues: compareQueues(with, without, ch.queues),
+		Queues: compareQueues(with, without, ch.queues), Bookings: with.reportBookings(ch.bookings),
 	}
 }
 

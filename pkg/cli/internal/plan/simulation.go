@@ -71,6 +71,8 @@ type outcome struct {
 	applied, end time.Time
 	results      map[types.UID]*podResult
 	queues       map[quota.Name]v1alpha1.QueueStatus
+	// bookings has the statuses that changed before the files had settled.
+	bookings map[string]v1alpha1.BookingStatus
 	// starts are those of the files' gangs that wait at first.
 	starts estimate.Starts
 }
@@ -84,7 +86,7 @@ func (c *cluster) simulate(ctx context.Context, ch *change, at, horizon time.Tim
 		return nil, fmt.Errorf("%s: %w", c.config.source, err)
 	}
 	s := &simulation{
-		outcome: &outcome{applied: at, end: at, results: map[types.UID]*podResult{}},
+		outcome: &outcome{applied: at, end: at, results: map[types.UID]*podResult{}, bookings: map[string]v1alpha1.BookingStatus{}},
 		ctx:     ctx, cluster: c, objects: c.objects, policy: policy,
 		pods: map[types.UID]*corev1.Pod{}, waiting: map[types.UID]*corev1.Pod{}, created: map[*expand.Wave]bool{}, victims: map[types.UID]int{},
 		agents: newAgents(c.reports, at), horizon: horizon, lastNotice: horizon,
@@ -209,6 +211,9 @@ func (s *simulation) apply(ch *change) {
 	s.loadNew(ch.objects, s.cluster.objects)
 	for _, queue := range ch.queues {
 		s.Send(translation.Queue(queue)...)
+	}
+	for _, booking := range ch.bookings {
+		s.Send(event.BookingSet{Booking: booking})
 	}
 	s.owners.add(ch.owners)
 	for _, wave := range ch.waves {

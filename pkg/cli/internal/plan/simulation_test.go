@@ -47,6 +47,7 @@ func newTestCluster(t testing.TB, nodes int, queues string) *testCluster {
 	}
 	mapper := meta.NewDefaultRESTMapper(nil)
 	mapper.Add(queueKind, meta.RESTScopeRoot)
+	mapper.Add(bookingKind, meta.RESTScopeRoot)
 	// With a LimitRange in the namespace, its plugin does not ask the client for one.
 	f, objects := mustRead(t, "{apiVersion: v1, kind: Namespace, metadata: {name: team}}\n---\n{apiVersion: v1, kind: LimitRange, metadata: {name: none}}\n"+queues)
 	s := &testCluster{&cluster{client: emptyAPIServer(t), mapper: mapper, config: &configuration{config, "defaults"}, objects: objects, queues: named{}}, t, metav1.NewTime(time.Now().Add(-time.Hour))}

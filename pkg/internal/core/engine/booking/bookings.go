@@ -119,19 +119,13 @@ func restore(object *v1alpha1.Booking) *booking {
 	if status.Phase != "" {
 		b.judged = status.ObservedGeneration
 	}
-	if status.Phase != "" && (b.terms == nil || !sameSpec(b.terms, &object.Spec)) {
+	if status.Phase != "" && (b.terms == nil || !b.terms.Equal(&object.Spec)) {
 		b.refusal = &explain.BookingRefusal{Reason: status.Reason, Message: status.Message}
 	}
 	for _, node := range status.Nodes {
 		b.gpus[types.NodeName(node.Name)] = node.GPUs
 	}
 	return b
-}
-
-func sameSpec(a, b *v1alpha1.BookingSpec) bool {
-	other := *b
-	other.Start = a.Start
-	return a.Start.Equal(&b.Start) && *a == other
 }
 
 // Remove cancels a booking. What runs in it then counts toward its queue's quota like any other work.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"sigs.k8s.io/yaml"
 
@@ -17,37 +18,48 @@ import (
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 )
 
-var queueKind = v1alpha1.GroupVersion.WithKind("Queue")
+var (
+	queueKind   = v1alpha1.GroupVersion.WithKind("Queue")
+	bookingKind = v1alpha1.GroupVersion.WithKind("Booking")
+)
 
-// checkQueues holds the queues to their CRD, so that no plan is made for one that could not be applied.
 func checkQueues(ctx context.Context, queues []manifest) error {
-	if len(queues) == 0 {
+	return checkAgainstCRD[v1alpha1.Queue](ctx, v1alpha1.Queues, queues)
+}
+
+func checkBookings(ctx context.Context, bookings []manifest) error {
+	return checkAgainstCRD[v1alpha1.Booking](ctx, v1alpha1.Bookings, bookings)
+}
+
+// checkAgainstCRD sees to it that no plan is made for an object that could not be applied.
+func checkAgainstCRD[T v1alpha1.Queue | v1alpha1.Booking](ctx context.Context, resource runtimeschema.GroupVersionResource, manifests []manifest) error {
+	if len(manifests) == 0 {
 		return nil
 	}
-	schema, err := queueSchema()
+	schema, err := schemaOf(resource)
 	if err != nil {
 		return err
 	}
 	fields, rules := validation.NewSchemaValidatorFromOpenAPI(schema.ToKubeOpenAPI()), cel.NewValidator(schema, true, celconfig.PerCallLimit)
-	for _, queue := range queues {
-		defaulting.PruneNonNullableNullsWithoutDefaults(queue.Object, schema)
-		faults := validation.ValidateCustomResource(nil, queue.Object, fields)
+	for _, m := range manifests {
+		defaulting.PruneNonNullableNullsWithoutDefaults(m.Object, schema)
+		faults := validation.ValidateCustomResource(nil, m.Object, fields)
 		if len(faults) == 0 {
-			faults, _ = rules.Validate(ctx, nil, schema, queue.Object, nil, celconfig.RuntimeCELCostBudget)
+			faults, _ = rules.Validate(ctx, nil, schema, m.Object, nil, celconfig.RuntimeCELCostBudget)
 		}
 		if len(faults) > 0 {
-			return queue.wrapError(faults.ToAggregate())
+			return m.wrapError(faults.ToAggregate())
 		}
-		if err := strictDecode(queue.Object, &v1alpha1.Queue{}); err != nil {
-			return queue.wrapError(err)
+		if err := strictDecode(m.Object, new(T)); err != nil {
+			return m.wrapError(err)
 		}
 	}
 	return nil
 }
 
-func queueSchema() (*structural.Structural, error) {
+func schemaOf(resource runtimeschema.GroupVersionResource) (*structural.Structural, error) {
 	var definition apiextensionsv1.CustomResourceDefinition
-	text, err := deploy.CRDs.ReadFile("crds/queues.yaml")
+	text, err := deploy.CRDs.ReadFile("crds/" + resource.Resource + ".yaml")
 	err = errors.Join(err, yaml.Unmarshal(text, &definition))
 	if err != nil {
 		return nil, err
