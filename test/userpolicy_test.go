@@ -248,8 +248,8 @@ func TestTheUserIsTheSubmitter(t *testing.T) {
 
 	plane.run(t, "a time limit is one that the scheduler takes", func(c *cluster) {
 		for want, limits := range map[string][]string{
-			"":                  {"1", "1s", "90m", " 1h30m ", "1.5h", ".5h", "3600", "36000000", "10000h", "1000ms"},
-			"from 1s to 10000h": {"0", "0s", "0h0m", "0.0", "-1", "-5m", "0.5", "", "2d", "1h30", "1:30:00", "soon", "10001h", "99999999999999999999h"},
+			"":                  {"1s", "90m", " 1h30m ", "1.5h", ".5h", "36000000s", "10000h", "1000ms"},
+			"from 1s to 10000h": {"1", "3600", "0", "0s", "0h0m", "0.0", "-1", "-5m", "0.5", "", "2d", "1h30", "1:30:00", "soon", "10001h", "99999999999999999999h"},
 		} {
 			for _, limit := range limits {
 				entry := fmt.Sprintf("annotations: {muster.dev/time-limit: %q}", limit)

@@ -69,11 +69,11 @@ spec:
         variables.added['user'].filter(path,
         request.resource.group == 'sparkoperator.k8s.io' && (path.contains('.executor.') || path.startsWith('metadata.labels.')) ||
         request.resource.group == 'flink.apache.org' && (path.startsWith('spec.podTemplate.') || path.startsWith('spec.taskManager.')))
-    # A bare number is seconds. The pattern keeps duration() from failing, which would lose the message.
+    # A bare number is refused, since Slurm takes it for minutes. The pattern keeps duration() from failing, which would lose the message.
     - name: badLimits
       expression: >-
         variables.added['time-limit'].transformList(path, text,
-        ![text.trim()].map(t, t.matches('^[0-9.+]+$') ? t + 's' : t).exists(t,
+        ![text.trim()].exists(t,
         t.matches('^[+]?(([0-9]{1,5}|[0-9]{0,5}[.][0-9]+)h|([0-9]{1,8}|[0-9]{0,8}[.][0-9]+)(m|s|ms)){1,4}$') &&
         duration(t) >= duration('1s') && duration(t) <= duration('10000h')), path)
   validations:
