@@ -36,6 +36,25 @@ func TestGPUBudget(t *testing.T) {
 		w.run(time.Date(2030, 1, 7, 1, 0, 0, 0, time.UTC).Sub(w.now))
 		w.expectSpent("dept", 10, v1alpha1.BudgetAvailable)
 	})
+	t.Run("starts again only for a period that began later", func(t *testing.T) {
+		for _, c := range []struct {
+			from, to v1alpha1.Period
+			on       time.Time
+			want     float64
+		}{
+			{v1alpha1.Month, v1alpha1.Week, time.Date(2030, 1, 29, 0, 0, 0, 0, time.UTC), 0},
+			{v1alpha1.Week, v1alpha1.Month, time.Date(2030, 1, 29, 0, 0, 0, 0, time.UTC), 8},
+			{v1alpha1.Month, v1alpha1.Week, time.Date(2030, 3, 26, 0, 0, 0, 0, time.UTC), 0}, // Both end on the first of April.
+		} {
+			w := withQueues(t, 1)
+			w.now = c.on
+			w.setQueue("lab", "budget: {gpuHours: 100, period: "+string(c.from)+"}")
+			w.submit(job("j", 1, 8).in("lab"))
+			w.run(time.Hour)
+			w.setQueue("lab", "budget: {gpuHours: 100, period: "+string(c.to)+"}")
+			w.expectSpent("lab", c.want, v1alpha1.BudgetAvailable)
+		}
+	})
 	spent := func(t *testing.T) *world {
 		w := withQueues(t, 2, "lab: "+budget, "other:")
 		w.submit(job("spender", 2, 8).in("lab"))

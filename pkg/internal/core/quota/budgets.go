@@ -90,13 +90,22 @@ func (t *Tree) setBudget(name Name, b *budget) {
 	default:
 		m = &meter{at: t.now}
 	}
-	_, end := periodAround(m.at, b.Period)
-	if end.Before(m.periodEnd) {
-		m.spent = 0 // It is not known how much of it fell in the shorter period.
+	start, end := periodAround(m.at, b.Period)
+	if m.countedBefore(start, end) {
+		m.spent = 0 // It is not known how much of it fell in the new period.
 	}
 	m.Budget, m.periodEnd, m.shown = b.Budget, end, nil
 	m.advance(t.now, sinceCounted)
 	t.budgets[name] = m
+}
+
+// countedBefore reports whether the count reaches back beyond the start of a period. A status gives only the end of its own.
+func (m *meter) countedBefore(start, end time.Time) bool {
+	if m.Period == "" {
+		return end.Before(m.periodEnd)
+	}
+	counting, _ := periodAround(m.at, m.Period)
+	return counting.Before(start)
 }
 
 // advance counts the time up to now, in which that many thousandths of a GPU were in use.
