@@ -1,10 +1,15 @@
 package engine
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
 )
 
 // A booker and a queue within its quota each have a claim on a gang that lies partly in a booking. They must not evict each other in turns.
@@ -101,4 +106,109 @@ func TestALostMemberIsReplaced(t *testing.T) {
 			w.expectEvicted("")
 		})
 	}
+}
+
+func TestANoticeThatIsWithdrawnOnLentRoomEvictsNobody(t *testing.T) {
+	for name, play := range map[string]func(*world){
+		"the booker's gang is held": func(w *world) {
+			w.submit(job("paper", 1, 8).in("lab"))
+			w.hold("paper")
+		},
+		"the time limit is extended": func(w *world) {
+			w.run(55 * time.Minute)
+			w.extend("train", 5*time.Hour)
+		},
+		"it is extended while nobody leads": func(w *world) {
+			w.run(55 * time.Minute)
+			w.specs[gangName("train")] = v1alpha1.GangSpec{Extension: metav1.Duration{Duration: 5 * time.Hour}}
+			w.crash()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := withQueues(t, 1, "lab:", "other:")
+			w.book("b", 0, "queue: lab, duration: 48h, pods: 1, gpus: 8")
+			w.run(time.Hour)
+			w.submit(job("train", 1, 8).asJob().in("other").limited("1h").saves("10m"))
+			play(w)
+			w.run(30 * time.Minute)
+			w.expectEvicted("")
+		})
+	}
+}
+
+func TestAnExtensionKeepsNoBookedRoom(t *testing.T) {
+	for name, j := range map[string]jobSpec{"with notice": job("j", 1, 8).saves("10m"), "without": job("j", 1, 8)} {
+		t.Run(name, func(t *testing.T) {
+			w := withQueues(t, 1, "lab:", "other: quota: {gpu: 8}")
+			w.book("b", 2*time.Hour, forLab(1, 8))
+			w.submit(pinned(j.asJob().in("other")).limited("1h"))
+			w.extend("j", 100*time.Hour)
+			w.run(105 * time.Minute)
+			w.expectRunning("j=1")
+			w.run(16 * time.Minute)
+			w.submit(job("paper", 1, 8).in("lab"))
+			w.expectRunning("paper=1 j=0")
+		})
+	}
+	t.Run("but comes first for the rest of a node", func(t *testing.T) {
+		w := withQueues(t, 1, "lab:", "other: quota: {gpu: 8}")
+		w.submit(job("older", 1, 4).asJob().in("other"))
+		w.run(time.Minute)
+		w.submit(pinned(job("j", 1, 4).asJob().in("other")).limited("1h"))
+		w.extend("j", 100*time.Hour)
+		w.book("b", 2*time.Hour, forLab(1, 4))
+		w.run(121 * time.Minute)
+		w.submit(job("paper", 1, 4).in("lab"))
+		w.expectRunning("paper=1 j=1 older=0")
+	})
+}
+
+func TestABookingLeavesANodeThatProtectedWorkHasTaken(t *testing.T) {
+	w := withQueues(t, 2, "lab:", "other: quota: {gpu: 8}")
+	w.book("b", 2*time.Hour, forLab(1, 8))
+	w.expectBooking("b", "Accepted n0=8")
+	w.set(event.QueueGone{Name: "lab"})
+	w.submit(at("n0", pinned(job("j", 1, 8).in("other"))))
+	w.expectRunning("j=1")
+	w.setQueue("lab", "")
+	w.run(0)
+	w.expectBooking("b", "Accepted n1=8")
+}
+
+func TestALostMemberIsReplacedBesideBookedGPUs(t *testing.T) {
+	w := withQueues(t, 2, "lab:", "other: quota: {gpu: 16}")
+	w.ownersLive = true
+	j := pinned(job("j", 3, 4).asJob().in("other"))
+	w.submit(j)
+	w.book("b", 1000*time.Hour, forLab(1, 4))
+	w.expectBooking("b", "Accepted n1=4")
+	w.run(time.Hour)
+	w.remove("j-2")
+	w.run(0)
+	w.create(j.pod(2))
+	w.run(time.Hour)
+	w.expectRunning("j=3")
+	w.expectEvicted("")
+	w.expectBooking("b", "Accepted n1=4")
+}
+
+// The jobs in the booking say when they end, which makes their node look the first to fall free.
+func TestNoReservationWaitsForAnotherQueuesBookedRoom(t *testing.T) {
+	w := withQueues(t, 2, "lab:", "other:")
+	w.book("b", 0, "queue: lab, duration: 48h, pods: 1, gpus: 8")
+	booked := func(i int) jobSpec { return job(fmt.Sprint("booked", i), 1, 8).in("lab").limited("40m") }
+	small := func(i int) jobSpec { return job(fmt.Sprint("small", i), 1, 4).in("other") }
+	w.submit(booked(0), small(0), small(1))
+	w.run(time.Minute)
+	w.submit(job("big", 1, 8).in("other").polite())
+	for i := range 2 {
+		w.run(15 * time.Minute)
+		w.submit(booked(i + 1))
+		w.remove(fmt.Sprint("booked", i, "-0"))
+		w.run(15 * time.Minute)
+		w.submit(small(i + 2))
+		w.remove(fmt.Sprint("small", i, "-0"))
+	}
+	w.run(time.Minute)
+	w.expectRunning("big=1 booked2=1")
 }

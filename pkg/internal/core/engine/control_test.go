@@ -104,3 +104,12 @@ func TestARaisedGangKeepsNoOtherOfItsPriorityFromPreempting(t *testing.T) {
 }
 
 func (j jobSpec) limited(to string) jobSpec { return j.with(keys.TimeLimit, to) }
+
+func TestARaisedPriorityTakesOverNoEviction(t *testing.T) {
+	w := withQueues(t, 1)
+	w.submit(job("victim", 1, 8).asJob().priority(50).saves("10m"))
+	w.submit(job("urgent", 1, 8).priority(100), job("pushy", 1, 8))
+	w.prioritize("pushy", 1000)
+	w.run(15 * time.Minute)
+	w.expectRunning("urgent=1 pushy=0")
+}

@@ -117,6 +117,9 @@ func (e *Engine) Step(now time.Time, events ...event.Event) (actions []action.Ac
 	e.applyAll(events)
 	e.advance()
 	e.reconcileChanged()
+	if e.status.Restoring() {
+		e.finishHandover()
+	}
 	e.idle.AssessDue()
 	e.ledger.ExpireMoves()
 	e.disruption.EvictDue()
@@ -146,6 +149,14 @@ func (e *Engine) Step(now time.Time, events ...event.Event) (actions []action.Ac
 	}
 	e.store.WatchBudgets()
 	return e.store.Actions(), e.store.Timers.Next()
+}
+
+// finishHandover is for a new leader that has counted the pods. The gangs must have their objects' specs before anything
+// is evicted, since a time limit may have been extended while nobody led.
+func (e *Engine) finishHandover() {
+	e.controls.PauseLeftClocks()
+	e.status.Update()
+	e.reconcileChanged()
 }
 
 // advance acts on what the events have changed together, and on what time alone has changed.

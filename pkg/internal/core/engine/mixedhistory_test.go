@@ -31,7 +31,7 @@ func TestEveryInvariantHoldsThroughAnyHistory(t *testing.T) {
 			"cordon": h.toggleCordon, "silence": h.toggleSilence, "drain": h.drainNode, "fail a GPU": h.toggleGPU,
 			"delete a queue": h.toggleQueue, "change a budget": h.changeBudget, "another scheduler": h.toggleOtherPod,
 			"hold": h.holdGang, "resume": h.resumeAny, "prioritize": h.prioritizeGang, "hold a queue": h.toggleQueueHold, "book": h.toggleBooking,
-			"crash": func(*rapid.T) { h.failOver() },
+			"extend": h.extendLimit, "crash": func(*rapid.T) { h.failOver() },
 		}
 		actions := map[string]func(*rapid.T){
 			"wait":      func(t *rapid.T) { h.pass(rapid.IntRange(1, 4).Draw(t, "minutes")) },
@@ -358,6 +358,8 @@ func (h *mixedHistory) mendAndFinish(t *rapid.T) {
 			if len(h.running(name)) >= g.minimum || g.neverStarts {
 				h.end(name)
 				stalled = 0
+			} else if g.limited && h.ran[name] >= mixedTimeLimit-5*time.Second {
+				h.resumeGang(name) // Its time has run out just now.
 			}
 		}
 		if stalled > 60 {

@@ -27,7 +27,7 @@ const (
 
 // people is what the history counts for itself, whoever leads.
 type people struct {
-	// ran is how long each gang has had nodes since it was last resumed.
+	// ran is how long each gang has had nodes since it was last resumed, less its extension.
 	ran map[string]time.Duration
 	// spent is in GPU-hours, of the department.
 	spent     float64
@@ -66,9 +66,21 @@ func (h *mixedHistory) resumeAny(t *rapid.T) { h.resumeGang(h.publishedGang(t)) 
 
 func (h *mixedHistory) resumeGang(name string) {
 	if g := h.engineGang(name); g != nil && g.TimeLimit.Stopped {
-		h.ran[name] = 0
+		h.ran[name] = -h.specs[gangName(name)].Extension.Duration
 	}
 	h.resume(name)
+}
+
+// extendLimit takes the extension off what the gang has run, so that one limit serves for all the checks.
+func (h *mixedHistory) extendLimit(t *rapid.T) {
+	name := h.publishedGang(t)
+	g := h.engineGang(name)
+	if !h.gangs[name].limited || g == nil || g.TimeLimit.Stopped || len(g.Members) == 0 {
+		t.Skip("it has no limit to extend")
+	}
+	by := time.Duration(rapid.IntRange(1, 10).Draw(t, "minutes")) * time.Minute
+	h.ran[name] -= by
+	h.extend(name, by)
 }
 
 func (h *mixedHistory) prioritizeGang(t *rapid.T) {

@@ -24,6 +24,9 @@ func (e *Engine) Continue(s *journal.Snapshot, waiters []journal.Waiter) {
 	for _, w := range waiters {
 		g := e.store.EnsureGang(w.ID)
 		g.Wait = w.Wait
+		if inLine := w.Kind.Value().Priority; inLine > w.PreemptingPriority {
+			g.ObjectSpec.Priority = &inLine
+		}
 		e.admission.Reservations().RestoreSince(g, w.ReservedSince)
 	}
 	e.line.ReplanTimer().Set(s.Now) // Reservations are made again before any gang can take their room.

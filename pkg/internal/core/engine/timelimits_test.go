@@ -4,7 +4,10 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/muster-scheduler/muster/pkg/apis/keys"
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
 )
 
@@ -210,4 +213,48 @@ func TestAGangWithAMalformedKeyIsStillItsUsers(t *testing.T) {
 	if user := w.gangStatus("j").User; user != "alice" {
 		t.Fatalf("its user is %q", user)
 	}
+}
+
+func TestWhatHappensToALimitWhileNobodyLeads(t *testing.T) {
+	j := job("j", 1, 8).ownedBy("job").limited("1h")
+	start := func(t *testing.T) *world {
+		w := withQueues(t, 1)
+		w.submit(j)
+		w.run(50 * time.Minute)
+		return w
+	}
+	t.Run("an extension counts, although the old limit has passed", func(t *testing.T) {
+		w := start(t)
+		w.specs[gangName("j")] = v1alpha1.GangSpec{Extension: metav1.Duration{Duration: time.Hour}}
+		w.now = w.now.Add(15 * time.Minute)
+		w.crash()
+		w.run(50 * time.Minute)
+		w.expectEvicted("")
+		w.run(6 * time.Minute)
+		w.expectEvicted("j-0")
+	})
+	t.Run("a suspension stops the count", func(t *testing.T) {
+		w := start(t)
+		w.outcomes["job"] = v1alpha1.GangSuspended
+		delete(w.pods, "j-0")
+		w.crash()
+		w.run(5 * time.Hour)
+		delete(w.outcomes, "job")
+		w.submit(j)
+		w.run(9 * time.Minute)
+		w.expectRunning("j=1")
+		w.run(2 * time.Minute)
+		w.expectEvicted("j-0")
+	})
+}
+
+func TestAnExtensionKeepsNoReservedRoom(t *testing.T) {
+	w := withQueues(t, 2)
+	w.submit(job("running", 1, 8).asJob().limited("3h"), job("large", 2, 8))
+	w.run(time.Hour)
+	w.submit(job("short", 1, 8).asJob().limited("1h"))
+	w.expectRunning("short=1")
+	w.extend("short", 100*time.Hour)
+	w.run(125 * time.Minute)
+	w.expectRunning("large=2 short=0")
 }

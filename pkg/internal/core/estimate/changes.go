@@ -28,7 +28,7 @@ type object struct {
 
 func objectOf(job *journal.Job) object {
 	pod := job.Members[0].Pod
-	if uid := cmp.Or(pod.Origin.Object.UID, pod.Workload.UID, pod.Owner.UID); job.ID.Lone != "" && uid != "" {
+	if uid := pod.OutermostOwner().UID; job.ID.Lone != "" && uid != "" {
 		return object{workload: uid}
 	}
 	return object{gang: job.ID}

@@ -48,6 +48,7 @@ func TestThereIsNoEstimateWithoutGround(t *testing.T) {
 
 func TestAWaitThatARunCannotSeeHasNoEstimate(t *testing.T) {
 	r := newRig(t, 1)
+	r.queue("default", "maxPriority: 1")
 	r.Send(event.DisruptionBudgetSet{Namespace: "team", Name: "all", Selector: labels.Everything()})
 	r.submit(job{name: "a", gpus: 8, keys: "runtime: 5h"})
 	r.submit(job{name: "urgent", gpus: 8})
@@ -102,6 +103,12 @@ func TestAForwardRunKeepsWhatPeopleHaveDecided(t *testing.T) {
 			r.submit(job{name: "a", gpus: 8, keys: anHour}, job{name: "b", gpus: 8, keys: anHour}, job{name: "c", gpus: 8, keys: anHour})
 			r.pass(time.Second)
 			r.Send(event.GangEdited{Name: types.NamespacedName{Namespace: "team", Name: "b"}, Generation: 2, Spec: v1alpha1.GangSpec{Priority: new(int32(-1))}})
+			r.expect(0, waits{"c": hour, "b": 2 * hour})
+		},
+		"a raised priority that may evict nobody": func(r *rig) {
+			r.submit(job{name: "a", gpus: 8, keys: anHour}, job{name: "b", gpus: 8, keys: anHour}, job{name: "c", gpus: 8, keys: anHour})
+			r.pass(time.Second)
+			r.Send(event.GangEdited{Name: types.NamespacedName{Namespace: "team", Name: "c"}, Generation: 2, Spec: v1alpha1.GangSpec{Priority: new(int32(1))}})
 			r.expect(0, waits{"c": hour, "b": 2 * hour})
 		},
 		"the users' recent use": func(r *rig) {

@@ -155,7 +155,7 @@ func (f *forward) load(job *journal.Job, standsFor int) {
 	j.left = stretch(j.left, standsFor)
 	model := f.model(job.ID, job.Kind.Value(), job.Submitted)
 	model.Size, model.Topology, model.Preemptible = spec.Size, spec.Topology, spec.Preemptible
-	model.Topology.Segment, model.CheckpointTimeout = "", spec.CheckpointTimeout
+	model.Topology.Segment, model.CheckpointTimeout, model.Priority = "", spec.CheckpointTimeout, job.PreemptingPriority
 	model.Runtime.Duration, model.TimeLimit.Duration = stretch(job.Bound, standsFor), stretch(spec.TimeLimit.Duration, standsFor)
 	if first := job.Members[0].Pod; first.Owner.Serves() {
 		model.Owner.Kind = first.Owner.Kind

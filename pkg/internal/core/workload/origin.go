@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -19,6 +20,9 @@ type Origin struct {
 	// Revision is zero unless the workload is a Deployment or a StatefulSet.
 	Revision Revision
 }
+
+// OutermostOwner is the workload that the pod was submitted with, as far as that is known. It is zero for a bare pod.
+func (p *Pod) OutermostOwner() Owner { return cmp.Or(p.Origin.Object, p.Workload, p.Owner) }
 
 // Revision is one pod template of a workload that updates by rolling.
 type Revision struct {

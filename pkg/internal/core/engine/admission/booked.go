@@ -18,10 +18,10 @@ func (a *Admitter) decideInBooking(g *state.Gang) ([]planner.Assignment, *state.
 	if room == nil || gpus == 0 || !preemptor.CoversBeyond(g, gpus-room.GPUs()) {
 		return nil, nil
 	}
-	// Its own queue's reservation stands, or the booking would go to the small gangs.
+	// The reservations of the booking's own queues stand, or the booking would go to the small gangs.
 	var others []*holds.Hold
 	for _, h := range ledger.All(holds.Reservation) {
-		if h.Gang.Queue != g.Queue {
+		if !room.Serves(h.Gang.Queue) {
 			others = append(others, h)
 		}
 	}

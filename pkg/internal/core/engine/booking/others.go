@@ -93,6 +93,12 @@ func (bs *Bookings) DueNotice(p *state.Pod, underNotice bool) (due *explain.Book
 	return nil, again
 }
 
+// NoticeCameBeforeStart reports whether a pod's notice may be one for a booking of its node. A later one has some other cause.
+func (bs *Bookings) NoticeCameBeforeStart(p *state.Pod) bool {
+	given := p.Notice.Add(-p.Gang.Spec.CheckpointTimeout.Duration)
+	return slices.ContainsFunc(bs.onNode[p.Node], func(b *booking) bool { return !given.After(b.terms.Start.Add(margin)) })
+}
+
 // mayStayOnLoan is true of a gang that takes no notice and stops quickly, while the booker has nothing in line.
 // To evict it ahead of time would lose its work, and it would be lent the same room at the start.
 func (bs *Bookings) mayStayOnLoan(b *booking, g *state.Gang) bool {
@@ -115,12 +121,7 @@ func (bs *Bookings) inTheWay(b *booking, p *state.Pod) bool {
 	start := b.terms.Start.Time
 	left := currency.Milli(bs.soundGPUs(p.Node)-bs.bookedAt(p.Node, start)) * currency.Whole
 	members := bs.membersOn(p.Node)
-	slices.SortStableFunc(members, func(x, y *state.Pod) int {
-		if bs.mayEvict(x) == bs.mayEvict(y) {
-			return 0
-		}
-		return state.FirstIf(bs.mayEvict(y))
-	})
+	slices.SortStableFunc(members, func(x, y *state.Pod) int { return cmp.Compare(bs.protectionOf(y), bs.protectionOf(x)) })
 	for _, other := range members {
 		inBooking := func(own *booking) bool { return own.covers(start) && bs.isBooker(own, other.Gang) }
 		switch {
@@ -138,9 +139,45 @@ func (bs *Bookings) inTheWay(b *booking, p *state.Pod) bool {
 	return false
 }
 
-// mayEvict is true of work that is not preemptible only once it has overrun. It was let onto booked nodes on its word.
-func (bs *Bookings) mayEvict(p *state.Pod) bool {
-	return p.Gang.Spec.Preemptible != workload.Never || bs.store.Passed(p.Gang.End())
+// protection is how well another queue's work stands against a booking. Work that is not preemptible was let onto booked
+// nodes on its word about its end, and is safe only as long as it keeps that.
+type protection int
+
+const (
+	unprotected protection = iota
+	// extended work has been given more time. It comes first for the GPUs that are not booked, and may keep no others.
+	extended
+	protected
+)
+
+func (bs *Bookings) protectionOf(p *state.Pod) protection {
+	switch g := p.Gang; {
+	case g.Spec.Preemptible != workload.Never || bs.store.Passed(g.End()):
+		return unprotected
+	case g.TimeLimit.Extension > 0:
+		return extended
+	}
+	return protected
+}
+
+func (bs *Bookings) mayEvict(p *state.Pod) bool { return bs.protectionOf(p) != protected }
+
+// protectedGPUs are those of a node that other queues' work will still have at the start, and cannot be made to leave.
+func (bs *Bookings) protectedGPUs(b *booking, node types.NodeName) int {
+	var gpus currency.Milli
+	for p := range bs.store.PodsOn(node) {
+		if p.Gang != nil && !p.Bill.Leaving && !bs.mayEvict(p) && !bs.isBooker(b, p.Gang) && !bs.endsBy(p, b.terms.Start.Time) {
+			gpus += p.GPUs
+		}
+	}
+	return wholeGPUs(gpus)
+}
+
+// KeptFrom reports whether a member is in an active booking that the gang has no part in, so that its room would not go to that gang.
+func (bs *Bookings) KeptFrom(g *state.Gang, p *state.Pod) bool {
+	return p.Bill.Booked && slices.ContainsFunc(bs.onNode[p.Node], func(b *booking) bool {
+		return b.stage.active() && bs.isBooker(b, p.Gang) && !bs.isBooker(b, g)
+	})
 }
 
 // membersOn lists the placed members on a node, the first to have started first.

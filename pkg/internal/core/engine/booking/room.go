@@ -79,6 +79,11 @@ func (bs *Bookings) RoomOf(queue quota.Name) *Room {
 	return &Room{bs, slices.DeleteFunc(slices.Clone(bs.standing), func(b *booking) bool { return !bs.hasRoomFor(b, queue) })}
 }
 
+// Serves reports whether all of it is that queue's too.
+func (r *Room) Serves(queue quota.Name) bool {
+	return !slices.ContainsFunc(r.own, func(b *booking) bool { return !r.all.store.Queues.Within(queue, b.queue()) })
+}
+
 // GPUs counts them on all nodes.
 func (r *Room) GPUs() (gpus currency.Milli) {
 	for _, b := range r.own {
@@ -110,7 +115,11 @@ func (r *Room) Lent(node types.NodeName) currency.Milli {
 // Work without GPUs counts too, since it may fill the node.
 func (r *Room) Lender(p *state.Pod) *explain.Booked {
 	for _, b := range r.own {
-		if b.unusedOn(p.Node) > 0 && !p.Bill.Booked && !r.all.isBooker(b, p.Gang) && r.all.mayEvict(p) && (p.GPUs == 0 || r.Lent(p.Node) > 0) {
+		if b.unusedOn(p.Node) == 0 || p.Bill.Booked || r.all.isBooker(b, p.Gang) {
+			continue
+		}
+		mustLeave := r.all.protectionOf(p) == unprotected || r.all.inTheWay(b, p)
+		if mustLeave && (p.GPUs == 0 || r.Lent(p.Node) > 0) {
 			lender := b.explain()
 			lender.Lent = true
 			return &lender

@@ -206,6 +206,9 @@ func (bs *Bookings) soundPart(b *booking) (sound map[types.NodeName]int, pods in
 		var gpus int
 		if inService, maintained := bs.availability(name, b.terms); inService && !maintained {
 			beside, _ := bs.bookedBeside(b, name, b.terms)
+			if b.stage != dormant {
+				beside += bs.protectedGPUs(b, name)
+			}
 			gpus = max(0, bs.soundGPUs(name)-beside) / each * each
 		}
 		gpus = min(booked, max(gpus, (wholeGPUs(b.used[name])+each-1)/each*each))

@@ -71,9 +71,7 @@ func recordOf(g *state.Gang) *gangRecord {
 }
 
 // workloadOf is empty for a bare pod, which nobody replaces.
-func workloadOf(p *workload.Pod) types.UID {
-	return cmp.Or(p.Origin.Object.UID, p.Workload.UID, p.Owner.UID)
-}
+func workloadOf(p *workload.Pod) types.UID { return p.OutermostOwner().UID }
 
 func (c *Controls) applyTimeLimit(g *state.Gang, live []*state.Pod, limit time.Duration) {
 	r := recordOf(g)

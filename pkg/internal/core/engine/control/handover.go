@@ -52,6 +52,15 @@ func (k *clock) publish() v1alpha1.Clock {
 	return published
 }
 
+// PauseLeftClocks is for the restored clocks that no gang has taken up. Their pods went while nobody led.
+func (c *Controls) PauseLeftClocks() {
+	for _, left := range c.left {
+		for _, k := range left {
+			k.pause(c.store.Now)
+		}
+	}
+}
+
 // Restore takes up a clock that an earlier leader has published for those workloads.
 // One that was running goes on until this leader sees that its pods have gone, since a limit is hard.
 func (c *Controls) Restore(lineage state.Lineage, workloads sets.Set[types.UID], published v1alpha1.Clock, spec v1alpha1.GangSpec) {

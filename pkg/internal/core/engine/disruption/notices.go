@@ -137,6 +137,11 @@ func (c *Controller) PodGone(p *state.Pod) { c.orphans.Delete(p) }
 // Orphans have a notice, and are part of no eviction. The caller must not change it.
 func (c *Controller) Orphans() state.PodSet { return c.orphans }
 
+// Inherited reports whether the pod has a notice from an earlier leader that no eviction has taken up so far.
+func (c *Controller) Inherited(p *state.Pod) bool {
+	return c.orphans.Has(p) && !c.adoption.At().IsZero()
+}
+
 // SettleOrphans deals with the notices that no eviction has taken up. They are withdrawn, unless the gang's eviction had
 // begun when the last leader stopped. A gang that has yet to have its turn may want those victims, so it does nothing unless caughtUp.
 func (c *Controller) SettleOrphans(caughtUp bool) {

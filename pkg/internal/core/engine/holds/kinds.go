@@ -28,6 +28,8 @@ type rule struct {
 	// toHigherPriority is within the hold's own queue, and toWithinQuota for the other queues.
 	toHigherPriority, toWithinQuota bool
 	toRepair, toOlderReservation    bool
+	// costsWork is set if to give way can cost some gang its work. Only a priority that may evict counts for that.
+	costsWork bool
 	// notIfRepair keeps the hold from all of those, if its own gang is being repaired.
 	notIfRepair bool
 }
@@ -37,8 +39,8 @@ type rule struct {
 var rules = [...]rule{
 	Replacement:         {category: quota.Promised},
 	Move:                {category: quota.Promised},
-	Nomination:          {category: quota.Promised, toHigherPriority: true, notIfRepair: true},
-	ExtendedReplacement: {category: quota.Promised, toHigherPriority: true, toWithinQuota: true},
+	Nomination:          {category: quota.Promised, toHigherPriority: true, costsWork: true, notIfRepair: true},
+	ExtendedReplacement: {category: quota.Promised, toHigherPriority: true, toWithinQuota: true, costsWork: true},
 	// Two reservations that share a node would each wait for the other, if the younger did not give way.
 	Reservation: {category: quota.Reserved, toHigherPriority: true, toWithinQuota: true, toRepair: true, toOlderReservation: true},
 }
@@ -56,7 +58,7 @@ func (l *Ledger) Yields(h *Hold, g *state.Gang, withinQuota bool) bool {
 	case owner.Queue != g.Queue:
 		return rule.toWithinQuota && withinQuota
 	}
-	return rule.toHigherPriority && g.Turn.Priority > h.priority()
+	return rule.toHigherPriority && g.Turn.Priority > h.priority() && (!rule.costsWork || g.PreemptingPriority() > h.priority())
 }
 
 // priority is that of the pods which the room is for. Replacements do not exist yet, so the survivors speak for them.

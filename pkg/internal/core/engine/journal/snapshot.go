@@ -54,6 +54,8 @@ type Job struct {
 	RunningSince time.Time
 	// Bound is the longest that this attempt will take, by its own word or its time limit, or else 0.
 	Bound time.Duration
+	// PreemptingPriority is below that of its Kind for a gang that was moved up in line, and may evict nobody for that.
+	PreemptingPriority int32
 	// Members has the placed ones first.
 	Members []Member
 }
@@ -146,6 +148,10 @@ func (j *Journal) describe(g *state.Gang, waits bool) *Job {
 	}
 	if len(g.Placed) == 0 {
 		job.Kind, job.Declared, job.Bound = kindOf(g, job.Members), g.Spec.Runtime.Duration, g.Runtime(g.Pending)
+	}
+	job.PreemptingPriority = job.Kind.Value().Priority
+	if waits && len(g.Placed) == 0 {
+		job.PreemptingPriority = min(job.PreemptingPriority, g.PreemptingPriority())
 	}
 	job.Spec.Size = min(len(job.Members), max(1, g.Spec.Size-g.Present.Total()+len(g.Placed)))
 	job.Spec.TimeLimit.Duration = g.TimeLimit.Total - g.TimeLimit.Used

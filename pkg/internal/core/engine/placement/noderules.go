@@ -39,7 +39,8 @@ func (r nodeRules) objection(pod *workload.Pod, node types.NodeName) *planner.Ob
 		return objection
 	}
 	if pl.bookings.Any() {
-		if booked := pl.bookings.Closes(node, pl.store.Pod(pod.UID).Gang, now); booked != nil {
+		g := pl.store.Pod(pod.UID).Gang
+		if booked := pl.bookings.Closes(node, g, now); booked != nil && !pl.repairsOn(g, node) {
 			return &planner.Objection{General: true, Code: explain.NodesBooked, Reason: booked.RulesOut()}
 		}
 	}
@@ -54,6 +55,18 @@ func (r nodeRules) objection(pod *workload.Pod, node types.NodeName) *planner.Ob
 		return nil
 	}
 	return &planner.Objection{General: true, Code: explain.NodesDueMaintenance, Reason: explain.DueMaintenance(window)}
+}
+
+// repairsOn reports whether the gang is being repaired, and the room of a lost member is kept for it on that node.
+func (pl *Placer) repairsOn(g *state.Gang, node types.NodeName) bool {
+	for _, h := range pl.ledger.Replacements(g) {
+		for kept := range h.Nodes() {
+			if kept == node {
+				return g.PartlyPlaced()
+			}
+		}
+	}
+	return false
 }
 
 // repairEndsBy reports whether the gang is being repaired, and must end or leave by then wherever its new members go.

@@ -110,6 +110,11 @@ func (u *unit) inOwnBooking() bool {
 	return !slices.ContainsFunc(u.pods, outside)
 }
 
+// keptByBooking reports whether the unit's room will go to the next gang of its own queue, so that no reservation may wait for it.
+func (p *pool) keptByBooking(u *unit) bool {
+	return u.inOwnBooking() && slices.ContainsFunc(u.pods, func(member *state.Pod) bool { return p.evaluator.parts.Bookings.KeptFrom(p.preemptor, member) })
+}
+
 // bookedTooSoon returns a test for the nodes that a booking would close to the gang before the work on them had left.
 func (ev *Evaluator) bookedTooSoon(g *state.Gang) func(*cluster.Node) bool {
 	return func(node *cluster.Node) bool {

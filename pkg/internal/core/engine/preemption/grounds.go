@@ -126,6 +126,8 @@ func (p *pool) offer(g *state.Gang, s *source) (offered []*planner.Victim) {
 		u := &unit{gang: g, source: s, pods: pods, whole: i == len(pieces), ground: ground}
 		u.movable = movable && u.whole
 		switch {
+		case p.purpose == forecast && p.keptByBooking(u):
+			continue
 		case p.purpose != forecast && u.inOwnBooking():
 			u.movable = false
 			if u.whole && p.takesIdle(g) {

@@ -20,8 +20,7 @@ func (m *Manager) findBookedRoom(g *state.Gang) (e *disruption.Eviction, again t
 	underNotice := current != nil && current.Cause.Reason() == reasons.Booked
 	e, due := &disruption.Eviction{Gang: g}, sets.New[state.Piece]()
 	for _, p := range g.Placed {
-		// A notice that belongs to no eviction may be one that the last leader gave for the booking.
-		cause, at := m.bookings.DueNotice(p, underNotice || m.disruption.Orphans().Has(p))
+		cause, at := m.bookings.DueNotice(p, underNotice || m.disruption.Inherited(p) && m.bookings.NoticeCameBeforeStart(p))
 		again = moment.Earliest(again, at)
 		if cause != nil {
 			e.Cause = *cause

@@ -140,12 +140,14 @@ func (g *Gang) WaitingSince() time.Time {
 }
 
 // Runtime is the longest that those members will run, by their own word or by the gang's time limit. It is 0 if that is not known.
-func (g *Gang) Runtime(pods []*Pod) time.Duration {
+func (g *Gang) Runtime(pods []*Pod) time.Duration { return g.runtimeWithin(g.TimeLimit.Total, pods) }
+
+func (g *Gang) runtimeWithin(limit time.Duration, pods []*Pod) time.Duration {
 	declared := g.declaredRuntime(pods)
-	if g.TimeLimit.Total == 0 {
+	if limit == 0 {
 		return declared
 	}
-	left := max(g.TimeLimit.Total-g.TimeLimit.Used, time.Second)
+	left := max(limit-g.TimeLimit.Used, time.Second)
 	return min(left, cmp.Or(declared, left))
 }
 
@@ -163,6 +165,8 @@ func (g *Gang) declaredRuntime(pods []*Pod) (longest time.Duration) {
 }
 
 // End is when a gang that has nodes will be done, by its own word or by its time limit. It is zero if that is not known.
+// It counts from the first member's start, since that is the word which the gang is held to. Occupancy.Ends is a forecast,
+// and counts from the last.
 func (g *Gang) End() time.Time {
 	runtime := g.declaredRuntime(g.Placed)
 	if runtime == 0 || len(g.Placed) == 0 {

@@ -43,7 +43,8 @@ func (g *Gang) MeasureOccupancy() (o Occupancy, running bool) {
 		onGPUNode = onGPUNode || p.Host != nil && p.Host.Room.Total > 0
 		if p.Backfilled {
 			o.Backfilled = true
-			o.BackfillEnds = moment.Earliest(o.BackfillEnds, p.Started.Add(g.Runtime([]*Pod{p})))
+			// An extension must not keep room that the gang got for being short.
+			o.BackfillEnds = moment.Earliest(o.BackfillEnds, p.Started.Add(g.runtimeWithin(g.TimeLimit.Unextended(), []*Pod{p})))
 		}
 	}
 	if runtime := g.Runtime(placed); runtime > 0 {

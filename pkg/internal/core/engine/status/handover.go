@@ -109,6 +109,9 @@ func (t *Tracker) Restore(objects []*v1alpha1.Gang) {
 	}
 }
 
+// Restoring reports whether Update has yet to compare restored objects with the pods.
+func (t *Tracker) Restoring() bool { return t.store.Options.PublishGangs && len(t.unconfirmed) > 0 }
+
 func (t *Tracker) restore(object *v1alpha1.Gang) *record {
 	subject := &object.Status.Subject
 	k := key{namespace: object.Namespace, name: subject.Name, scope: workload.Scope(subject.Scope)}

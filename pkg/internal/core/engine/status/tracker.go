@@ -5,7 +5,6 @@
 package status
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -86,7 +85,7 @@ func (k key) gang() workload.GangID {
 
 // workloadOf is zero for a bare pod in a gang.
 func workloadOf(p *workload.Pod) workload.Owner {
-	w := cmp.Or(p.Origin.Object, p.Workload, p.Owner)
+	w := p.OutermostOwner()
 	if w.UID == "" && p.Gang.Lone != "" {
 		return workload.Owner{APIVersion: "v1", Kind: podKind, Name: p.Name, UID: p.UID}
 	}
