@@ -141,6 +141,14 @@ func (s *soak) killMidBind(random *rand.Rand) {
 		for _, w := range standby.open("pods", "resourceclaims") {
 			stalls.Go(func() { w.stall(func() { <-caughtUp.Done() }) })
 		}
+		// On a starved machine the leader may lose its lease by itself. No bind would then come, and no time be counted.
+		stalls.Go(func() {
+			leads := s.await(caughtUp, func() bool { return s.replicas.leader.Load() == standby })
+			if leads {
+				s.sleep(2 * time.Second)
+				catchUp()
+			}
+		})
 		s.sleep(time.Second)
 	}
 	for range 20 {
