@@ -216,6 +216,17 @@ spec:
                 description: Why it, or the last change to it, is refused, or what
                   it lacks. It is unset if all is as asked.
                 type: string
+              refusedChange:
+                description: Why the last change was refused, if it was. What the
+                  booking lacks takes its place in reason.
+                properties:
+                  message:
+                    type: string
+                  reason:
+                    description: BookingReason says why a booking, or a change to
+                      one, is refused, or what an accepted one lacks.
+                    type: string
+                type: object
             type: object
         required:
         - spec
@@ -800,6 +811,10 @@ spec:
                     description: Ends is when it is reached. It is set only while
                       the gang has nodes.
                     format: date-time
+                    type: string
+                  extension:
+                    description: Extension is the part of that which has been granted
+                      of spec.extension.
                     type: string
                   limit:
                     description: Limit is the gang's own, or its queue's default.

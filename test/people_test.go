@@ -146,6 +146,10 @@ func (c *cluster) bookRoom() {
 	admin.says("book deadline"+ask+"2", 0, "It is accepted, on 2 nodes")
 	admin.says("book deadline --pods 3", 1, "the change is refused", "(TooLarge). It is still for 16 GPUs")
 	admin.says("book deadline --duration 3d", 0, "16 GPUs (2 × 8) within one spine", "to Fri 20", "It is accepted")
+	admin.says("book brief --queue vision --pods 1 --gpus 8 --start now --duration 1h", 0, "It is active")
+	time.Sleep(time.Second)
+	admin.says("book brief --duration 1s", 0, "it has ended, and its room is given up")
+	admin.says("book brief --cancel", 0, "is cancelled")
 	admin.says("book past"+ask+"1 --start 2020-01-01", 1, "refused, as InThePast")
 
 	// The same command is judged again, once what was in its way has gone.

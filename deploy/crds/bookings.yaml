@@ -191,6 +191,17 @@ spec:
                 description: Why it, or the last change to it, is refused, or what
                   it lacks. It is unset if all is as asked.
                 type: string
+              refusedChange:
+                description: Why the last change was refused, if it was. What the
+                  booking lacks takes its place in reason.
+                properties:
+                  message:
+                    type: string
+                  reason:
+                    description: BookingReason says why a booking, or a change to
+                      one, is refused, or what an accepted one lacks.
+                    type: string
+                type: object
             type: object
         required:
         - spec

@@ -144,8 +144,16 @@ type BookingStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// The spec that holds. It differs from the object's only after a change that was refused.
 	Accepted *BookingSpec `json:"accepted,omitempty"`
+	// Why the last change was refused, if it was. What the booking lacks takes its place in reason.
+	RefusedChange *BookingRefusal `json:"refusedChange,omitempty"`
 	// Where the room is.
 	Nodes []BookedNode `json:"nodes,omitempty"`
+}
+
+// BookingRefusal says why a booking, or a change to one, is not accepted.
+type BookingRefusal struct {
+	Reason  BookingReason `json:"reason"`
+	Message string        `json:"message"`
 }
 
 // BookedNode is a booking's part of one node.

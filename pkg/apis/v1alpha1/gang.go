@@ -221,6 +221,8 @@ type ExpectedStart struct {
 type TimeLimit struct {
 	// Limit is the gang's own, or its queue's default.
 	Limit metav1.Duration `json:"limit"`
+	// Extension is the part of that which has been granted of spec.extension.
+	Extension metav1.Duration `json:"extension,omitzero"`
 	// Used is what earlier attempts have taken of it.
 	Used metav1.Duration `json:"used,omitzero"`
 	// Ends is when it is reached. It is set only while the gang has nodes.

@@ -576,6 +576,10 @@ spec:
                       the gang has nodes.
                     format: date-time
                     type: string
+                  extension:
+                    description: Extension is the part of that which has been granted
+                      of spec.extension.
+                    type: string
                   limit:
                     description: Limit is the gang's own, or its queue's default.
                     type: string

@@ -45,6 +45,10 @@ func (b booker) book(ctx context.Context, wish *request, timeout time.Duration) 
 	if err != nil {
 		return err
 	}
+	if standing(asked) && judged.Status.Phase == v1alpha1.BookingEnded && !judged.Refused() {
+		b.say("That time is over, so it has ended, and its room is given up.")
+		return nil
+	}
 	answer, err := verdict(judged, time.Local)
 	if err == nil {
 		b.say("%s", answer)

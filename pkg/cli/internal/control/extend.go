@@ -46,11 +46,13 @@ func extend(by time.Duration) func(subject) change {
 		case limit.Stopped > 0 && !s.Status.Subject.Independent:
 			return change{report: s.title() + " has been stopped already. Run muster resume first, which gives it the whole limit again."}
 		}
-		had, granted, capped := limit.Limit.Duration, by, ""
+		// The status may not yet show the last extension.
+		had, granted, capped := limit.Limit.Duration-limit.Extension.Duration+s.Spec.Extension.Duration, by, ""
 		for _, name := range s.queues.Path(s.Status.Queue) {
 			if queue := s.queues[name]; queue != nil && queue.Spec.MaxTimeLimit != nil && queue.Spec.MaxTimeLimit.Duration < had+granted {
-				granted = queue.Spec.MaxTimeLimit.Duration - had
-				capped = fmt.Sprintf(" Queue %s has a maxTimeLimit of %s.", name, queue.Spec.MaxTimeLimit.Duration)
+				most := queue.Spec.MaxTimeLimit.Duration
+				had = min(had, max(most, limit.Limit.Duration))
+				granted, capped = most-had, fmt.Sprintf(" Queue %s has a maxTimeLimit of %s.", name, most)
 			}
 		}
 		if granted <= 0 {

@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/cli/internal/show"
+	"github.com/muster-scheduler/muster/pkg/internal/view/overview"
 	fake "github.com/muster-scheduler/muster/pkg/internal/view/overview/overviewtest"
 )
 
@@ -119,5 +121,13 @@ func TestUserNamesASubmitterUnlessItChangesTheCredentials(t *testing.T) {
 			t.Fatal(err)
 		}
 		same(t, submitter+"/"+*connection.AuthInfoName, "\n"+want)
+	}
+}
+
+func TestALimitThatCameLaterIsNotShownForPodsThatRun(t *testing.T) {
+	g := &overview.Gang{Independent: true, Placed: 6, Unplaced: 2, TimeLimit: &v1alpha1.TimeLimit{Limit: metav1.Duration{Duration: time.Hour}}}
+	_, left := timeLimitCells(g, time.Time{})
+	if text := describeTimeLimit(g, time.Time{}); left != nothing || text != "1h for each pod that has yet to start; those that run have none" {
+		t.Errorf("it says %q, with %q left", text, left)
 	}
 }

@@ -73,11 +73,16 @@ func timeLeft(limit *v1alpha1.TimeLimit, now time.Time) time.Duration {
 	return max(0, limit.Ends.Sub(now))
 }
 
+// runsWithoutLimit is true of independent pods whose limit came after those that run had started.
+func runsWithoutLimit(g *overview.Gang) bool {
+	return g.Independent && g.Placed > 0 && g.TimeLimit.Ends.IsZero()
+}
+
 func timeLimitCells(g *overview.Gang, now time.Time) (limit, left string) {
 	switch {
 	case g.TimeLimit == nil:
 		return nothing, nothing
-	case g.State.Ended():
+	case g.State.Ended() || runsWithoutLimit(g):
 		return exact(g.TimeLimit.Limit.Duration), nothing
 	}
 	rest, unit := timeLeft(g.TimeLimit, now), time.Second
@@ -93,6 +98,8 @@ func describeTimeLimit(g *overview.Gang, now time.Time) string {
 		text += " for each pod"
 	}
 	switch {
+	case runsWithoutLimit(g):
+		return text + " that has yet to start; those that run have none"
 	case timeLeft(g.TimeLimit, now) == 0:
 		return text + ", which has been reached"
 	case !g.TimeLimit.Ends.IsZero():

@@ -104,15 +104,7 @@ func (s *sighting) readTimes(pod *corev1.Pod) {
 			s.lastChange = condition.LastTransitionTime.Time
 		}
 	}
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if stopped := status.State.Terminated; s.terminal && stopped != nil && stopped.FinishedAt.After(s.finished) && stopped.FinishedAt.Unix() > 0 {
-			s.finished = stopped.FinishedAt.Time
-		}
-	}
-	// A container that was lost with its node has no time of its own, and the init containers' would stand in for it.
-	if slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
-		return status.State.Running != nil || status.State.Terminated != nil && status.State.Terminated.FinishedAt.Unix() <= 0
-	}) {
-		s.finished = time.Time{}
+	if s.terminal {
+		s.finished = workload.EndedAt(pod)
 	}
 }

@@ -5,6 +5,9 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 )
@@ -133,5 +136,26 @@ func TestHoursStayWithWhoRanThem(t *testing.T) {
 	w.remove("alice-1")
 	if s := w.gangStatus("alice"); s.User != "alice" || s.Queue != "lab" {
 		t.Fatalf("its hours go to %s in queue %s", s.User, s.Queue)
+	}
+}
+
+func TestAJobThatEndsWhileNobodyLeadsIsChargedUntilItsEnd(t *testing.T) {
+	w := withQueues(t, 2, "dept: quota: {gpu: 16}, budget: {gpuHours: 50, period: Week}", "lab: parent: dept")
+	w.submit(job("j", 1, 8).asJob().in("lab"), sweep("s", 2, 2).in("lab"))
+	w.run(time.Hour)
+	ended := metav1.NewTime(w.now.Add(time.Hour))
+	for _, name := range []string{"j-0", "s-0"} {
+		w.pods[name].Status.Phase = corev1.PodSucceeded
+		w.pods[name].Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{FinishedAt: ended}}}}
+	}
+	w.now = w.now.Add(5 * time.Hour)
+	w.crash()
+	w.run(time.Minute)
+	w.expectSpent("dept", 2*8+2*2+6*2, v1alpha1.BudgetAvailable)
+	if attempt := w.gangStatus("j").Attempts[0]; !attempt.End.Equal(&ended) || math.Abs(attempt.GPUHours-16) > 0.01 {
+		t.Errorf("the gang's attempt is %+v", attempt)
+	}
+	if s := w.gangStatus("s"); math.Abs(s.Totals.GPUHours+s.UncountedGPUHours(w.now)-16) > 0.1 {
+		t.Errorf("the sweep's attempts are %+v", s.Attempts)
 	}
 }

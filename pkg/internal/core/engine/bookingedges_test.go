@@ -212,3 +212,31 @@ func TestNoReservationWaitsForAnotherQueuesBookedRoom(t *testing.T) {
 	w.run(time.Minute)
 	w.expectRunning("big=1 booked2=1")
 }
+
+func TestABookerThatComesInTheLastSecondsHasItsRoomCleared(t *testing.T) {
+	w := withQueues(t, 1, "lab:", "other: quota: {gpu: 8}")
+	train := job("train", 1, 8).asJob().in("other").pod(0)
+	train.Spec.TerminationGracePeriodSeconds = new(int64(30))
+	w.create(train)
+	w.book("b", time.Hour, forLab(1, 8))
+	w.run(time.Hour - 20*time.Second)
+	w.expectEvicted("")
+	w.submit(job("paper", 1, 8).in("lab"))
+	w.run(5 * time.Second)
+	w.expectEvicted("train-0")
+}
+
+func TestARefusedChangeHidesNoLossOfNodes(t *testing.T) {
+	w := withQueues(t, 2, "lab:")
+	w.book("b", time.Hour, forLab(2, 8))
+	w.changeBooking("b", "pods: 20")
+	n1 := w.nodes["n1"]
+	delete(w.nodes, "n1")
+	w.set(event.NodeGone{Name: "n1"})
+	w.expectBooking("b", "Accepted LacksNodes n0=8 n1=8")
+	w.crash()
+	w.run(time.Minute)
+	w.expectBooking("b", "Accepted LacksNodes n0=8 n1=8")
+	w.set(n1)
+	w.expectBooking("b", "Accepted TooLarge n0=8 n1=8")
+}

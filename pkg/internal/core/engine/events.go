@@ -67,7 +67,7 @@ func (e *Engine) apply(ev event.Event) {
 		e.removePod(ev.UID)
 		e.others.RemovePod(ev.UID)
 	case event.PodSucceeded:
-		e.podSucceeded(ev.Pod)
+		e.podSucceeded(ev.Pod, ev.At)
 	case event.SuccessUncounted:
 		e.members.AwaitRecount(ev.Job)
 	case event.SuccessDeleted:
@@ -75,10 +75,10 @@ func (e *Engine) apply(ev event.Event) {
 	case event.PodRejected:
 		e.backOffs.PodRejected(ev.Pod, ev.Rejection)
 		e.nodes.PodRejected(ev.Pod, ev.Rejection)
-		e.status.PodFailed(ev.Pod, explain.Rejected(ev.Pod, ev.Rejection))
+		e.status.PodFailed(ev.Pod, ev.At, explain.Rejected(ev.Pod, ev.Rejection))
 	case event.PodCrashed:
 		e.backOffs.PodCrashed(ev.Pod, ev.Crash)
-		e.status.PodFailed(ev.Pod, explain.Crashed(ev.Pod, ev.Crash))
+		e.status.PodFailed(ev.Pod, ev.At, explain.Crashed(ev.Pod, ev.Crash))
 	case event.OtherPodPending:
 		e.others.SetPod(ev.Pod, ev.Nominated)
 	case event.JobSeen:

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	"maps"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -173,8 +175,8 @@ func (e *Engine) removePod(uid types.UID) {
 	}
 }
 
-func (e *Engine) podSucceeded(pod *workload.Pod) {
-	e.status.PodSucceeded(pod)
+func (e *Engine) podSucceeded(pod *workload.Pod, at time.Time) {
+	e.status.PodSucceeded(pod, at)
 	e.controls.PodSucceeded(pod)
 	g := e.members.AddSuccess(pod)
 	if g != nil {

@@ -313,7 +313,7 @@ func TestReservation(t *testing.T) {
 	})
 	t.Run("gives an estimate, and lets in what ends before it", func(t *testing.T) {
 		w := waiting(t, hour)
-		w.expectWhy("big", "Unschedulable: gang big needs 16 GPUs (2 × 8); 8 are free; it is number 1 in queue default, with nodes held for it, and should start by 2030-01-01T01:00:00Z")
+		w.expectWhy("big", "Unschedulable: gang big needs 16 GPUs (2 × 8); 8 are free; it is number 1 in queue default, with nodes held for it, and the work in its way is due to end by 2030-01-01T01:00:00Z")
 		w.submit(job("unsaid", 1, 1), job("longer", 1, 1).with(keys.Runtime, "1h"), job("short", 1, 1).with(keys.Runtime, "10m"))
 		w.expectRunning("unsaid=0 longer=0 short=1")
 	})
@@ -403,7 +403,7 @@ func TestReservation(t *testing.T) {
 		w := withQueues(t, 1)
 		w.submit(hour, job("next", 1, 8))
 		w.run(time.Second)
-		if why := w.why["next"].Message; !strings.HasSuffix(why, "number 1 in queue default, and should start by 2030-01-01T01:00:00Z") {
+		if why := w.why["next"].Message; !strings.HasSuffix(why, "number 1 in queue default, and the work in its way is due to end by 2030-01-01T01:00:00Z") {
 			t.Error(why)
 		}
 	})

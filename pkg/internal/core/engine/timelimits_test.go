@@ -112,7 +112,7 @@ func TestTimeLimit(t *testing.T) {
 		w.run(11 * time.Minute)
 		w.submit(job("long", 1, 8).limited("4h"), job("short", 1, 8).limited("1h"))
 		w.expectRunning("long=0 short=1")
-		w.expectSays("large", "Unschedulable", "should start by 2030-01-01T03:00:00Z")
+		w.expectSays("large", "Unschedulable", "the work in its way is due to end by 2030-01-01T03:00:00Z")
 	})
 	t.Run("of zero is refused", func(t *testing.T) {
 		w := withQueues(t, 1)

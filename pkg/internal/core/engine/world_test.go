@@ -275,7 +275,7 @@ func (w *world) create(pod *corev1.Pod) {
 func (w *world) announce(pod *corev1.Pod) {
 	switch {
 	case pod.Status.Phase == corev1.PodSucceeded:
-		w.events = append(w.events, event.PodGone{UID: pod.UID}, event.PodSucceeded{Pod: workload.Member(pod)})
+		w.events = append(w.events, event.PodGone{UID: pod.UID}, event.PodSucceeded{Pod: workload.Member(pod), At: workload.EndedAt(pod)})
 	case pod.Spec.SchedulerName == corev1.DefaultSchedulerName:
 		w.events = append(w.events, event.PodSet{Pod: workload.Occupant(pod)})
 	case w.derive != nil:

@@ -38,10 +38,7 @@ func (c Booked) RulesOut() string {
 }
 
 // BookingRefusal is why a booking, or a change to one, is not accepted.
-type BookingRefusal struct {
-	Reason  v1alpha1.BookingReason
-	Message string
-}
+type BookingRefusal v1alpha1.BookingRefusal
 
 // OfChange rewords the refusal for a booking that was accepted before.
 func (r *BookingRefusal) OfChange() {
@@ -50,20 +47,20 @@ func (r *BookingRefusal) OfChange() {
 
 // InvalidBooking is for a spec that cannot be acted on.
 func InvalidBooking(err error) *BookingRefusal {
-	return &BookingRefusal{v1alpha1.BookingInvalid, err.Error()}
+	return &BookingRefusal{Reason: v1alpha1.BookingInvalid, Message: err.Error()}
 }
 
 // BookingInThePast is for a start that had gone by when it was asked for.
 func BookingInThePast(spec *v1alpha1.BookingSpec) *BookingRefusal {
-	return &BookingRefusal{v1alpha1.BookingInThePast, fmt.Sprintf("its start, %s, is in the past", timestamp(spec.Start.Time))}
+	return &BookingRefusal{Reason: v1alpha1.BookingInThePast, Message: fmt.Sprintf("its start, %s, is in the past", timestamp(spec.Start.Time))}
 }
 
 // BookingWithoutQueue is for a queue that does not exist, or is faulty.
 func BookingWithoutQueue(queue quota.Name, exists bool) *BookingRefusal {
 	if exists {
-		return &BookingRefusal{v1alpha1.BookingQueueMissing, fmt.Sprintf("queue %s is faulty", queue)}
+		return &BookingRefusal{Reason: v1alpha1.BookingQueueMissing, Message: fmt.Sprintf("queue %s is faulty", queue)}
 	}
-	return &BookingRefusal{v1alpha1.BookingQueueMissing, fmt.Sprintf("queue %s does not exist", queue)}
+	return &BookingRefusal{Reason: v1alpha1.BookingQueueMissing, Message: fmt.Sprintf("queue %s does not exist", queue)}
 }
 
 // BookingOverLimit is for more GPUs than the queue could use.
@@ -72,12 +69,12 @@ func BookingOverLimit(asked, booked, limit currency.Milli, queue quota.Name) *Bo
 	if booked > 0 {
 		message += fmt.Sprintf(", with %s booked already for that time", gpus(booked))
 	}
-	return &BookingRefusal{v1alpha1.BookingOverLimit, message}
+	return &BookingRefusal{Reason: v1alpha1.BookingOverLimit, Message: message}
 }
 
 // TooManyBookings is for one more than there may be.
 func TooManyBookings() *BookingRefusal {
-	return &BookingRefusal{v1alpha1.BookingTooMany, fmt.Sprintf("%d bookings are accepted and not over, and that is the most", v1alpha1.MostBookings)}
+	return &BookingRefusal{Reason: v1alpha1.BookingTooMany, Message: fmt.Sprintf("%d bookings are accepted and not over, and that is the most", v1alpha1.MostBookings)}
 }
 
 // BookingShortage is a booking for which there is too little room.
@@ -126,7 +123,7 @@ func (s BookingShortage) Refusal() *BookingRefusal {
 			message += fmt.Sprintf("; the products that it has are %v", s.Products)
 		}
 	}
-	return &BookingRefusal{s.Reason, message}
+	return &BookingRefusal{Reason: s.Reason, Message: message}
 }
 
 // BookingStanding is a booking that has been accepted.

@@ -60,7 +60,7 @@ func (f InLine) describe(r *report) string {
 		text += ", with nodes held for it"
 	}
 	if !f.StartBy.IsZero() {
-		text += ", and should start by " + timestamp(f.StartBy)
+		text += ", and the work in its way is due to end by " + timestamp(f.StartBy)
 	}
 	return text
 }

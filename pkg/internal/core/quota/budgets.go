@@ -117,15 +117,27 @@ func (m *meter) advance(now time.Time, gpus int64) {
 	if now.After(m.at) {
 		m.spent, m.at = m.spent+float64(gpus)/wholeGPU*now.Sub(m.at).Hours(), now
 	}
-	level := v1alpha1.BudgetAvailable
+	if level := m.levelNow(); level != m.level {
+		m.level, m.shown = level, nil
+	}
+}
+
+func (m *meter) levelNow() string {
 	switch {
 	case m.spent >= m.GPUHours:
-		level = v1alpha1.BudgetSpent
+		return v1alpha1.BudgetSpent
 	case m.spent >= lowAt*m.GPUHours:
-		level = v1alpha1.BudgetLow
+		return v1alpha1.BudgetLow
 	}
-	if level != m.level {
-		m.level, m.shown = level, nil
+	return v1alpha1.BudgetAvailable
+}
+
+// Refund takes GPU-hours off the count of a queue, and of those above it. A budget's level follows at the next step.
+func (t *Tree) Refund(queue Name, gpuHours float64) {
+	for name, m := range t.budgets {
+		if t.Within(queue, name) {
+			m.spent, m.shown = max(0, m.spent-gpuHours), nil
+		}
 	}
 }
 
@@ -157,6 +169,9 @@ func (t *Tree) NextBudgetChange() (next time.Time) {
 	for name, m := range t.budgets {
 		t.Root()
 		next = moment.Earliest(next, m.periodEnd)
+		if m.level != m.levelNow() {
+			next = moment.Earliest(next, t.now.Add(time.Millisecond))
+		}
 		gpus := float64(t.gpusBelow(name)) / wholeGPU
 		if gpus == 0 {
 			continue

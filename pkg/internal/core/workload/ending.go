@@ -23,6 +23,22 @@ func Finished(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && !replaced && !Untracked(pod)
 }
 
+// EndedAt is when the last container of a Succeeded or Failed pod stopped. It is zero if that is not known.
+func EndedAt(pod *corev1.Pod) (last time.Time) {
+	// A container that was lost with its node has no time of its own, and the init containers' would stand in for it.
+	if slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+		return status.State.Running != nil || status.State.Terminated != nil && status.State.Terminated.FinishedAt.Unix() <= 0
+	}) {
+		return last
+	}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if stopped := status.State.Terminated; stopped != nil && stopped.FinishedAt.After(last) && stopped.FinishedAt.Unix() > 0 {
+			last = stopped.FinishedAt.Time
+		}
+	}
+	return last
+}
+
 // Tracked reports whether a Job has yet to count the pod's success or failure.
 func Tracked(pod *corev1.Pod) bool {
 	return slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer)

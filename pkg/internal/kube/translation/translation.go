@@ -52,7 +52,7 @@ func Success(pod *corev1.Pod) []event.Event {
 	if !workload.Finished(pod) {
 		return nil
 	}
-	return []event.Event{event.PodSucceeded{Pod: workload.Member(pod)}}
+	return []event.Event{event.PodSucceeded{Pod: workload.Member(pod), At: workload.EndedAt(pod)}}
 }
 
 // Failure gives a Failed pod, if its kubelet rejected it or it crashed.
@@ -61,7 +61,7 @@ func Failure(pod *corev1.Pod) []event.Event {
 		return []event.Event{event.PodRejected{Pod: workload.Member(pod), Rejection: rejection}}
 	}
 	if crash, crashed := workload.ReadCrash(pod); crashed {
-		return []event.Event{event.PodCrashed{Pod: workload.Member(pod), Crash: crash}}
+		return []event.Event{event.PodCrashed{Pod: workload.Member(pod), Crash: crash, At: workload.EndedAt(pod)}}
 	}
 	return nil
 }

@@ -119,7 +119,10 @@ func restore(object *v1alpha1.Booking) *booking {
 	if status.Phase != "" {
 		b.judged = status.ObservedGeneration
 	}
-	if status.Phase != "" && (b.terms == nil || !b.terms.Equal(&object.Spec)) {
+	switch {
+	case status.RefusedChange != nil:
+		b.refusal = new(explain.BookingRefusal(*status.RefusedChange))
+	case status.Phase == v1alpha1.BookingRefused:
 		b.refusal = &explain.BookingRefusal{Reason: status.Reason, Message: status.Message}
 	}
 	for _, node := range status.Nodes {
@@ -272,8 +275,15 @@ func (bs *Bookings) publish(b *booking) {
 		standing := explain.BookingStanding{Terms: b.terms, Nodes: len(b.gpus), Lacking: b.lacking, QueueMissing: b.stage == dormant}
 		status.Phase, status.Reason, status.Message = standing.Render(bs.store.Now)
 	}
-	if b.refusal != nil {
+	if b.refusal != nil && b.terms != nil {
+		status.RefusedChange = new(v1alpha1.BookingRefusal(*b.refusal))
+	}
+	switch {
+	case b.refusal == nil:
+	case status.Reason == "":
 		status.Reason, status.Message = b.refusal.Reason, b.refusal.Message
+	default: // A refused change must not hide what the booking lacks.
+		status.Message += "; " + b.refusal.Message
 	}
 	if !reflect.DeepEqual(status, b.published) {
 		b.published = status

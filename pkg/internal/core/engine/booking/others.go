@@ -86,6 +86,7 @@ func (bs *Bookings) DueNotice(p *state.Pod, underNotice bool) (due *explain.Book
 		case from.After(bs.store.Now):
 			again = moment.Earliest(again, from)
 		case !underNotice && bs.mayStayOnLoan(b, p.Gang):
+			again = moment.Earliest(again, bs.store.Now.Add(margin)) // The booker may yet get in line, in the last minute.
 		case bs.inTheWay(b, p):
 			return new(b.explain()), again
 		}

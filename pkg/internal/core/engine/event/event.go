@@ -127,7 +127,11 @@ type PodSet struct{ Pod *workload.Pod }
 type PodGone struct{ UID types.UID }
 
 // PodSucceeded says that a member has done its part. It comes before or after the pod's PodGone.
-type PodSucceeded struct{ Pod *workload.Pod }
+type PodSucceeded struct {
+	Pod *workload.Pod
+	// At is by its kubelet's clock, and zero if it is not known.
+	At time.Time
+}
 
 // SuccessUncounted says that a Job's pod has succeeded while it was out of that Job's count. A PodSucceeded follows once it is back in.
 type SuccessUncounted struct{ Job types.UID }
@@ -145,6 +149,8 @@ type PodRejected struct {
 type PodCrashed struct {
 	Pod *workload.Pod
 	workload.Crash
+	// At is as for PodSucceeded.
+	At time.Time
 }
 
 // OtherPodPending adds or updates another scheduler's pod that has no node. A PodSet or a PodGone follows.

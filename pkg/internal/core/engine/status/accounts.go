@@ -29,18 +29,32 @@ type account struct {
 	unreported bool
 	// ranFor is whom its pods were last charged to.
 	ranFor quota.Account
+	// endedUnseen is when the last of the pods stopped that ended while nobody led. It is zero once that has been counted.
+	endedUnseen time.Time
 }
 
-// countGPUHours is for an attempt whose GPUs may have changed, or that has just ended.
-func (t *Tracker) countGPUHours(r *record, attempt *v1alpha1.Attempt) {
+// takeTimeOfChange returns when the GPUs of an open attempt became what they are. That is now, unless pods ended while nobody led.
+// The budgets have counted those up to now, and get the rest back.
+func (t *Tracker) takeTimeOfChange(r *record, attempt *v1alpha1.Attempt) time.Time {
+	now, ended, freed := t.store.Now, r.account.endedUnseen, r.account.gpus-inGPUs(r.sum.gpus)
+	r.account.endedUnseen = time.Time{}
+	if freed < 0 || ended.Before(attempt.CountedAt.Time) || ended.IsZero() || ended.After(now) {
+		return now
+	}
+	t.store.Queues.Refund(r.account.ranFor.Queue, freed*now.Sub(ended).Hours())
+	return ended
+}
+
+// countGPUHours is for an attempt whose GPUs may have changed, or that has ended, at that time.
+func countGPUHours(r *record, attempt *v1alpha1.Attempt, at time.Time) {
 	gpus := inGPUs(r.sum.gpus)
 	switch {
 	case attempt.CountedAt.IsZero():
 		attempt.CountedAt = attempt.Start
 	case gpus != r.account.gpus || !attempt.End.IsZero():
-		hours := r.account.gpus * max(0, t.store.Now.Sub(attempt.CountedAt.Time).Hours())
+		hours := r.account.gpus * max(0, at.Sub(attempt.CountedAt.Time).Hours())
 		attempt.GPUHours, r.status.Totals.GPUHours = rounded(attempt.GPUHours+hours), rounded(r.status.Totals.GPUHours+hours)
-		attempt.CountedAt = metav1.NewTime(t.store.Now)
+		attempt.CountedAt = metav1.NewTime(at)
 	}
 	r.account.gpus, r.account.unreported = gpus, !attempt.End.IsZero()
 	if r.account.unreported {

@@ -76,6 +76,10 @@ func (r *record) lastAttempt() *v1alpha1.Attempt {
 func (t *Tracker) followAttempt(r *record) {
 	now, attempt := t.store.Now, r.lastAttempt()
 	open := attempt != nil && attempt.End.IsZero()
+	changedAt := now
+	if open {
+		changedAt = t.takeTimeOfChange(r, attempt)
+	}
 	switch {
 	case r.sum.placed > 0 && !open:
 		describeEnd(r) // The end of the last may not have been published yet.
@@ -85,12 +89,12 @@ func (t *Tracker) followAttempt(r *record) {
 		r.ending = ending{hadPods: r.ending.hadPods}
 		attempt = r.lastAttempt()
 	case r.sum.placed == 0 && open:
-		attempt.End = metav1.NewTime(now)
-		t.countGPUHours(r, attempt)
+		attempt.End = metav1.NewTime(changedAt)
+		countGPUHours(r, attempt, changedAt)
 	}
 	if r.sum.placed > 0 {
 		attempt.GPUs = max(attempt.GPUs, inGPUs(r.sum.gpus))
-		t.countGPUHours(r, attempt)
+		countGPUHours(r, attempt, changedAt)
 	}
 	switch e := &r.ending; {
 	case r.sum.live > 0:

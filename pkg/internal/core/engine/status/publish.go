@@ -70,7 +70,8 @@ func timeLimitOf(g *state.Gang) *v1alpha1.TimeLimit {
 		return nil
 	}
 	published := &v1alpha1.TimeLimit{
-		Limit: metav1.Duration{Duration: limit.Total}, Used: metav1.Duration{Duration: limit.Used.Round(time.Second)}, Ends: metav1.NewTime(limit.Ends),
+		Limit: metav1.Duration{Duration: limit.Total}, Extension: metav1.Duration{Duration: limit.Extension},
+		Used: metav1.Duration{Duration: limit.Used.Round(time.Second)}, Ends: metav1.NewTime(limit.Ends),
 	}
 	if limit.Stopped {
 		published.Stopped = 1

@@ -2,12 +2,14 @@ package status
 
 import (
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/apis/reasons"
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
+	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
@@ -29,14 +31,16 @@ func (t *Tracker) PodLeft(p *state.Pod, evicted bool) {
 }
 
 // PodSucceeded is for a pod that has done its part.
-func (t *Tracker) PodSucceeded(pod *workload.Pod) { t.podEnded(pod, v1alpha1.AttemptSucceeded, "") }
-
-// PodFailed is for one that has crashed, or that a kubelet has rejected.
-func (t *Tracker) PodFailed(pod *workload.Pod, failure string) {
-	t.podEnded(pod, v1alpha1.AttemptFailed, failure)
+func (t *Tracker) PodSucceeded(pod *workload.Pod, at time.Time) {
+	t.podEnded(pod, at, v1alpha1.AttemptSucceeded, "")
 }
 
-func (t *Tracker) podEnded(pod *workload.Pod, result reasons.Reason, failure string) {
+// PodFailed is for one that has crashed, or that a kubelet has rejected.
+func (t *Tracker) PodFailed(pod *workload.Pod, at time.Time, failure string) {
+	t.podEnded(pod, at, v1alpha1.AttemptFailed, failure)
+}
+
+func (t *Tracker) podEnded(pod *workload.Pod, at time.Time, result reasons.Reason, failure string) {
 	if !t.store.Options.PublishGangs {
 		return
 	}
@@ -53,6 +57,7 @@ func (t *Tracker) podEnded(pod *workload.Pod, result reasons.Reason, failure str
 		if r == nil || !r.presumedLive || !slices.Contains(r.status.Subject.Members, pod.Name) {
 			return
 		}
+		r.account.endedUnseen = moment.Latest(r.account.endedUnseen, at)
 	case result == v1alpha1.AttemptSucceeded:
 		r.status.Pods.Succeeded++
 		r.ending.withoutResult--
