@@ -232,11 +232,13 @@ func TestARefusedChangeHidesNoLossOfNodes(t *testing.T) {
 	w.changeBooking("b", "pods: 20")
 	n1 := w.nodes["n1"]
 	delete(w.nodes, "n1")
-	w.set(event.NodeGone{Name: "n1"})
+	w.events = append(w.events, event.NodeGone{Name: "n1"})
+	w.run(0)
 	w.expectBooking("b", "Accepted LacksNodes n0=8 n1=8")
 	w.crash()
 	w.run(time.Minute)
 	w.expectBooking("b", "Accepted LacksNodes n0=8 n1=8")
-	w.set(n1)
+	w.events = append(w.events, n1)
+	w.run(0)
 	w.expectBooking("b", "Accepted TooLarge n0=8 n1=8")
 }
