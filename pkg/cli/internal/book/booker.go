@@ -6,7 +6,6 @@ import (
 	"io"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -69,7 +68,7 @@ func (b booker) write(ctx context.Context, wish *request) (*v1alpha1.Booking, er
 		return nil, err
 	case existing == nil:
 		return b.create(ctx, metav1.ObjectMeta{Name: b.name}, spec)
-	case !equality.Semantic.DeepEqual(spec, existing.Spec):
+	case !spec.Equal(&existing.Spec):
 		return b.update(ctx, existing, spec)
 	case !answered(existing) || !existing.Refused():
 		return existing, nil

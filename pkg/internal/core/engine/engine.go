@@ -154,7 +154,7 @@ func (e *Engine) Step(now time.Time, events ...event.Event) (actions []action.Ac
 // finishHandover is for a new leader that has counted the pods. The gangs must have their objects' specs before anything
 // is evicted, since a time limit may have been extended while nobody led.
 func (e *Engine) finishHandover() {
-	e.controls.PauseLeftClocks()
+	e.controls.PauseUnclaimedClocks()
 	e.status.Update()
 	e.reconcileChanged()
 }

@@ -1,9 +1,8 @@
 package engine
 
 import (
-	"time"
-
 	"maps"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 

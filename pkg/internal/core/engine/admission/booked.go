@@ -21,7 +21,7 @@ func (a *Admitter) decideInBooking(g *state.Gang) ([]planner.Assignment, *state.
 	// The reservations of the booking's own queues stand, or the booking would go to the small gangs.
 	var others []*holds.Hold
 	for _, h := range ledger.All(holds.Reservation) {
-		if !room.Serves(h.Gang.Queue) {
+		if !room.BookedFor(h.Gang.Queue) {
 			others = append(others, h)
 		}
 	}

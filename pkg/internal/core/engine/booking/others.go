@@ -141,7 +141,7 @@ func (bs *Bookings) inTheWay(b *booking, p *state.Pod) bool {
 }
 
 // protection is how well another queue's work stands against a booking. Work that is not preemptible was let onto booked
-// nodes on its word about its end, and is safe only as long as it keeps that.
+// nodes because of the end that it declared, and is safe only as long as that holds.
 type protection int
 
 const (

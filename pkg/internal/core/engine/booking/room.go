@@ -79,8 +79,8 @@ func (bs *Bookings) RoomOf(queue quota.Name) *Room {
 	return &Room{bs, slices.DeleteFunc(slices.Clone(bs.standing), func(b *booking) bool { return !bs.hasRoomFor(b, queue) })}
 }
 
-// Serves reports whether all of it is that queue's too.
-func (r *Room) Serves(queue quota.Name) bool {
+// BookedFor reports whether that queue may use all of it too.
+func (r *Room) BookedFor(queue quota.Name) bool {
 	return !slices.ContainsFunc(r.own, func(b *booking) bool { return !r.all.store.Queues.Within(queue, b.queue()) })
 }
 

@@ -52,8 +52,8 @@ func (k *clock) publish() v1alpha1.Clock {
 	return published
 }
 
-// PauseLeftClocks is for the restored clocks that no gang has taken up. Their pods went while nobody led.
-func (c *Controls) PauseLeftClocks() {
+// PauseUnclaimedClocks is for the restored clocks that no gang has taken up. Their pods went while nobody led.
+func (c *Controls) PauseUnclaimedClocks() {
 	for _, left := range c.left {
 		for _, k := range left {
 			k.pause(c.store.Now)

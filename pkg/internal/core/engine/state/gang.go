@@ -165,7 +165,7 @@ func (g *Gang) declaredRuntime(pods []*Pod) (longest time.Duration) {
 }
 
 // End is when a gang that has nodes will be done, by its own word or by its time limit. It is zero if that is not known.
-// It counts from the first member's start, since that is the word which the gang is held to. Occupancy.Ends is a forecast,
+// It counts from the first member's start, since the gang has overrun from then on. Occupancy.Ends is a forecast,
 // and counts from the last.
 func (g *Gang) End() time.Time {
 	runtime := g.declaredRuntime(g.Placed)
