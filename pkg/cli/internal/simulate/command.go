@@ -12,6 +12,9 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
 
+// maxScatterCost is low enough that a percentage, typed by mistake, is refused.
+const maxScatterCost = 4
+
 type options struct {
 	nodes, jobs, queues string
 	faults, config      string
@@ -20,6 +23,8 @@ type options struct {
 	policies            policies
 	goal                goal
 	restartCost         time.Duration
+	checkpointEvery     time.Duration
+	scatterCost         float64
 	drop                bool
 	estimateEvery       int
 }
@@ -47,7 +52,9 @@ func NewCommand() *cobra.Command {
 	flags.StringVar(&o.report, "report", "", "write the figures, with plots, to `FILE` as one HTML page")
 	flags.StringVar(&o.bounds, "bounds", "", "fail if a figure is outside the min or max that `FILE` gives it")
 	flags.StringVarP(&o.output, "output", "o", "text", "`FORMAT` of the figures: text or json")
-	flags.DurationVar(&o.restartCost, "restart-cost", 5*time.Minute, "the time that an evicted or interrupted job loses")
+	flags.DurationVar(&o.restartCost, "restart-cost", 5*time.Minute, "the time that an evicted or interrupted job takes to start again")
+	flags.DurationVar(&o.checkpointEvery, "checkpoint-every", 0, "a job saves after each `DURATION` of work, and an eviction or a fault loses the rest (default: nothing is lost)")
+	flags.Float64Var(&o.scatterCost, "scatter-cost", 0, "a multi-node job on more racks than it needs takes longer by this `FRACTION`, such as 0.15")
 	flags.BoolVar(&o.drop, "drop", false, "refuse a job that cannot start on arrival")
 	flags.IntVar(&o.estimateEvery, "estimate-every", 0, "estimate the start of one in `N` of the jobs that wait, as the scheduler would, and report the accuracy")
 	return cmd
@@ -61,6 +68,10 @@ func (o *options) run(cmd *cobra.Command) error {
 		return fmt.Errorf("--output is %q; it must be text or json", o.output)
 	case o.restartCost < 0:
 		return fmt.Errorf("--restart-cost is %s; it must not be negative", o.restartCost)
+	case o.checkpointEvery != 0 && o.checkpointEvery < time.Second:
+		return fmt.Errorf("--checkpoint-every is %s; give at least 1s, or 0 for jobs that lose nothing", o.checkpointEvery)
+	case !(o.scatterCost >= 0 && o.scatterCost <= maxScatterCost):
+		return fmt.Errorf("--scatter-cost is %v; it must be a fraction from 0 to %d, such as 0.15 for 15%%", o.scatterCost, maxScatterCost)
 	case o.estimateEvery < 0:
 		return fmt.Errorf("--estimate-every is %d; give 1 for every job that waits, or more for a sample", o.estimateEvery)
 	case o.drop && o.estimateEvery > 0:

@@ -179,3 +179,37 @@ func TestAJobsOwnTimeLimitComesBeforeTheQueuesDefault(t *testing.T) {
 		})
 	}
 }
+
+func TestAQueuesDelayStandsBesideItsFinishedAndStuckJobs(t *testing.T) {
+	inFolder(t, map[string]string{"jobs.csv": twoJobs + "c,0,60,16,vision\nd,0,60,16,vision\ne,0,60,64,audio\n"})
+	if _, err := execute("--policy", "static", "--report", "r.html"); err != nil {
+		t.Fatal(err)
+	}
+	page := contents(t, "r.html")
+	for _, want := range []string{"audio<td>- (0 finished, 1 stuck)<td>", "vision<td>0.02 h (3 finished)<td>"} {
+		if !strings.Contains(page, want) {
+			t.Errorf("the report lacks %q:\n%s", want, page)
+		}
+	}
+}
+
+func TestCostsAreCheckedAndStated(t *testing.T) {
+	inFolder(t, nil)
+	for args, want := range map[string]string{
+		"--scatter-cost 15":       "such as 0.15 for 15%",
+		"--scatter-cost -0.1":     "a fraction from 0",
+		"--scatter-cost NaN":      "a fraction from 0",
+		"--checkpoint-every -30m": "give at least 1s",
+	} {
+		if _, err := execute(strings.Fields(args)...); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %q", args, err, want)
+		}
+	}
+	notes, err := execute("--scatter-cost", "0.15", "--checkpoint-every", "30m", "--report", "r.html")
+	if err != nil || !strings.Contains(notes, "--scatter-cost has no effect, since nodes.csv has no racks") {
+		t.Errorf("got %q and %v", notes, err)
+	}
+	if page := contents(t, "r.html"); !strings.Contains(page, "after each 30 min of work") || !strings.Contains(page, "takes 15% longer") {
+		t.Errorf("the report does not state the costs:\n%s", page)
+	}
+}

@@ -30,7 +30,10 @@ func (in *input) note(format string, args ...any) string {
 
 // load reads the files, and prints the notes even if one of them is refused.
 func (o *options) load(stderr io.Writer) (*input, error) {
-	in := &input{Scenario: simulation.Scenario{RestartCost: trace.Seconds(o.restartCost.Seconds()), Drop: o.drop}}
+	costs := simulation.Costs{
+		Restart: trace.Seconds(o.restartCost.Seconds()), CheckpointEvery: trace.Seconds(o.checkpointEvery.Seconds()), Scatter: o.scatterCost,
+	}
+	in := &input{Scenario: simulation.Scenario{Costs: costs, Drop: o.drop}}
 	var err error
 	in.Fleet, err = trace.LoadNodes(o.nodes)
 	if err != nil {
@@ -64,6 +67,9 @@ func (o *options) complete(in *input) (err error) {
 	}
 	if err := simulation.CheckSize(in.Jobs); err != nil {
 		return fmt.Errorf("%s: %w", o.jobs, err)
+	}
+	if o.scatterCost > 0 && len(in.Fleet.Levels) == 0 {
+		in.note("--scatter-cost has no effect, since %s has no racks or other topology levels.", o.nodes)
 	}
 	// A trace with shares comes from a cluster that has them.
 	if slices.ContainsFunc(in.Jobs, func(job trace.Job) bool { return job.GPUs.IsShare() }) {

@@ -34,7 +34,7 @@ var baselineRules = map[simulation.Policy]string{
 }
 
 type page struct {
-	Headline              string
+	Headline, Costs       string
 	Files, Baselines      []string
 	Stuck, Notes          []string
 	Figures, Delays, Plan table
@@ -70,7 +70,7 @@ func (o *options) writeReport(out io.Writer, in *input, all results) error {
 		length = max(length, (all[i].outcome.End-s.Jobs[0].Submit)*steps/(steps-1))
 	}
 	p := page{
-		Headline: all.headline(), Stuck: all.stuck(), Notes: in.notes, Step: span(length / steps),
+		Headline: all.headline(), Costs: describe(s.Costs), Stuck: all.stuck(), Notes: in.notes, Step: span(length / steps),
 		Figures: all.figuresTable(), Delays: all.teamsTable(), Plan: all.planTable(&o.goal), Estimates: all.estimatesTable(),
 	}
 	for _, path := range []string{o.nodes, o.jobs, o.queues, o.faults, o.config} {
@@ -103,6 +103,20 @@ func (o *options) writeReport(out io.Writer, in *input, all results) error {
 		p.Teams = append(p.Teams, drawn)
 	}
 	return layout.Execute(out, p)
+}
+
+// describe states the assumptions that the figures rest on.
+func describe(costs simulation.Costs) string {
+	lost := "loses no work"
+	if costs.CheckpointEvery > 0 {
+		lost = "loses what it has done since its last save, which comes after each " + span(costs.CheckpointEvery) + " of work"
+	}
+	scattered := "runs no slower"
+	if costs.Scatter > 0 {
+		scattered = fmt.Sprintf("takes %.3g%% longer", 100*costs.Scatter)
+	}
+	return fmt.Sprintf("It is assumed that a job which is stopped takes %s to start again and %s, and that a job on more racks than it needs %s.",
+		span(costs.Restart), lost, scattered)
 }
 
 func draw(title string, series simulation.Series, top float64, length trace.Seconds) plot {

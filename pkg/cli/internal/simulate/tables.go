@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -93,24 +94,27 @@ func (all results) figuresTable() table {
 	number("Evictions per 100 jobs", "%.1f", func(f figures) *float64 { return f.EvictionsPer100 })
 	count("Node faults", func(f figures) int { return f.Faults })
 	count("Jobs interrupted by faults", func(f figures) int { return f.Interrupted })
+	number(fmt.Sprintf("Productive time from %d GPUs up", simulation.LargeGPUs), percent, func(f figures) *float64 { return f.LargeProductive })
 	return t
 }
 
 // teamsTable has no rows where there is only one team.
 func (all results) teamsTable() table {
-	t, teams := table{Title: "Mean delay by queue", Columns: all.names()}, map[string]float64{}
-	for i := range all {
-		maps.Copy(teams, all[i].figures.TeamDelayH)
-	}
+	t, teams := table{Title: "Mean delay by queue", Columns: all.names()}, slices.Sorted(maps.Keys(all[0].figures.TeamFinished))
 	if len(teams) < 2 {
 		return t
 	}
-	for _, team := range slices.Sorted(maps.Keys(teams)) {
+	for _, team := range teams {
 		t.add(all, team, none, func(f *simulation.Figures) string {
-			if delay, found := f.TeamDelayH[team]; found {
-				return fmt.Sprintf(hours, delay)
+			var delay string
+			if mean, found := f.TeamDelayH[team]; found {
+				delay = fmt.Sprintf(hours, mean)
 			}
-			return ""
+			counts := fmt.Sprintf("%d finished", f.TeamFinished[team])
+			if stuck := f.TeamStuck[team]; stuck > 0 {
+				counts += fmt.Sprintf(", %d stuck", stuck)
+			}
+			return fmt.Sprintf("%s (%s)", cmp.Or(delay, none), counts)
 		})
 	}
 	return t

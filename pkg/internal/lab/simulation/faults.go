@@ -21,6 +21,8 @@ type Faults struct {
 	period trace.Seconds
 }
 
+func (f *Faults) given() bool { return f.byNode != nil }
+
 // MapFaults gives a node the faults under its name. Each other node stands for one of the population that the
 // unknown servers came from, most of which may never have failed, so a node fails as often on a fleet of any size.
 func MapFaults(faults []trace.Fault, fleet *trace.Fleet) Faults {

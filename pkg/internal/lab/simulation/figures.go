@@ -2,10 +2,8 @@ package simulation
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/muster-scheduler/muster/pkg/internal/lab/trace"
 )
@@ -34,12 +32,17 @@ type Figures struct {
 	MeanDelayH      *float64           `json:"meanDelayH"`
 	LargeMeanDelayH *float64           `json:"largeMeanDelayH"`
 	TeamDelayH      map[string]float64 `json:"teamDelayH"`
+	// TeamFinished and TeamStuck have every queue that a job names. A delay says little where few jobs finished.
+	TeamFinished map[string]int `json:"teamFinished"`
+	TeamStuck    map[string]int `json:"teamStuck"`
 	// WaitH is over the jobs that started.
 	WaitH *Percentiles `json:"waitH"`
 
 	// Faults counts those of the nodes, and Interrupted the jobs that lost a run to any.
 	Faults      int `json:"faults"`
 	Interrupted int `json:"interrupted"`
+	// LargeProductive is the percentage of large jobs' time, from first start to finish, that their own work took. It is nil without Scenario.Faults.
+	LargeProductive *float64 `json:"largeProductive"`
 
 	// Estimates is nil unless the scenario asks for them.
 	Estimates *Accuracy `json:"estimates,omitempty"`
@@ -122,7 +125,8 @@ func size(job *trace.Job) trace.MilliGPUs { return job.GPUs * trace.MilliGPUs(jo
 // Measure works the figures out.
 func Measure(s Scenario, o *Outcome) Figures {
 	f := Figures{Nodes: len(s.Fleet.Nodes), GPUs: s.Fleet.GPUs(), Jobs: len(s.Jobs), Stuck: []Stuck{}, TeamDelayH: map[string]float64{}}
-	var delay, large, evictions, goodput ratio
+	f.TeamFinished, f.TeamStuck = countByTeam(s, o)
+	var delay, large, productive, evictions, goodput ratio
 	wanted := make([]change[trace.MilliGPUs], 0, 2*len(s.Jobs))
 	teams := map[string]ratio{}
 	for i, result := range o.Results {
@@ -144,6 +148,7 @@ func Measure(s Scenario, o *Outcome) Figures {
 			teams[queue] = team
 			if size(job) >= LargeGPUs*trace.GPU {
 				large.add(hours, 1)
+				productive.add(float64(size(job))*float64(job.Duration), float64(size(job))*float64(result.End-result.Start))
 			}
 			delay.add(hours, 1)
 			goodput.add(float64(size(job))*float64(job.Duration), 0)
@@ -161,38 +166,51 @@ func Measure(s Scenario, o *Outcome) Figures {
 	peak, _ := GPU.allocation(s, o)
 	f.PeakAllocation, f.Tight = ratio{peak, float64(capacity)}.times(100), tightness(s, o).times(100)
 	f.WaitH, f.Faults, f.Estimates = percentiles(sortedWaits(o)), o.faults, measureAccuracy(s, o)
+	if s.Faults.given() {
+		f.LargeProductive = productive.times(100)
+	}
 	return f
 }
 
-// tightness weighs each run on several nodes by its GPU time. It is tight if the largest domains of the narrowest level could not hold it in fewer.
+func countByTeam(s Scenario, o *Outcome) (finished, stuck map[string]int) {
+	finished, stuck = map[string]int{}, map[string]int{}
+	for i, result := range o.Results {
+		team := teamOf(&s.Jobs[i])
+		if _, listed := finished[team]; !listed {
+			finished[team], stuck[team] = 0, 0
+		}
+		switch {
+		case result.Dropped:
+		case result.Obstacle != "":
+			stuck[team]++
+		case result.End != trace.Forever:
+			finished[team]++
+		}
+	}
+	return finished, stuck
+}
+
+// tightness weighs each run on several nodes by its GPU time.
 func tightness(s Scenario, o *Outcome) (tight ratio) {
-	fleet, placements := s.Fleet, o.Placements
-	if len(fleet.Levels) == 0 {
+	if len(s.Fleet.Levels) == 0 {
 		return tight
 	}
-	domainOf, sizes, largest := map[trace.NodeName]string{}, map[string]int{}, 0
-	for _, n := range fleet.Nodes {
-		domain := strings.Join(n.Domains, "\x00")
-		sizes[domain]++
-		domainOf[n.Name], largest = domain, max(largest, sizes[domain])
-	}
+	leaves, placements := newLeaves(s.Fleet), o.Placements
 	// The pods of one run stand together.
 	for first, next := 0, 0; first < len(placements); first = next {
-		p, nodes, domains := placements[first], map[trace.NodeName]bool{}, map[string]bool{}
+		p, job := placements[first], &s.Jobs[o.placed[first]]
+		var nodes []trace.NodeName
 		for ; next < len(placements) && placements[next].Job == p.Job && placements[next].Start == p.Start; next++ {
-			nodes[placements[next].Node], domains[domainOf[placements[next].Node]] = true, true
+			nodes = append(nodes, placements[next].Node)
 		}
-		if len(nodes) < 2 || p.End == trace.Forever {
+		if p.End == trace.Forever || !slices.ContainsFunc(nodes, func(name trace.NodeName) bool { return name != p.Node }) {
 			continue
 		}
-		weight := float64(next-first) * float64(s.Jobs[o.placed[first]].GPUs) * float64(p.End-p.Start)
+		weight := float64(len(nodes)) * float64(job.GPUs) * float64(p.End-p.Start)
 		tight.add(0, weight)
-		if len(domains) <= (len(nodes)+largest-1)/largest {
+		if !leaves.scattered(job, nodes) {
 			tight.add(weight, 0)
 		}
 	}
 	return tight
 }
-
-// Teams lists the keys of TeamDelayH in order.
-func (f *Figures) Teams() []string { return slices.Sorted(maps.Keys(f.TeamDelayH)) }

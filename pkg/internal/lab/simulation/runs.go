@@ -19,8 +19,10 @@ type jobState struct {
 // pod is one rank of a job, through all its replacements.
 type pod struct {
 	job, rank int
-	// left is the work that it has to do, and overhead the time that it takes to start again first.
-	left, overhead trace.Seconds
+	work      work
+	// ranBefore is set once it has been stopped. schedules counts the times that its completion has been set or called off.
+	ranBefore bool
+	schedules int
 	// node is nil while it has none. A pod may have one and not run, while its gang is repaired.
 	node *node
 	gpus trace.GPUIndexes
@@ -34,20 +36,20 @@ type pod struct {
 
 const stopped = -1
 
-// completion is the end of the run in a row of the placements.
+// completion is the end of a pod's work.
 type completion struct {
-	pod *pod
-	row int
+	pod      *pod
+	schedule int
 }
 
-// cancelled reports whether the run was stopped before it was done.
-func (c completion) cancelled() bool { return c.pod.row != c.row }
+// cancelled reports whether the pod has since been stopped, or has changed its pace.
+func (c completion) cancelled() bool { return c.pod.schedules != c.schedule }
 
 func (s *simulation) arrive(index int) {
 	job := &s.Jobs[index]
 	pods := make([]pod, job.Pods)
 	for rank := range pods {
-		pods[rank] = pod{job: index, rank: rank, left: job.Duration, row: stopped}
+		pods[rank] = pod{job: index, rank: rank, row: stopped}
 	}
 	s.Results[index] = JobResult{Start: trace.Forever, End: trace.Forever}
 	s.states[index] = jobState{pods: pods, unfinished: job.Pods, since: job.Submit, interruptedAt: trace.Forever}
@@ -86,19 +88,24 @@ func (s *simulation) begin(p *pod) {
 	p.row, result.Start, s.End = len(s.Placements), min(result.Start, start), max(s.End, start)
 	s.Placements = append(s.Placements, trace.Placement{Job: job.Name, Pod: p.rank, Node: p.node.Name, GPUs: p.gpus, Start: start, End: trace.Forever})
 	s.placed = append(s.placed, p.job)
-	if p.left != trace.Forever {
-		s.completions.Add(s.Now().Add(realTime.Real(p.overhead+p.left)), completion{p, p.row})
+	p.work.from = start
+	if p.ranBefore {
+		p.work.from += s.Costs.Restart
 	}
+	s.scheduleCompletion(p)
+	s.noteLayoutChange(p.job)
 }
 
-// stop ends a pod's run, which keeps its progress. It reports whether there was one.
+// stop ends a pod's run, which keeps the work that it has saved. It reports whether there was one.
 func (s *simulation) stop(p *pod) bool {
 	if p.row == stopped {
 		return false
 	}
 	run, state := &s.Placements[p.row], &s.states[p.job]
 	run.End = max(s.seconds(), run.Start)
-	p.left, p.overhead, p.row = p.left-max(0, run.End-run.Start-p.overhead), s.RestartCost, stopped
+	p.work, p.ranBefore, p.row = work{done: s.Costs.saved(p.work.doneAt(run.End))}, true, stopped
+	p.schedules++
+	s.noteLayoutChange(p.job)
 	state.running--
 	state.since, s.End = run.End, max(s.End, run.End)
 	return true

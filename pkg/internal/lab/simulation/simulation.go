@@ -43,8 +43,7 @@ type Scenario struct {
 	// Settings are the defaults if nil.
 	Settings *arguments.Settings
 	Faults   Faults
-	// RestartCost is added to the work of a pod each time that it starts again.
-	RestartCost trace.Seconds
+	Costs    Costs
 	// Drop refuses a job that cannot start on arrival.
 	Drop bool
 	// EstimateEvery has the start of one in so many of the jobs that wait estimated, under Muster. At 0 none is.
@@ -137,6 +136,9 @@ type simulation struct {
 	states       []jobState
 	completions  harness.Schedule[completion]
 	faultChanges harness.Schedule[faultChange]
+	leaves       *leaves
+	// relaid has the jobs whose pace may be out of date.
+	relaid []int
 	// arrived counts the jobs that have been submitted, and unplaced their pods that wait for a node.
 	arrived, unplaced int
 
@@ -176,7 +178,7 @@ func (s *simulation) prepare() error {
 	if err != nil {
 		return err
 	}
-	s.cluster = fleet
+	s.cluster, s.leaves = fleet, newLeaves(s.Fleet)
 	if cmp.Or(s.Policy, Muster) == Muster {
 		s.scheduler = newDriver(s)
 	} else {
@@ -213,6 +215,7 @@ func (s *simulation) BeforeStep() error {
 // CarryOut leaves the actions to the policy.
 func (s *simulation) CarryOut(actions []action.Action) {
 	s.scheduler.carryOut(actions)
+	s.updatePaces()
 	if s.Pending() {
 		s.lastChange = s.Now()
 	}

@@ -35,7 +35,7 @@ func scenario(t tester, nodes, jobs string, queues ...string) Scenario {
 		name, spec, _ := strings.Cut(queue, " ")
 		documents += fmt.Sprintf("---\n{apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {name: %q}, spec: {%s}}\n", name, spec)
 	}
-	s := Scenario{Fleet: fleet, Jobs: workload.Jobs, RestartCost: 300}
+	s := Scenario{Fleet: fleet, Jobs: workload.Jobs, Costs: Costs{Restart: 300}}
 	s.Queues, err = trace.ReadQueues("queues", strings.NewReader(documents+"\n# end\n"))
 	if err != nil {
 		t.Fatal(err)
@@ -66,6 +66,7 @@ func TestAnEvictedJobKeepsItsProgressAndPaysToRestart(t *testing.T) {
 		Nodes: 2, GPUs: 2, Jobs: 2, Finished: 2, Stuck: []Stuck{},
 		PeakAllocation: new(100.0), Goodput: new(100 * 8400.0 / 10200), Tight: new(100.0), EvictionsPer100: new(50.0),
 		MeanDelayH: new(750.0 / 3600), TeamDelayH: map[string]float64{"borrower": 1500.0 / 3600, "lender": 0},
+		TeamFinished: map[string]int{"borrower": 1, "lender": 1}, TeamStuck: map[string]int{"borrower": 0, "lender": 0},
 		WaitH: &Percentiles{0, 1.0 / 3, 1.0 / 3, 1.0 / 3, 1.0 / 3},
 	}
 	if diff := cmp.Diff(want, got, cmpopts.EquateApprox(1e-9, 0)); diff != "" {
@@ -128,6 +129,8 @@ func TestEveryJobDoesAllItsWorkOnSoundGPUsOfItsOwn(t *testing.T) {
 		}
 		s := scenario(t, "name,gpus,rack\na,4,x\nb,4,x\nc,4,y\n", jobs, "a quota: {gpu: 4}", "b quota: {gpu: 8}, limit: {gpu: 8}")
 		s.Policy = rapid.SampledFrom([]Policy{Muster, Muster, Muster, FIFO, Greedy}).Draw(t, "policy")
+		s.Costs.CheckpointEvery = rapid.SampledFrom([]trace.Seconds{0, 333.3}).Draw(t, "checkpointEvery")
+		s.Costs.Scatter = rapid.SampledFrom([]float64{0, 0.15}).Draw(t, "scatter")
 		if rapid.Bool().Draw(t, "faulty") {
 			s.Faults = MapFaults(rapid.SliceOfN(rapid.Custom(func(t *rapid.T) trace.Fault {
 				// The half second keeps faults off the moments at which most jobs start.
@@ -148,7 +151,12 @@ func TestEveryJobDoesAllItsWorkOnSoundGPUsOfItsOwn(t *testing.T) {
 				}) {
 					t.Fatalf("%s runs as %v", job.Name, pods)
 				}
-				done, overhead = done+max(0, pods[0].End-pods[0].Start-overhead), s.RestartCost
+				// Rack x would hold any of the jobs, and c is the only node outside it.
+				pace, onC := trace.Seconds(1), func(p trace.Placement) bool { return p.Node == "c" }
+				if slices.ContainsFunc(pods, onC) && slices.ContainsFunc(pods, func(p trace.Placement) bool { return !onC(p) }) {
+					pace += trace.Seconds(s.Costs.Scatter)
+				}
+				done, overhead = s.Costs.saved(done)+max(0, pods[0].End-pods[0].Start-overhead)/pace, s.Costs.Restart
 			}
 			if done < job.Duration-0.01 || done > job.Duration+0.01 || len(runs) != job.Pods*(1+outcome.Results[i].Evictions+outcome.Results[i].Interruptions) {
 				t.Fatalf("%s did %v of its %v seconds, in %v: %+v", job.Name, done, job.Duration, runs, outcome.Results[i])
