@@ -95,6 +95,9 @@ type FairShareArgs struct {
 	Quota QuotaKeeper `json:"quota,omitempty"`
 	// HistoryHalfLife is how fast a queue's past use is forgotten. The default is 24h.
 	HistoryHalfLife *metav1.Duration `json:"historyHalfLife,omitempty"`
+	// Setback is how much younger a waiting pod counts among its user's work, for each doubling of the GPU time that the pods
+	// submitted with it have taken. The default is 72h, and with 0s a user's gangs go oldest first.
+	Setback *metav1.Duration `json:"setback,omitempty"`
 	// EvictionsPerMinute limits the pods that are chosen as victims. The default is 1000, and 0 is no limit.
 	EvictionsPerMinute *int32 `json:"evictionsPerMinute,omitempty"`
 	// DryRun has a waiting gang say what it would evict, and evicts nothing for it.

@@ -63,6 +63,9 @@ const (
 	CheckpointDone Key = Prefix + "checkpoint-done"
 )
 
+// CheckpointSaved is when a running pod last saved its work, in RFC 3339 or Unix seconds. The pod keeps it up to date itself.
+const CheckpointSaved Key = Prefix + "checkpoint-saved"
+
 // PauseEvictions stops all evictions while the namespace kube-system has it, with any value but "false".
 const PauseEvictions Key = Prefix + "pause-evictions"
 

@@ -25,7 +25,7 @@ type options struct {
 	restartCost         time.Duration
 	checkpointEvery     time.Duration
 	scatterCost         float64
-	drop                bool
+	drop, reportSaves   bool
 	estimateEvery       int
 }
 
@@ -54,6 +54,7 @@ func NewCommand() *cobra.Command {
 	flags.StringVarP(&o.output, "output", "o", "text", "`FORMAT` of the figures: text or json")
 	flags.DurationVar(&o.restartCost, "restart-cost", 5*time.Minute, "the time that an evicted or interrupted job takes to start again")
 	flags.DurationVar(&o.checkpointEvery, "checkpoint-every", 0, "a job saves after each `DURATION` of work, and an eviction or a fault loses the rest (default: nothing is lost)")
+	flags.BoolVar(&o.reportSaves, "report-saves", false, "with --checkpoint-every, each job tells Muster when it last saved")
 	flags.Float64Var(&o.scatterCost, "scatter-cost", 0, "a multi-node job on more racks than it needs takes longer by this `FRACTION`, such as 0.15")
 	flags.BoolVar(&o.drop, "drop", false, "refuse a job that cannot start on arrival")
 	flags.IntVar(&o.estimateEvery, "estimate-every", 0, "estimate the start of one in `N` of the jobs that wait, as the scheduler would, and report the accuracy")
@@ -70,6 +71,8 @@ func (o *options) run(cmd *cobra.Command) error {
 		return fmt.Errorf("--restart-cost is %s; it must not be negative", o.restartCost)
 	case o.checkpointEvery != 0 && o.checkpointEvery < time.Second:
 		return fmt.Errorf("--checkpoint-every is %s; give at least 1s, or 0 for jobs that lose nothing", o.checkpointEvery)
+	case o.reportSaves && o.checkpointEvery == 0:
+		return errors.New("--report-saves needs --checkpoint-every, which says when jobs save")
 	case !(o.scatterCost >= 0 && o.scatterCost <= maxScatterCost):
 		return fmt.Errorf("--scatter-cost is %v; it must be a fraction from 0 to %d, such as 0.15 for 15%%", o.scatterCost, maxScatterCost)
 	case o.estimateEvery < 0:

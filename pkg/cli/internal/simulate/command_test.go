@@ -199,6 +199,7 @@ func TestCostsAreCheckedAndStated(t *testing.T) {
 		"--scatter-cost 15":       "such as 0.15 for 15%",
 		"--scatter-cost -0.1":     "a fraction from 0",
 		"--scatter-cost NaN":      "a fraction from 0",
+		"--report-saves":          "needs --checkpoint-every",
 		"--checkpoint-every -30m": "give at least 1s",
 	} {
 		if _, err := execute(strings.Fields(args)...); !strings.Contains(fmt.Sprint(err), want) {

@@ -33,7 +33,7 @@ func (o *options) load(stderr io.Writer) (*input, error) {
 	costs := simulation.Costs{
 		Restart: trace.Seconds(o.restartCost.Seconds()), CheckpointEvery: trace.Seconds(o.checkpointEvery.Seconds()), Scatter: o.scatterCost,
 	}
-	in := &input{Scenario: simulation.Scenario{Costs: costs, Drop: o.drop}}
+	in := &input{Scenario: simulation.Scenario{Costs: costs, ReportSaves: o.reportSaves, Drop: o.drop}}
 	var err error
 	in.Fleet, err = trace.LoadNodes(o.nodes)
 	if err != nil {

@@ -65,10 +65,12 @@ func TestEquivalenceClassesChangeNoDecision(t *testing.T) {
 				continue
 			}
 			kind, count := rapid.SampledFrom(kinds).Draw(t, "kind"), rapid.SampledFrom([]int{1, 3, 24}).Draw(t, "count")
+			// A node has 64 CPUs, so that these are often what keeps a gang out.
+			cpus := rapid.SliceOfN(rapid.SampledFrom([]int{1, 1, 20, 33, 50}), 1, 4).Draw(t, "cpus")
 			both(func(w *world) {
 				for i := range count {
 					kind.name = fmt.Sprint("g", gangs+i)
-					j := kind.with(keys.Gang, kind.name)
+					j := kind.with(keys.Gang, kind.name).cpus(cpus[i%len(cpus)])
 					if w == apart {
 						j = j.edit(func(p *corev1.Pod) { p.Spec.Tolerations = []corev1.Toleration{{Key: j.name}} })
 					}
@@ -82,6 +84,21 @@ func TestEquivalenceClassesChangeNoDecision(t *testing.T) {
 	if !shared {
 		t.Error("the two worlds had the same classes")
 	}
+}
+
+func TestGangsThatDifferOnlyInCPUWaitAsOneAndASmallerOneStillStarts(t *testing.T) {
+	w := newWorld(t).fleet(1, 1, 1)
+	w.submit(job("cpus", 1, 0).cpus(40), job("first", 1, 8))
+	for i := range 30 {
+		w.submit(job(fmt.Sprint("large", i), 1, 8).cpus(30 + i))
+	}
+	w.submit(job("small", 1, 8).cpus(20))
+	if groups := privateLen(w.engine.line, "classes", "groups"); groups != 1 {
+		t.Errorf("they wait in %d groups", groups)
+	}
+	w.remove("first-0")
+	w.run(0)
+	w.expectRunning("small=1")
 }
 
 func placedPods(w *world) []string {

@@ -44,7 +44,7 @@ func (e *Engine) setPod(latest *workload.Pod) {
 	if !p.Ready.Equal(latest.Ready) && e.nodes.AnyActivities() {
 		e.idle.AssessSoon(p.Gang)
 	}
-	p.Ready = latest.Ready
+	p.Ready, p.Saved = latest.Ready, latest.Saved
 	e.disruption.PodChanged(p, latest)
 	switch {
 	case latest.Leaving && p.State != state.Terminating:

@@ -72,6 +72,7 @@ func TestNoEviction(t *testing.T) {
 			w := withQueues(t, 2, "default: quota: {gpu: 16}", "other:")
 			w.submit(job("low", 1, 8))
 			w.submit(job("top", 1, 8).priority(99))
+			w.run(20 * time.Minute) // So it is not submitted with the first.
 			w.submit(c.preemptor)
 			w.run(time.Hour)
 			w.expectEvicted("")

@@ -33,6 +33,7 @@ func (e *Engine) reconcile(g *state.Gang) {
 		e.idle.Assess(g), e.members.NextDeadline(g), e.recovery.NextDeadline(g), e.admission.NextDeadline(g), e.nextOverdue(g),
 	))
 	e.transition(g)
+	e.line.Follow(g)
 	e.admission.Enqueue(g)
 	e.journal.Follow(g)
 	e.store.StatusChanged(g)

@@ -112,7 +112,7 @@ func newWorld(t tester) *world {
 	w := &world{
 		t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 		nodes: map[types.NodeName]event.NodeSet{}, pods: map[string]*corev1.Pod{}, why: map[string]action.Refuse{}, rosters: map[string]*workload.Roster{},
-		options: policy.Options{HalfLife: time.Hour, Features: allFeatures, QuarantinePercent: 20, NodeLostAfter: time.Minute, PublishGangs: true}, agents: newAgents(),
+		options: policy.Options{HalfLife: time.Hour, Setback: time.Hour, Features: allFeatures, QuarantinePercent: 20, NodeLostAfter: time.Minute, PublishGangs: true}, agents: newAgents(),
 		profiles:    testProfiles,
 		heldTaints:  map[types.NodeName]bool{},
 		quarantines: map[types.NodeName]v1alpha1.Quarantine{},

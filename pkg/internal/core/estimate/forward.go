@@ -132,7 +132,7 @@ func (r *round) runForward(ctx context.Context, guess scenario, awaited sets.Set
 // forwardOptions keeps those that bear on decisions, and turns off all that a driver would have to answer.
 func forwardOptions(o policy.Options) policy.Options {
 	return policy.Options{
-		HalfLife: o.HalfLife, EvictionsPerMinute: o.EvictionsPerMinute, DryRun: o.DryRun, Consolidate: o.Consolidate, Quotaless: o.Quotaless,
+		HalfLife: o.HalfLife, Setback: o.Setback, EvictionsPerMinute: o.EvictionsPerMinute, DryRun: o.DryRun, Consolidate: o.Consolidate, Quotaless: o.Quotaless,
 		SearchBudget: policy.DefaultSearchBudget, Lag: horizon,
 		Rates: currency.Rates{Resources: map[corev1.ResourceName]currency.Milli{milliGPUs: 1}},
 	}

@@ -65,7 +65,9 @@ func lineUp(waiting []journal.Waiter) (lines [][]*place) {
 	byPriority := func(a, b *place) int { return cmp.Compare(b.Kind.Value().Priority, a.Kind.Value().Priority) }
 	for _, queue := range slices.Sorted(maps.Keys(byQueue)) {
 		line, last := byQueue[queue], map[quota.User]*place{}
-		slices.SortFunc(line, func(a, b *place) int { return cmp.Or(byPriority(a, b), compareJobs(a.Job, b.Job)) })
+		slices.SortFunc(line, func(a, b *place) int {
+			return cmp.Or(byPriority(a, b), a.Submitted.Add(a.Setback).Compare(b.Submitted.Add(b.Setback)), compareJobs(a.Job, b.Job))
+		})
 		for _, p := range line {
 			kind := p.Kind.Value()
 			p.ahead = kind.GPUs

@@ -50,7 +50,10 @@ type Loss struct {
 	// Staying is, in a forecast, how long the victim is likely to run on.
 	Staying int64
 	// GPUs and Pods are those of whole gangs that are evicted, and MovedPods and MovedGPUs of those that are moved.
-	GPUs, MovedPods, MovedGPUs, Pods int64
+	GPUs, MovedPods, MovedGPUs int64
+	// Unsaved is the work that would have to be done again, in seconds of a thousandth of a GPU.
+	Unsaved int64
+	Pods    int64
 	// Surplus weighs the pods of gangs that run on without them.
 	Surplus int64
 	// Notice is the seconds until the victim has gone.
@@ -76,6 +79,8 @@ func (l *Loss) compare(other *Loss) int {
 		return cmp.Compare(l.MovedPods, other.MovedPods)
 	case l.MovedGPUs != other.MovedGPUs:
 		return cmp.Compare(l.MovedGPUs, other.MovedGPUs)
+	case l.Unsaved != other.Unsaved:
+		return cmp.Compare(l.Unsaved, other.Unsaved)
 	case l.Pods != other.Pods:
 		return cmp.Compare(l.Pods, other.Pods)
 	case l.Surplus != other.Surplus:
@@ -89,6 +94,7 @@ func (l *Loss) add(other *Loss) {
 	l.GPUs += other.GPUs
 	l.MovedPods += other.MovedPods
 	l.MovedGPUs += other.MovedGPUs
+	l.Unsaved += other.Unsaved
 	l.Pods += other.Pods
 	l.Surplus += other.Surplus
 	l.Notice += other.Notice

@@ -3,55 +3,15 @@ package quota
 import (
 	"cmp"
 	"slices"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
-// recompute works out use, demand and entitlement. They depend on the totals alone, not on how those came about.
+// recompute works out entitlements. They depend on the totals alone, not on how those came about.
 func (t *Tree) recompute() {
-	t.sumUsage(t.root)
 	for i, r := range t.resources {
 		t.root.standings[i].entitlement = t.root.standings[i].quota - t.restricted[r]
 		t.root.divideEntitlement(i)
-	}
-}
-
-func (t *Tree) sumUsage(q *Queue) {
-	for _, child := range q.Children {
-		t.sumUsage(child)
-	}
-	var own *account
-	q.recent = 0
-	if len(q.Children) == 0 {
-		own = t.accounts[q.Name]
-	}
-	if own != nil {
-		q.recent = t.recent(own)
-	}
-	for _, child := range q.Children {
-		q.recent += child.recent
-	}
-	for i, r := range t.resources {
-		s := &q.standings[i]
-		s.totals, s.kept, s.demand = [categories]int64{}, 0, 0
-		if own != nil {
-			for l := range s.totals {
-				s.totals[l] = own.totals[l][r]
-			}
-			// Room may be kept for a pod that does not exist yet.
-			// Were that use and not demand, a queue within its quota would be above its entitlement.
-			s.demand = max(s.totals[Used]-s.totals[Booked]+s.totals[Waiting], s.fair())
-		}
-		for _, child := range q.Children {
-			below := &child.standings[i]
-			for l := range s.totals {
-				s.totals[l] += below.totals[l]
-			}
-			s.demand += below.demand
-			s.kept += max(below.kept, below.withheld-below.totals[Used]-below.totals[Promised])
-		}
-		s.demand = min(max(s.demand, s.withheld), s.limit)
-		if q.OverBudget() {
-			s.demand = 0 // So it is entitled to nothing, and adds nothing to its parent's share.
-		}
 	}
 }
 
@@ -109,26 +69,35 @@ func (q *Queue) divideEntitlement(i int) {
 	}
 }
 
+// Contender is a queue that has a gang which is due a turn. Behind is as in that gang's Ask, and counts as used.
+type Contender struct {
+	*Queue
+	Behind currency.Milli
+}
+
 // Compare orders siblings for their turn: below quota first, then furthest below entitlement, and
 // then least recent use for their weight. It returns 0 for a tie.
-func Compare(a, b *Queue) int {
-	borrows := func(q *Queue) int {
+func Compare(a, b Contender) int {
+	borrows := func(q Contender) int {
 		if s := &q.standings[0]; s.fair() < s.assured {
 			return 0
 		}
 		return 1
 	}
-	return cmp.Or(
-		cmp.Compare(borrows(a), borrows(b)),
-		cmp.Compare(a.Fullness(), b.Fullness()),
-		cmp.Compare(a.recent/float64(a.weight), b.recent/float64(b.weight)),
-	)
+	if order := cmp.Or(cmp.Compare(borrows(a), borrows(b)), cmp.Compare(a.fullness(), b.fullness())); order != 0 {
+		return order
+	}
+	return cmp.Compare(a.recentUse()/float64(a.weight), b.recentUse()/float64(b.weight))
 }
 
 // Fullness is use over entitlement, in GPUs or in a resource of which the queue has a quota, whichever is highest.
-func (q *Queue) Fullness() (fullness float64) {
+func (q *Queue) Fullness() float64 { return Contender{Queue: q}.fullness() }
+
+func (q Contender) fullness() float64 {
+	gpus := &q.standings[0]
+	fullness := float64(gpus.fair()+int64(q.Behind)) / float64(max(gpus.entitlement, 1))
 	for i := range q.standings {
-		if s := &q.standings[i]; i == 0 || s.named {
+		if s := &q.standings[i]; s.named {
 			fullness = max(fullness, float64(s.fair())/float64(max(s.entitlement, 1)))
 		}
 	}

@@ -143,7 +143,7 @@ func TestWhichQueueGoesFirst(t *testing.T) {
 			post(tree, quota.Promised, tc.promised)
 			post(tree, quota.Waiting, gpusByQueue{"a": 200, "b": 200})
 			tree.Root()
-			a, b := tree.Leaf("a"), tree.Leaf("b")
+			a, b := quota.Contender{Queue: tree.Leaf("a")}, quota.Contender{Queue: tree.Leaf("b")}
 			if quota.Compare(a, b) >= 0 || quota.Compare(b, a) <= 0 {
 				t.Errorf("a is not before b: they compare as %d, and as %d in reverse", quota.Compare(a, b), quota.Compare(b, a))
 			}

@@ -2,6 +2,7 @@ package quota
 
 import (
 	"iter"
+	"slices"
 
 	"k8s.io/utils/ptr"
 
@@ -15,6 +16,9 @@ type Ask struct {
 	Cost  Amounts
 	// Pinned is set for work that cannot be evicted.
 	Pinned bool
+	// Behind is the GPUs that are reserved for another gang of the queue, which this one waits behind.
+	// They come out of what the queue may borrow, and never out of its quota.
+	Behind currency.Milli
 }
 
 // pinnedIn yields the queues whose quota of a resource the ask must fit, which are none for work that can be evicted.
@@ -144,11 +148,16 @@ func (t *Tree) Spent(ask Ask) (products []currency.Product) {
 		return nil
 	}
 	for _, r := range t.resources {
-		if product, is := r.Product(); is && ask.Cost[r] == 0 && len(t.Exceeds(Ask{ask.Queue, ask.User, Amounts{r: ask.Cost[GPU]}, ask.Pinned}, Now)) > 0 {
+		if product, is := r.Product(); is && ask.Cost[r] == 0 && len(t.Exceeds(Ask{Queue: ask.Queue, User: ask.User, Cost: Amounts{r: ask.Cost[GPU]}, Pinned: ask.Pinned}, Now)) > 0 {
 			products = append(products, product)
 		}
 	}
 	return products
+}
+
+// CountsOnlyGPUs reports whether no queue has a quota or a limit of anything else.
+func (t *Tree) CountsOnlyGPUs() bool {
+	return !slices.ContainsFunc(t.resources, func(r Resource) bool { return !r.IsGPU() })
 }
 
 // Confines reports whether any bound keeps the ask off some or all of the nodes.

@@ -24,6 +24,8 @@ type standing struct {
 	// kept is quota below this queue that is withheld and unused.
 	kept                int64
 	demand, entitlement int64
+	// demandBelow sums the children's.
+	demandBelow int64
 	// assured is the quota that holds between queues.
 	// It is less than quota only while restricted GPUs leave too few for all that is wanted within quotas.
 	assured int64

@@ -58,7 +58,12 @@ func (t *Tree) Rights(ask Ask) *Rights {
 
 func (c *Rights) within(q *Queue, bound func(*standing) int64) bool {
 	return len(c.contested) > 0 && !slices.ContainsFunc(c.contested, func(i int) bool {
-		return q.standings[i].fair()+c.ask.Cost[c.tree.resources[i]] > bound(&q.standings[i])
+		s := &q.standings[i]
+		most := bound(s)
+		if q == c.ask.Queue && c.tree.resources[i] == GPU {
+			most = max(s.assured, most-int64(c.ask.Behind))
+		}
+		return s.fair()+c.ask.Cost[c.tree.resources[i]] > most
 	})
 }
 

@@ -55,8 +55,10 @@ type Queue struct {
 
 	depth     int
 	standings []standing
-	recent    float64
-	controls  Controls
+	// account is nil but for a leaf that has one.
+	account  *account
+	tree     *Tree
+	controls Controls
 }
 
 // Tree holds the queues and their accounts.
@@ -158,10 +160,16 @@ func (t *Tree) Post(name Name, category Category, amounts Amounts, times int) {
 	if category == Booked {
 		t.Restrict(amounts, times)
 	}
-	t.upToDate = false
-	if t.built && category == Used && times > 0 && t.Charged(name) == nil {
-		t.built = false // It needs an orphan.
+	if !t.built {
+		return
 	}
+	leaf := t.Charged(name)
+	if leaf == nil {
+		t.built = category != Used || times < 0 // Otherwise it needs an orphan.
+		return
+	}
+	leaf.account = a
+	t.addToTotals(leaf, category, amounts, times)
 }
 
 func (t *Tree) account(name Name) *account {
@@ -258,6 +266,7 @@ func (t *Tree) build() {
 	for i := range t.resources {
 		t.computeQuotas(i)
 	}
+	t.sumUsage(t.root)
 }
 
 // parentFault follows a queue's parents, and returns what keeps it from the root.

@@ -46,12 +46,12 @@ type VolumeTemplate struct {
 func (l Late) Placeholder(member *Pod) *Pod {
 	p := Occupant(l.Like)
 	p.Like, p.Grace = l.Like, 0
-	p.Traits, p.Sharing = readTraits(&l.Like.Spec, p.Shape), readSharing(l.Like)
+	p.Traits, p.Sharing = readTraits(&l.Like.Spec, p.Requests), readSharing(l.Like)
 	if len(l.VolumeTemplates) > 0 {
 		// To the planner, a claim that is made from a template is like that of an ephemeral volume.
 		spec := l.Like.Spec
 		spec.Volumes = append(slices.Clip(spec.Volumes), corev1.Volume{VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}})
-		p.Traits = readTraits(&spec, p.Shape)
+		p.Traits = readTraits(&spec, p.Requests)
 	}
 	p.Traits = p.Traits.With(member.Traits.outOfTree.forPlaceholder())
 	p.Namespace, p.Gang, p.Owner, p.Series, p.Created = member.Namespace, member.Gang, member.Owner, cmp.Or(l.Series, member.Series), member.Created

@@ -174,7 +174,7 @@ func Derive(pod *corev1.Pod, d Derivation) *Pod {
 	if p.Origin.UID != "" && p.Origin.Created.IsZero() {
 		p.Origin.Created = p.Created
 	}
-	p.Traits, p.Sharing = readTraits(&pod.Spec, p.Shape), readSharing(pod)
+	p.Traits, p.Sharing = readTraits(&pod.Spec, p.Requests), readSharing(pod)
 	p.NeverPreempts = p.NeverPreempts || d.NeverPreempts
 	if p.Node != "" {
 		p.Marks, p.Startup = readMarks(pod), readStartup(pod, p.Started)

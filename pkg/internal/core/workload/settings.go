@@ -57,6 +57,9 @@ func readKeys(pod *corev1.Pod, d Derivation) (Terms, error) {
 	r.readTopology(&terms)
 	if pod.Spec.NodeName == "" {
 		r.rejectUnknown()
+		if _, wellFormed := readSaved(pod); !wellFormed {
+			r.reject(keys.CheckpointSaved, "it must be a time, in RFC 3339 or Unix seconds")
+		}
 	}
 	roleSize := r.count(keys.RoleSize)
 	if roleSize > 0 {
@@ -113,7 +116,7 @@ var known = []keys.Key{
 	keys.Gang, keys.GangSize, keys.Role, keys.RoleSize, keys.TopologyRequired, keys.TopologyPreferred, keys.SegmentSize, keys.SegmentTopology,
 	keys.GPULinks, keys.Queue, keys.Runtime, keys.Preemptible, keys.CheckpointTimeout, keys.CheckpointBy, keys.CheckpointDone,
 	keys.LatePods, keys.LateRequests, keys.ReadyTimeout, keys.TopologySplit, keys.TopologyExempt, keys.RoleTopologyRequired, keys.RoleTopologyPreferred,
-	keys.User, keys.TimeLimit,
+	keys.User, keys.TimeLimit, keys.CheckpointSaved,
 }
 
 // rejectUnknown catches a misspelt key, which would otherwise drop a guarantee in silence.

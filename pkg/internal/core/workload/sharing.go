@@ -3,6 +3,8 @@ package workload
 import (
 	"cmp"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,6 +37,8 @@ type Sharing struct {
 	Underused reasons.Reason
 	// Answered is set once the pod says that it has saved its work.
 	Answered bool
+	// Saved is when the pod says that it last saved, or zero if it does not say.
+	Saved time.Time
 	// Preemption is another scheduler's word that it is preempting the pod, if one is.
 	Preemption string
 }
@@ -51,6 +55,7 @@ func readSharing(pod *corev1.Pod) Sharing {
 		s.Product = s.Products[0]
 	}
 	_, s.Answered = keys.CheckpointDone.Lookup(pod)
+	s.Saved, _ = readSaved(pod) // A pod that runs cannot be refused, so its slip counts as silence.
 	for _, condition := range pod.Status.Conditions {
 		switch {
 		case condition.Status != corev1.ConditionTrue:
@@ -68,6 +73,23 @@ func readSharing(pod *corev1.Pod) Sharing {
 	}
 	return s
 }
+
+// readSaved takes an empty value for none, so that a template can hold the key's place.
+func readSaved(pod *corev1.Pod) (saved time.Time, wellFormed bool) {
+	text, _ := keys.CheckpointSaved.Lookup(pod)
+	text = strings.TrimSpace(text)
+	if text == "" {
+		return saved, true
+	}
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 0 && seconds < maxUnixSeconds {
+		return time.Unix(int64(seconds), 0), true
+	}
+	saved, err := time.Parse(time.RFC3339, text)
+	return saved, err == nil
+}
+
+// maxUnixSeconds is low enough that milliseconds are not taken for a time far in the future.
+const maxUnixSeconds = 1e11
 
 func tiedProducts(spec *corev1.PodSpec) (products []currency.Product) {
 	if product := spec.NodeSelector[currency.ProductLabel]; product != "" {

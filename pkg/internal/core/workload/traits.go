@@ -2,6 +2,7 @@ package workload
 
 import (
 	"encoding/json"
+	"fmt"
 	"hash/fnv"
 	"maps"
 	"slices"
@@ -38,6 +39,8 @@ type Traits struct {
 	// Hostname is set if the pod's node selector pins it to one node. pin is what that has changed of Class.
 	Hostname string
 	pin      Class
+	// footprint is what its CPU and memory have changed of Class.
+	footprint Class
 	// volumes sums up those that filters look at. ownVolumes is set if any is made for the pod alone.
 	volumes    uint64
 	ownVolumes bool
@@ -90,7 +93,26 @@ func (p *Pod) Volumes() Volumes {
 	return Volumes{namespace: p.Namespace, sum: p.Traits.volumes}
 }
 
-func readTraits(spec *corev1.PodSpec, shape capacity.Shape) Traits {
+// Family is equal for pods that differ at most in their Footprint.
+func (t Traits) Family() Class { return t.Class ^ t.footprint }
+
+// Footprint is the CPU and memory that a pod requests.
+type Footprint struct{ CPU, Memory int64 }
+
+// Footprint returns the pod's.
+func (p *Pod) Footprint() Footprint {
+	return Footprint{p.Requests[corev1.ResourceCPU], p.Requests[corev1.ResourceMemory]}
+}
+
+// AtMost reports whether it has no more of either.
+func (f Footprint) AtMost(other Footprint) bool {
+	return f.CPU <= other.CPU && f.Memory <= other.Memory
+}
+
+func readTraits(spec *corev1.PodSpec, requests capacity.Resources) Traits {
+	others := maps.Clone(requests)
+	delete(others, corev1.ResourceCPU)
+	delete(others, corev1.ResourceMemory)
 	coupling, selector, hostname := readCoupling(spec), spec.NodeSelector, spec.NodeSelector[corev1.LabelHostname]
 	if hostname != "" {
 		selector = maps.Clone(selector)
@@ -106,13 +128,17 @@ func readTraits(spec *corev1.PodSpec, shape capacity.Shape) Traits {
 		Tolerations []corev1.Toleration
 		Spread      []corev1.TopologySpreadConstraint
 		Weights     []images.Reference `json:",omitempty"`
-	}{shape, coupling, selector, spec.Affinity, spec.Tolerations, spec.TopologySpreadConstraints, images.Weights(spec)})
+	}{others.Shape(), coupling, selector, spec.Affinity, spec.Tolerations, spec.TopologySpreadConstraints, images.Weights(spec)})
 	traits := Traits{Class: Class(hash.Sum64()), Coupling: coupling, Hostname: hostname}
 	if hostname != "" {
 		_, _ = hash.Write([]byte(hostname))
 		traits.pin = Class(hash.Sum64())
 		traits.Class ^= traits.pin
 	}
+	hash.Reset()
+	_, _ = fmt.Fprint(hash, requests[corev1.ResourceCPU], requests[corev1.ResourceMemory])
+	traits.footprint = Class(hash.Sum64())
+	traits.Class ^= traits.footprint
 	hash.Reset()
 	for _, v := range spec.Volumes {
 		if attached(v) {

@@ -36,6 +36,7 @@ func newFairShare(text []byte) (Plugin, error) {
 	}
 	options := policy.Options{
 		HalfLife:           ptr.Deref(args.HistoryHalfLife, metav1.Duration{Duration: policy.DefaultOptions.HalfLife}).Duration,
+		Setback:            ptr.Deref(args.Setback, metav1.Duration{Duration: policy.DefaultOptions.Setback}).Duration,
 		EvictionsPerMinute: int(ptr.Deref(args.EvictionsPerMinute, int32(policy.DefaultOptions.EvictionsPerMinute))),
 		QuarantinePercent:  int(ptr.Deref(args.QuarantinePercent, int32(policy.DefaultOptions.QuarantinePercent))),
 		PrefetchPods:       int(ptr.Deref(args.PrefetchPods, int32(policy.DefaultOptions.PrefetchPods))),
@@ -51,6 +52,9 @@ func newFairShare(text []byte) (Plugin, error) {
 	options.Rates, errs = readRates(args)
 	if options.HalfLife < time.Second {
 		errs = append(errs, field.Invalid(field.NewPath("historyHalfLife"), options.HalfLife.String(), "must be at least 1s"))
+	}
+	if options.Setback < 0 || options.Setback > 168*time.Hour {
+		errs = append(errs, field.Invalid(field.NewPath("setback"), options.Setback.String(), "must be from 0s to 168h"))
 	}
 	if keepers := []config.QuotaKeeper{config.ByMuster, config.ByKueue}; args.Quota != "" && !slices.Contains(keepers, args.Quota) {
 		errs = append(errs, field.NotSupported(field.NewPath("quota"), args.Quota, keepers))

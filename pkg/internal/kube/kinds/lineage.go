@@ -193,6 +193,9 @@ var settings = []keys.Key{
 // entryKeys are those that an entry may give.
 var entryKeys = append(slices.Clip(settings), keys.TopologyExempt)
 
+// neverInherited are the keys that speak of one pod's own state.
+var neverInherited = []keys.Key{keys.CheckpointBy, keys.CheckpointDone, keys.CheckpointSaved}
+
 // inherited returns those of Muster's keys that the pod lacks and an owner or a group has. A pod passes on only its
 // settings, so that it is never in a gang with the pods that it creates just because it is in one itself.
 func (l *lineage) inherited() (found map[keys.Key]string) {
@@ -200,7 +203,7 @@ func (l *lineage) inherited() (found map[keys.Key]string) {
 		for _, entries := range []map[string]string{object.Annotations, object.Labels} {
 			for name, text := range entries {
 				key := keys.Key(name)
-				if !strings.HasPrefix(name, keys.Prefix) || key == keys.CheckpointBy || key == keys.CheckpointDone || settingsOnly && !slices.Contains(settings, key) {
+				if !strings.HasPrefix(name, keys.Prefix) || slices.Contains(neverInherited, key) || settingsOnly && !slices.Contains(settings, key) {
 					continue
 				}
 				_, own := key.Lookup(l.pod)

@@ -15,6 +15,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/policy"
+	"github.com/muster-scheduler/muster/pkg/internal/core/harness"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 	"github.com/muster-scheduler/muster/pkg/internal/kube/arguments"
 	"github.com/muster-scheduler/muster/pkg/internal/lab/hardware"
@@ -35,6 +36,8 @@ type driver struct {
 	gangJobs map[*objects.Gang][]int
 	// stalled gangs are below their minimum through a fault. What is left of them keeps its nodes, and does no work.
 	stalled map[*objects.Gang]bool
+	// saves are those that are yet to be reported.
+	saves harness.Schedule[save]
 	// anyProducts is set if any job names products.
 	anyProducts bool
 }
@@ -88,7 +91,7 @@ func (d *driver) create(p *pod, object workload.Pod) {
 
 // Step is the engine's.
 func (d *driver) Step(now time.Time, events ...event.Event) (actions []action.Action, wake time.Time) {
-	return d.engine.Step(now, events...)
+	return d.engine.Step(now, append(events, d.reportSaves()...)...)
 }
 
 func (d *driver) carryOut(actions []action.Action) {
@@ -113,13 +116,13 @@ func (d *driver) place(bindings []action.Binding) {
 		p = d.bind(b)
 		gang = d.gangs[p.job]
 		if !d.stalled[gang] {
-			d.begin(p)
+			d.start(p)
 		}
 	}
 	if d.stalled[gang] {
 		delete(d.stalled, gang)
 		for _, member := range d.boundPods(p.job) {
-			d.begin(member)
+			d.start(member)
 		}
 	}
 }

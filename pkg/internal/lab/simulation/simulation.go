@@ -44,6 +44,8 @@ type Scenario struct {
 	Settings *arguments.Settings
 	Faults   Faults
 	Costs    Costs
+	// ReportSaves has each job tell Muster when it last saved.
+	ReportSaves bool
 	// Drop refuses a job that cannot start on arrival.
 	Drop bool
 	// EstimateEvery has the start of one in so many of the jobs that wait estimated, under Muster. At 0 none is.

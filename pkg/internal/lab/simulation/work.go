@@ -29,7 +29,12 @@ func (w work) doneAt(now trace.Seconds) trace.Seconds {
 
 // timeUntil is how long from now it takes to have done that much in all.
 func (w work) timeUntil(now, total trace.Seconds) trace.Seconds {
-	return max(0, w.from-now) + (total-w.doneAt(now))*trace.Seconds(1+w.slowdown)
+	return max(0, w.from-now) + w.timeFor(total-w.doneAt(now))
+}
+
+// timeFor is how long that much work takes at the present pace.
+func (w work) timeFor(amount trace.Seconds) trace.Seconds {
+	return amount * trace.Seconds(1+w.slowdown)
 }
 
 // slowedBy changes the pace from now on.

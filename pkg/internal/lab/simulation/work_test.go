@@ -72,3 +72,16 @@ func TestAFaultLosesUnsavedWorkAndLowersTheProductiveShare(t *testing.T) {
 		}
 	}
 }
+
+func TestJobsThatReportTheirSavesLoseLess(t *testing.T) {
+	// At 3,700 s the older job has just saved, and the younger has 1,700 s at stake.
+	const jobs = "name,submit,duration,gpus,priority\nold,0,9000,1,0\nyoung,2000,9000,1,0\nurgent,3700,100,1,1\n"
+	for reports, victim := range map[bool]int{false: 1, true: 0} {
+		s := scenario(t, "name,gpus\na,2\n", jobs)
+		s.Costs.CheckpointEvery, s.ReportSaves = 1800, reports
+		outcome, err := Run(t.Context(), s, func(int) {})
+		if err != nil || outcome.Results[victim].Evictions != 1 {
+			t.Errorf("where reporting is %t, the results are %+v and %v", reports, outcome.Results, err)
+		}
+	}
+}

@@ -74,6 +74,17 @@ func (a *Admitter) classRefusal(g *state.Gang, c *class) *state.Refusal {
 	return known
 }
 
+// groupKey is the one under which a gang of the class is parked. That is its family's, so that a backlog in which no two gangs
+// have the same CPU and memory costs no more than one of alike gangs. It is its own where asking for less can be a disadvantage,
+// as it is for a gang that holds out for a leaf, or where a bound tells them apart.
+func (a *Admitter) groupKey(g *state.Gang, c *class) queueing.ClassKey {
+	key := c.key
+	if !c.circumstances.HoldsOut && a.store.Queues.CountsOnlyGPUs() {
+		key.Pods = a.parts.Placer.Demand(g).Family
+	}
+	return key
+}
+
 // withVolumes narrows the class to the gangs with the same volumes. It is nil if the pods of the demand differ in theirs.
 func (c class) withVolumes(d *placement.Demand) *class {
 	c.key.Volumes = d.Pods[0].Pod.Volumes()

@@ -118,9 +118,9 @@ func (a *Admitter) parkInClass(g *state.Gang, refusal *state.Refusal, c *class) 
 	if near {
 		a.refuse(g, a.withOutlook(g, refusal))
 	} else {
-		a.refuse(g, explain.Refusal{Obstacle: explain.FarDownTheLine{Obstacle: refusal.Obstacle, Queue: g.Queue, Behind: queueing.ExactPositions}})
+		a.refuse(g, explain.Refusal{Obstacle: explain.FarDownTheLine{Obstacle: refusal.Obstacle, Queue: g.Queue, Behind: queueing.ExactPositions}, Notes: setbackNote(g)})
 	}
-	a.parts.Line.ParkInClass(g, c.key, queueing.Rank{Runtime: g.Runtime(g.Pending), WithinQuota: near && refusal.WithinQuota})
+	a.parts.Line.ParkInClass(g, a.groupKey(g, c), a.parts.Placer.Demand(g).Pods[0].Pod.Footprint(), queueing.Rank{Runtime: g.Runtime(g.Pending), WithinQuota: near && refusal.WithinQuota})
 }
 
 // record tells the other parts of a refusal.
@@ -170,9 +170,17 @@ func (a *Admitter) withOutlook(g *state.Gang, refusal *state.Refusal) explain.Re
 	case !g.Wait.Possible:
 		notes = append(notes, explain.TooLargeForQueue{})
 	default:
-		notes = append(notes, a.reservations.Outlook(g))
+		notes = append(append(notes, setbackNote(g)...), a.reservations.Outlook(g))
 	}
 	return explain.Refusal{Surplus: g.Turn.Surplus, Obstacle: refusal.Obstacle, Notes: notes}
+}
+
+// setbackNote does not say how far, or each doubling would rewrite the pods of a whole sweep.
+func setbackNote(g *state.Gang) []explain.Fact {
+	if g.Turn.Setback == 0 {
+		return nil
+	}
+	return []explain.Fact{explain.SetBack{}}
 }
 
 // refuse tells the gang's pods, unless they have been told the same.

@@ -6,6 +6,7 @@ package holds
 
 import (
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -124,6 +125,9 @@ func (l *Ledger) Add(h *Hold) {
 		own.nomination = h
 	case Reservation:
 		own.reservation = h
+		if len(h.Assignments) > 0 {
+			l.store.SetReserved(h.account.Queue, h.Gang, h.gpus())
+		}
 	}
 	l.line.SetHeld(h.Gang, own.nomination != nil, own.reservation != nil)
 }
@@ -147,6 +151,7 @@ func (l *Ledger) RemoveToReplan(h *Hold) {
 		own.nomination = nil
 	case Reservation:
 		own.reservation = nil
+		l.store.SetReserved(h.account.Queue, h.Gang, 0)
 	}
 	l.line.SetHeld(h.Gang, own.nomination != nil, own.reservation != nil)
 }
@@ -251,6 +256,9 @@ func (l *Ledger) GPUs() (total currency.Milli) {
 	return total
 }
 
+// GPUsByNode yields them.
+func (l *Ledger) GPUsByNode() iter.Seq2[types.NodeName, currency.Milli] { return maps.All(l.gpus) }
+
 // Nodes yields each pod's room in the hold: its node, and its GPUs.
 func (h *Hold) Nodes() iter.Seq2[types.NodeName, currency.Milli] {
 	return func(yield func(types.NodeName, currency.Milli) bool) {
@@ -260,6 +268,13 @@ func (h *Hold) Nodes() iter.Seq2[types.NodeName, currency.Milli] {
 			}
 		}
 	}
+}
+
+func (h *Hold) gpus() (total currency.Milli) {
+	for i := range h.charges {
+		total += h.charges[i].gpus
+	}
+	return total
 }
 
 // StillWanted reports whether the gang of a nomination or reservation is in line for those pods, in the same queue.

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/policy"
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/queueing"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/capacity"
@@ -79,6 +80,9 @@ type Waiter struct {
 	// Wait is what its turns have shown, and ReservedSince when nodes were first reserved for it, if they were.
 	Wait          state.Wait
 	ReservedSince time.Time
+	// Setback is how much younger it counts in line, and Submission what that comes from.
+	Setback    time.Duration
+	Submission queueing.Record
 	// Preempting is set while it waits for its victims to leave.
 	Preempting bool
 }
@@ -107,7 +111,7 @@ func (j *Journal) Snapshot() *Snapshot {
 		for _, g := range line {
 			if j.waits(g) {
 				s.Waiting = append(s.Waiting, Waiter{
-					Job: j.describe(g, true), Shown: parts.Status.ExpectedStart(g), Wait: g.Wait,
+					Job: j.describe(g, true), Shown: parts.Status.ExpectedStart(g), Wait: g.Wait, Setback: g.Turn.Setback, Submission: parts.Line.RecordOf(g),
 					ReservedSince: parts.Reservations.Since(g), Preempting: g.Phase() == v1alpha1.GangPreempting,
 				})
 			}

@@ -3,6 +3,7 @@ package placement
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/dra"
@@ -23,6 +24,8 @@ type Demand struct {
 	Product currency.Product
 	// Class is empty unless other gangs with the same one must get the same refusal, where no volume is in the way.
 	Class string
+	// Family is set with it, and leaves out their CPU and memory. Where one is refused, so are those of its family that ask for no less.
+	Family string
 
 	// shape is equal for demands that would fit the same empty clusters.
 	shape string
@@ -116,25 +119,34 @@ func (pl *Placer) Terms(g *state.Gang) planner.Request {
 	return request
 }
 
-// sign sets the shape and the class, and returns the pods.
+// usualSignature is enough bytes for that of a gang of alike pods.
+const usualSignature = 128
+
+// sign sets the shape, the class and the family, and returns the pods.
 func (d *Demand) sign(pending int) []*workload.Pod {
 	var text strings.Builder
 	first, pods := d.Pods[0].Pod, make([]*workload.Pod, len(d.Pods))
-	fmt.Fprint(&text, first.Profile, d.Topology, d.Links, len(d.Pods))
+	text.Grow(usualSignature)
+	text.WriteString(string(first.Profile))
+	fmt.Fprint(&text, " ", d.Topology, d.Links, len(d.Pods))
 	alike := true
 	var subgroups subgroupNumbers
+	classes := make([]byte, 0, usualSignature)
 	for i, member := range d.Pods {
 		pods[i] = member.Pod
 		if i == 0 || member.Position != d.Pods[i-1].Position || member.Pod.Traits.Class != pods[i-1].Traits.Class {
-			fmt.Fprint(&text, " ", i, member.Exempt, member.Pod.Traits.Class)
+			fmt.Fprint(&text, " ", i, member.Exempt, member.Pod.Traits.Family())
 			subgroups.write(&text, member.Subgroup)
+			classes = strconv.AppendUint(append(classes, ' '), uint64(member.Pod.Traits.Class), 16)
 		}
 		alike = alike && member.Pod.Traits.Class == first.Traits.Class && !member.Pod.NeverPreempts
 	}
+	family := text.Len()
+	text.Write(classes)
 	d.shape = text.String()
 	// Messages about mixed pods name one, affinity and ports depend on the pod itself, and spare pods may stand in.
 	if alike && first.Traits.Coupling <= workload.ByVolumes && len(d.Placed) == 0 && len(d.Pods) == pending {
-		d.Class = d.shape
+		d.Class, d.Family = d.shape, d.shape[:family]
 	}
 	return pods
 }

@@ -28,6 +28,9 @@ type Profile struct {
 type Options struct {
 	// HalfLife is how fast past use is forgotten.
 	HalfLife time.Duration
+	// Setback is how much younger a waiting pod counts among its user's, for each doubling of the GPU time that it is expected to take.
+	// At 0 they go oldest first.
+	Setback time.Duration
 	// EvictionsPerMinute limits the pods that are chosen as victims. 0 is no limit.
 	EvictionsPerMinute int
 	// DryRun says what would be evicted for a gang, and evicts nothing for it.
@@ -71,7 +74,7 @@ type Options struct {
 var (
 	DefaultProfile = Profile{KeepRoomFor: 30 * time.Second, RepairTimeout: 2 * time.Minute, HoldRoomFor: 15 * time.Minute, HoldOut: 10 * time.Minute, ReadyTimeout: 30 * time.Minute}
 	DefaultOptions = Options{
-		HalfLife: 24 * time.Hour, EvictionsPerMinute: 1000, QuarantinePercent: 20, PrefetchPods: 64, PrefetchAfter: time.Minute,
+		HalfLife: 24 * time.Hour, Setback: 72 * time.Hour, EvictionsPerMinute: 1000, QuarantinePercent: 20, PrefetchPods: 64, PrefetchAfter: time.Minute,
 		NodeLostAfter: time.Minute, NewNodesTimeout: 15 * time.Minute, ProvisioningClass: DefaultProvisioningClass,
 	}
 )

@@ -44,6 +44,24 @@ func (ev *Evaluator) MightFit(g *state.Gang, rights *quota.Rights, open func() *
 	return false
 }
 
+// mightFitBesideHolds is false only if the demand would lack room even when all running work had ended.
+// Once the cluster is reserved from end to end, that spares a forecast for each further queue.
+func (ev *Evaluator) mightFitBesideHolds(d *placement.Demand) bool {
+	bulk := &d.Bulk
+	if bulk.Pods == 0 {
+		return true
+	}
+	tree := ev.store.Emptied.Tree(d.Levels, d.Topology)
+	gauge := tree.Gauge(cluster.Need{Shape: bulk.Pod.Shape, Requests: bulk.Pod.Requests, Terms: dra.Terms{Choice: dra.AnyChoice, Links: d.Links}})
+	slots := gauge.Slots(tree.Root())
+	for name, held := range ev.parts.Ledger.GPUsByNode() {
+		if host := tree.Host(name); host != nil {
+			slots -= max(0, gauge.Slots(host)-int(max(0, host.FreeGPUs-held)/bulk.GPUs))
+		}
+	}
+	return slots >= bulk.Pods
+}
+
 // worthSearching applies the bound before a search. If that is worth making, it spares it the nodes that no victims would open.
 func (p *pool) worthSearching(d *placement.Demand, leaving []planner.Assignment) bool {
 	if d.Bulk.Pods == 0 {

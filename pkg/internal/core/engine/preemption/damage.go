@@ -4,12 +4,14 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"time"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/disruption"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/holds"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/placement"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/core/moment"
 	"github.com/muster-scheduler/muster/pkg/internal/core/planner"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
@@ -69,18 +71,33 @@ func (p *pool) damage(u *unit) (d planner.Damage) {
 		}
 	case u.underNotice():
 	case u.ground == toMove:
-		d.Tier.Action, d.Loss = planner.Move, planner.Loss{MovedPods: pods, MovedGPUs: gpus, Notice: notice}
+		d.Tier.Action, d.Loss = planner.Move, planner.Loss{MovedPods: pods, MovedGPUs: gpus, Unsaved: gpus * unsavedSeconds(g, now), Notice: notice}
 	default:
 		d.Tier.Action, d.Age = planner.Evict, int64(now.Sub(g.Occupancy.Started).Seconds())
 		if u.ground != asBackfilled && u.ground != asBorrowerOfBooking && !p.isIdle(g) {
 			d.Tier.Standing, d.Tier.Seniority = u.source.standing, u.source.seniority(g)
 		}
-		d.Loss = planner.Loss{GPUs: gpus, Pods: pods, Notice: notice}
+		d.Loss = planner.Loss{GPUs: gpus, Unsaved: gpus * unsavedSeconds(g, now), Pods: pods, Notice: notice}
 		if !u.whole { // The rest of the gang runs on.
 			d.Loss = planner.Loss{Surplus: gpus + pods, Notice: notice}
 		}
 	}
 	return d
+}
+
+// unsavedSeconds is how long the gang has run since any member says that it saved. Often only one of them writes the checkpoint.
+//
+// A gang that says nothing counts as having just saved. Were it taken to have more at stake, a trainer would make itself
+// the first victim by saying that it had saved, and none would say so.
+func unsavedSeconds(g *state.Gang, now time.Time) int64 {
+	var saved time.Time
+	for _, p := range g.Placed {
+		saved = moment.Latest(saved, p.Saved)
+	}
+	if saved.IsZero() {
+		return 0
+	}
+	return max(0, int64(now.Sub(moment.Latest(saved, g.Occupancy.Started)).Seconds()))
 }
 
 // NoKnownEnd is the EndsAt of a victim in a forecast that has not said when it ends.

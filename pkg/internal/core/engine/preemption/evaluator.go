@@ -26,7 +26,7 @@ import (
 type Evaluator struct {
 	store *state.Store
 	parts Parts
-	// running has each queue's.
+	// running has those of each queue that has any.
 	running map[quota.Name]*runningQueue
 	// backfilled counts those that were let into reserved room, and pools the searches for victims.
 	backfilled, pools int
@@ -49,6 +49,10 @@ type Parts struct {
 }
 
 type runningQueue struct {
+	name quota.Name
+	// source is what it is to the pool with that serial number.
+	source *source
+	pool   int
 	// gangs has the least damage first.
 	gangs []*state.Gang
 	// cpuOnGPUNodes counts those whose occupancy says so.
@@ -98,6 +102,9 @@ func (ev *Evaluator) Index(g *state.Gang) {
 		at, _ := slices.BinarySearchFunc(v.listed.gangs, g, compareDamage)
 		v.listed.gangs = slices.Delete(v.listed.gangs, at, at+1)
 		ev.count(g, -1)
+		if len(v.listed.gangs) == 0 {
+			delete(ev.running, v.listed.name)
+		}
 		v.listed = nil
 	}
 	occupancy, running := g.MeasureOccupancy()
@@ -105,7 +112,7 @@ func (ev *Evaluator) Index(g *state.Gang) {
 		return
 	}
 	if ev.running[g.Queue] == nil {
-		ev.running[g.Queue] = &runningQueue{}
+		ev.running[g.Queue] = &runningQueue{name: g.Queue}
 	}
 	g.Occupancy, v.listed = occupancy, ev.running[g.Queue]
 	at, _ := slices.BinarySearchFunc(v.listed.gangs, g, compareDamage)

@@ -101,11 +101,10 @@ func (p *pool) offered(g *state.Gang) []*planner.Victim {
 	if v.pool == p.serial {
 		return v.offered
 	}
-	at := slices.IndexFunc(p.sources, func(s *source) bool { return s.running == v.listed })
-	if at < 0 || g == p.preemptor {
+	if v.listed == nil || v.listed.pool != p.serial || g == p.preemptor {
 		return nil
 	}
-	v.pool, v.offered = p.serial, p.offer(g, p.sources[at])
+	v.pool, v.offered = p.serial, p.offer(g, v.listed.source)
 	return v.offered
 }
 

@@ -51,6 +51,7 @@ type pool struct {
 	unmovable sets.Set[*state.Gang]
 	rights    *quota.Rights
 	sources   []*source
+	sorted    bool
 	// booked is nil unless the preemptor takes back its queue's booked room. takenBack is what the victims so far have on each node.
 	booked    *booking.Room
 	takenBack map[types.NodeName]currency.Milli
@@ -140,6 +141,9 @@ func (ev *Evaluator) newPool(g *state.Gang, d *placement.Demand, why purpose, ri
 		overdue: why == reclaimOverdue || why == consolidate && ev.store.QuotaOverdue(g),
 		rights:  rights, booked: booked, sources: sources, budgets: ev.parts.Disruption.NewBudgetUse(),
 	}
+	for _, s := range sources {
+		s.running.source, s.running.pool = s, p.serial
+	}
 	if why != forecast {
 		p.excesses = ev.store.Excesses(g, d.Cost, quota.Later)
 	}
@@ -149,7 +153,7 @@ func (ev *Evaluator) newPool(g *state.Gang, d *placement.Demand, why purpose, ri
 	return p
 }
 
-// sources lists the queues that may have victims, the likeliest first.
+// sources lists the queues that may have victims, in no order. Most pools serve only for a bound, which needs none.
 func (ev *Evaluator) sources(g *state.Gang, priority int32, why purpose, rights *quota.Rights, booker bool) (sources []*source) {
 	own, idleGangs := ev.running[g.Queue], ev.parts.Idle.Evictable()
 	everyone := why >= consolidate || booker || len(ev.parts.Disruption.Orphans()) > 0 ||
@@ -163,9 +167,6 @@ func (ev *Evaluator) sources(g *state.Gang, priority int32, why purpose, rights 
 		withIdle.Insert(victims.Of(idleGang).listed)
 	}
 	for name, running := range ev.running {
-		if len(running.gangs) == 0 {
-			continue
-		}
 		leaf := ev.store.Queues.Charged(name)
 		if leaf == nil {
 			continue
@@ -187,13 +188,15 @@ func (ev *Evaluator) sources(g *state.Gang, priority int32, why purpose, rights 
 		}
 		sources = append(sources, s)
 	}
-	slices.SortFunc(sources, func(a, b *source) int {
-		if a.standing != b.standing {
-			return cmp.Compare(a.standing, b.standing)
-		}
-		return state.CompareIDs(a.running.gangs[0], b.running.gangs[0])
-	})
 	return sources
+}
+
+// compareSources puts the queue first that is likelier to lose.
+func compareSources(a, b *source) int {
+	if a.standing != b.standing {
+		return cmp.Compare(a.standing, b.standing)
+	}
+	return state.CompareIDs(a.running.gangs[0], b.running.gangs[0])
 }
 
 // On implements planner.Pool.
@@ -225,6 +228,10 @@ func (p *pool) On(node *cluster.Node) []*planner.Victim {
 // All implements planner.Pool. Gangs that are under notice already come first, and then idle ones.
 func (p *pool) All() iter.Seq[*planner.Victim] {
 	const underNotice, isIdle = 1, 2
+	if !p.sorted {
+		slices.SortFunc(p.sources, compareSources)
+		p.sorted = true
+	}
 	early := map[*state.Gang]int{}
 	for g := range p.evaluator.parts.Idle.Evictable() {
 		early[g] = isIdle

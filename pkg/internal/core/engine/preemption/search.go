@@ -160,6 +160,9 @@ func (p *pool) search(d *placement.Demand, avoided sets.Set[types.NodeName]) *pl
 func (ev *Evaluator) Forecast(g *state.Gang, search planner.Search) *planner.Eviction {
 	placer := ev.parts.Placer
 	d := placer.Demand(g)
+	if !ev.mightFitBesideHolds(d) {
+		return nil
+	}
 	request, leaving := placer.Request(g, d), ev.parts.Books.Vacating(g)
 	return planner.Preempt(ev.store.Cluster, placer.Rules(), request, leaving, ev.newPool(g, d, forecast, ev.store.Rights(g, d.Cost), nil), search)
 }

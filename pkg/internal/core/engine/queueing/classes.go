@@ -14,6 +14,8 @@ import (
 // Gangs that must get the same answer form an equivalence class, and the class keeps that answer.
 // A gang that joins takes it over with no search. When room falls free, only the first of the class has a turn,
 // and the next only if that one fares differently. So a backlog costs about as much as one gang.
+//
+// Gangs that differ only in CPU and memory are parked together too. A refusal then speaks only for those that ask for no less.
 
 // ClassKey is equal for the gangs of one class.
 type ClassKey struct {
@@ -63,6 +65,9 @@ type group struct {
 	members []*entry
 	// trying is set while one that has been taken out has its turn.
 	trying bool
+	// refused has the footprints of the members that have been refused since the group was last looked at. None is smaller than least.
+	refused []workload.Footprint
+	least   workload.Footprint
 }
 
 type classes struct {
@@ -111,7 +116,10 @@ func (cs *classes) leave(e *entry) {
 	}
 }
 
-func (g *group) first() *entry { return g.members[len(g.members)-1] }
+// knownRefused reports whether a member that asked for no more has been refused.
+func (g *group) knownRefused(footprint workload.Footprint) bool {
+	return slices.ContainsFunc(g.refused, func(refused workload.Footprint) bool { return refused.AtMost(footprint) })
+}
 
 func (g *group) find(e *entry) int {
 	at, _ := slices.BinarySearchFunc(g.members, e, func(a, b *entry) int { return state.CompareTurns(b.gang, a.gang) })
@@ -136,19 +144,21 @@ func (l *Line) SetClassRefusal(key ClassKey, circumstances Circumstances, refusa
 }
 
 // ParkInClass ends a turn whose refusal holds for the gang's whole class.
-func (l *Line) ParkInClass(g *state.Gang, key ClassKey, rank Rank) {
-	c := l.classes.ensure(key)
+func (l *Line) ParkInClass(g *state.Gang, key ClassKey, footprint workload.Footprint, rank Rank) {
+	c, e := l.classes.ensure(key), entries.Of(g)
 	if c.groups[rank] == nil {
-		c.groups[rank] = &group{class: c, rank: rank}
+		c.groups[rank] = &group{class: c, rank: rank, least: footprint}
 		l.classes.groups.Insert(c.groups[rank])
 	}
-	l.parkIn(entries.Of(g), c.groups[rank])
+	e.footprint = footprint
+	l.parkIn(e, c.groups[rank])
 }
 
 func (l *Line) parkIn(e *entry, g *group) {
 	if e.triedFor == g && !l.overUserLimit(e.gang) { // It has fared as before, and so would the others.
-		g.trying, e.triedFor = false, nil
+		g.refused = append(g.refused, e.footprint)
 	}
+	g.least = workload.Footprint{CPU: min(g.least.CPU, e.footprint.CPU), Memory: min(g.least.Memory, e.footprint.Memory)}
 	g.members, e.parkedIn = slices.Insert(g.members, g.find(e), e), g
 	l.tryNextAfter(e)
 }
@@ -162,17 +172,34 @@ func (l *Line) ParkAgain(g *state.Gang) {
 	}
 }
 
-// tryNextAfter gives the next of a group its turn, if this gang was tried for it and has fared differently.
+// tryNextAfter gives the next of a group its turn, if this gang was tried for it and its answer leaves that one open.
 func (l *Line) tryNextAfter(e *entry) {
 	if g := e.triedFor; g != nil {
 		g.trying, e.triedFor = false, nil
 		l.UpdateStandings()
-		l.tryFirst(g, false)
+		l.tryMember(g, l.nextOpen(g, len(g.members)-1), false)
 	}
 }
 
-func (l *Line) tryFirst(g *group, mayDefer bool) {
-	at := l.firstWithinLimit(g)
+// nextOpen returns the index of the group's first gang, from that one on, that might start, or -1.
+func (l *Line) nextOpen(g *group, from int) int {
+	if g.knownRefused(g.least) {
+		return -1
+	}
+	for at := from; at >= 0; at-- {
+		if g.knownRefused(g.members[at].footprint) {
+			continue
+		}
+		at = l.nextWithinLimit(g, at)
+		if at >= 0 && !g.knownRefused(g.members[at].footprint) {
+			return at
+		}
+	}
+	return -1
+}
+
+// tryMember gives the gang at that index a turn for its group. It ignores -1.
+func (l *Line) tryMember(g *group, at int, mayDefer bool) {
 	if at < 0 {
 		l.classes.removeIfEmpty(g)
 		return

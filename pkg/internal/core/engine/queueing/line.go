@@ -18,6 +18,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/timers"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
 // ExactPositions is how far down a line places are given exactly. Beyond it each start would rewrite every pod.
@@ -34,9 +35,10 @@ type Line struct {
 	// current is the lane whose turn it was. It keeps the turn while its gangs are refused.
 	current *lane
 	// parked has the gangs that are in no equivalence class.
-	parked  sets.Set[*entry]
-	classes classes
-	retries retries
+	parked      sets.Set[*entry]
+	classes     classes
+	submissions submissions
+	retries     retries
 	// placing is the effort of this round's placements.
 	placing time.Duration
 	// nextRound is when an active gang that had to wait may go, and nextLongTurn when one of those is due.
@@ -77,12 +79,15 @@ type entry struct {
 	forBooking, bookingTried bool
 	// parkedIn is the group that it waits in, and triedFor the one for which it is having a turn.
 	parkedIn, triedFor *group
+	// footprint is that of its pods, while it is in a group.
+	footprint workload.Footprint
 	// lackedRoomIn is the generation in which it was last refused for lack of room, if that is why it is parked.
 	lackedRoomIn int
 	// nominated and reserved say which room is held for it.
 	nominated, reserved bool
 	backOff             backOff
 	search              search
+	part                part
 }
 
 var entries = state.NewGangKey[entry]()
@@ -90,7 +95,7 @@ var entries = state.NewGangKey[entry]()
 // New returns an empty line.
 func New(store *state.Store) *Line {
 	l := &Line{
-		store: store, lanes: map[quota.Name]*lane{}, parked: sets.New[*entry](), classes: newClasses(),
+		store: store, lanes: map[quota.Name]*lane{}, parked: sets.New[*entry](), classes: newClasses(), submissions: newSubmissions(),
 		isBooker:  func(quota.Name) bool { return false },
 		nextRound: store.Timers.New(), nextLongTurn: store.Timers.New(),
 	}
@@ -121,6 +126,7 @@ func (l *Line) Add(g *state.Gang, surplusFirst bool) {
 	if !g.Turn.Repair {
 		l.join(e)
 	}
+	l.startWaiting(e)
 	e.lane.waiting = slices.Insert(e.lane.waiting, e.position(), g)
 	l.activate(e)
 }
@@ -141,8 +147,28 @@ func (l *Line) Remove(g *state.Gang) {
 	at := e.position()
 	e.lane.waiting = slices.Delete(e.lane.waiting, at, at+1)
 	e.leaveUser()
+	l.stopWaiting(e)
 	e.lane.front = slices.DeleteFunc(e.lane.front, func(other *state.Gang) bool { return other == g })
 	e.lane = nil
+}
+
+// sortAgain is for lanes in which the order of many gangs has changed.
+func (l *Line) sortAgain(lanes sets.Set[*lane]) {
+	if len(lanes) == 0 {
+		return
+	}
+	for lane := range lanes {
+		slices.SortFunc(lane.waiting, state.CompareTurns)
+		for _, u := range lane.users {
+			heap.Init(&u.active)
+		}
+		heap.Init(&lane.active)
+	}
+	for g := range l.classes.groups {
+		if len(g.members) > 1 && lanes.Has(g.members[0].lane) {
+			slices.SortFunc(g.members, func(a, b *entry) int { return state.CompareTurns(b.gang, a.gang) })
+		}
+	}
 }
 
 // Contains reports whether the gang is in line.
@@ -206,7 +232,7 @@ func (l *Line) Next() *state.Gang {
 			e = l.current.active.first()
 			e.forBooking = first == booker
 		}
-		if first == booker {
+		if first == booker || e != nil && e.reserved { // The gangs behind it stand differently against other queues.
 			l.current = nil
 		}
 	}
@@ -257,15 +283,19 @@ func (l *Line) neediest(q *quota.Queue) (best *lane, first precedence) {
 		}
 		return lane, ordinary
 	}
-	var winner *quota.Queue
+	var winner quota.Contender
 	first = ordinary
 	for _, child := range q.Children {
 		lane, own := l.neediest(child)
 		if lane == nil {
 			continue
 		}
-		if best == nil || cmp.Or(cmp.Compare(own, first), quota.Compare(child, winner), state.CompareAges(lane.active.first().gang, best.active.first().gang)) < 0 {
-			best, winner, first = lane, child, own
+		contender := quota.Contender{Queue: child}
+		if len(child.Children) == 0 {
+			contender.Behind = l.store.ReservedAhead(lane.active.first().gang)
+		}
+		if best == nil || cmp.Or(cmp.Compare(own, first), quota.Compare(contender, winner), state.CompareAges(lane.active.first().gang, best.active.first().gang)) < 0 {
+			best, winner, first = lane, contender, own
 		}
 	}
 	return best, first

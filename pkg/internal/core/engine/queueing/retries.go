@@ -142,6 +142,7 @@ func (l *Line) Retry(refusalStands func(*state.Gang) bool) {
 	}
 	l.retries.retry.Stop()
 	l.current = nil
+	l.updateSetbacks()
 	if l.budgeted() {
 		l.activateParked(l.keepsUp) // Whether a refusal stands is left to the gang's turn, where that effort is charged.
 	} else {
@@ -159,8 +160,15 @@ func (l *Line) activateParked(picked func(*entry) bool) {
 		}
 	}
 	for g := range l.classes.groups {
-		if !g.trying && picked(g.first()) {
-			l.tryFirst(g, true)
+		g.refused = g.refused[:0]
+		if g.trying {
+			continue
 		}
+		at := l.nextOpen(g, len(g.members)-1)
+		for at >= 0 && !picked(g.members[at]) {
+			g.refused = append(g.refused, g.members[at].footprint)
+			at = l.nextOpen(g, at)
+		}
+		l.tryMember(g, at, true)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sort"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 )
@@ -54,10 +56,9 @@ func (e *entry) leaveUser() {
 // SetUserLimits gives the test for a parked gang that would take its user past a limit.
 func (l *Line) SetUserLimits(over func(*state.Gang) bool) { l.overUserLimit = over }
 
-// firstWithinLimit returns the index of the group's first gang that its user's limit allows, or -1. The others stay in
+// nextWithinLimit returns the index of the group's first gang, from that one on, that its user's limit allows, or -1. The others stay in
 // the group, or a user who keeps touching the limit would have a long backlog regrouped, and told so, each time.
-func (l *Line) firstWithinLimit(g *group) int {
-	at := len(g.members) - 1
+func (l *Line) nextWithinLimit(g *group, at int) int {
 	for at >= 0 && l.overUserLimit(g.members[at].gang) {
 		passed := g.members[at].user
 		at = sort.Search(at, func(i int) bool { return g.members[i].user.standing.Compare(&passed.standing) <= 0 }) - 1
@@ -82,20 +83,16 @@ func (l *Line) updateStanding(account quota.Account) {
 // refreshStandings is for what time alone changes, as past use fades. That concerns every user, so it sorts each list once.
 func (l *Line) refreshStandings() {
 	l.store.Queues.ForgetIdleUsers()
+	shared := sets.New[*lane]()
 	for name, lane := range l.lanes {
 		for user, u := range lane.users {
 			u.standing.Usage = l.store.Queues.Usage(quota.Account{Queue: name, User: user})
 		}
 		if len(lane.users) > 1 {
-			slices.SortFunc(lane.waiting, state.CompareTurns)
-			heap.Init(&lane.active)
+			shared.Insert(lane)
 		}
 	}
-	for g := range l.classes.groups {
-		if len(g.members) > 1 && len(g.members[0].lane.users) > 1 {
-			slices.SortFunc(g.members, func(a, b *entry) int { return state.CompareTurns(b.gang, a.gang) })
-		}
-	}
+	l.sortAgain(shared)
 }
 
 func (l *Line) setStanding(lane *lane, u *user, latest state.Standing) {

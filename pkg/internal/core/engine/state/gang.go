@@ -44,15 +44,17 @@ type Gang struct {
 	records   []any
 }
 
-// Turn is what decides a gang's place in line. It is fixed while the gang is there.
+// Turn is what decides a gang's place in line. While it is there, only the line changes that, and moves the gang with it.
 type Turn struct {
 	// Repair is set for a gang that has lost members, and Surplus for one that has its minimum.
 	Repair, Surplus bool
 	// Last puts the gang behind all others of its priority.
 	Last     bool
 	Priority int32
-	// Standing is that of its user, and nil for a repair. It alone changes, and the line moves the gang with it.
+	// Standing is that of its user, and nil for a repair.
 	Standing *Standing
+	// Setback is how much younger it counts among its user's gangs.
+	Setback time.Duration
 }
 
 // SameTier reports whether only the users' standings and the gangs' ages decide between the two.

@@ -20,6 +20,8 @@ func CompareTurns(a, b *Gang) int {
 		return FirstIf(b.Turn.Last)
 	case a.Turn.Standing != b.Turn.Standing:
 		return cmp.Or(a.Turn.Standing.Compare(b.Turn.Standing), CompareAges(a, b))
+	case a.Turn.Setback != b.Turn.Setback:
+		return cmp.Or(a.Since.Add(a.Turn.Setback).Compare(b.Since.Add(b.Turn.Setback)), CompareAges(a, b))
 	}
 	return CompareAges(a, b)
 }

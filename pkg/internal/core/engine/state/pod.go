@@ -51,8 +51,7 @@ type Pod struct {
 	Node    types.NodeName
 	Host    *cluster.Node
 	Devices *dra.Grant
-	// Started is when the pod was placed, and Ready when it last became ready.
-	Started, Ready time.Time
+	Times
 	// Backfilled is set if the pod was let into room that is reserved for another gang.
 	Backfilled bool
 
@@ -69,6 +68,14 @@ type Pod struct {
 	OverdueAt time.Time
 
 	records []any
+}
+
+// Times are those of a pod that has a node.
+type Times struct {
+	// Started is when the pod was placed, and Ready when it last became ready.
+	Started, Ready time.Time
+	// Saved is when it says that it last saved its work, or zero.
+	Saved time.Time
 }
 
 // Bill is how a pod on a node is entered in the queues' accounts. The zero Bill charges nobody.

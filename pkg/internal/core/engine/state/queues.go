@@ -9,11 +9,16 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/timers"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
-// queueTimers expire when the queues' statuses are due, and when a budget next changes them.
-type queueTimers struct{ queueReport, budgetChange *timers.Timer }
+// queueState is what the store keeps about queues, beside their tree.
+type queueState struct {
+	// These expire when the queues' statuses are due, and when a budget next changes them.
+	queueReport, budgetChange *timers.Timer
+	reserved                  map[quota.Name]reservedRoom
+}
 
 // SetNamespace replaces a namespace's labels. They are nil for one that is gone.
 func (s *Store) SetNamespace(name string, namespaceLabels labels.Set) {
@@ -39,7 +44,32 @@ func (s *Store) Ask(g *Gang, cost quota.Amounts) quota.Ask {
 	leaf := s.Queues.Leaf(g.Queue)
 	// A spent budget takes the quota away, and must not cost running work its repair.
 	excused := s.Options.Quotaless || g.Turn.Repair && leaf != nil && leaf.OverBudget()
-	return quota.Ask{Queue: leaf, User: g.User, Cost: cost, Pinned: g.Spec.Preemptible == workload.Never && !excused}
+	return quota.Ask{Queue: leaf, User: g.User, Cost: cost, Pinned: g.Spec.Preemptible == workload.Never && !excused, Behind: s.ReservedAhead(g)}
+}
+
+// reservedRoom is the gang of a queue that has nodes reserved, and the GPUs on those.
+type reservedRoom struct {
+	gang *Gang
+	gpus currency.Milli
+}
+
+// SetReserved enters the GPUs that are reserved for a queue's gang, or 0 once none are.
+func (s *Store) SetReserved(queue quota.Name, g *Gang, gpus currency.Milli) {
+	if gpus > 0 {
+		s.reserved[queue] = reservedRoom{g, gpus}
+	} else if s.reserved[queue].gang == g {
+		delete(s.reserved, queue)
+	}
+}
+
+// ReservedAhead is those GPUs, for each gang of the queue that waits behind the reservation. Were they not counted,
+// the younger gangs would keep the queue at its entitlement, and the large one would never have the right to its room.
+func (s *Store) ReservedAhead(g *Gang) currency.Milli {
+	ahead, found := s.reserved[g.Queue]
+	if !found || ahead.gang == g || g.Turn.Repair || g.Turn.Priority > ahead.gang.Turn.Priority {
+		return 0
+	}
+	return ahead.gpus
 }
 
 // Rights weighs that cost against the other queues.

@@ -53,7 +53,7 @@ type Store struct {
 	namespaces map[string]labels.Set
 
 	toReconcile, statusChanged []*Gang
-	queueTimers
+	queueState
 	actions []action.Action
 }
 
@@ -83,6 +83,7 @@ func NewStore(profiles map[workload.Profile]policy.Profile, options policy.Optio
 		gangs:      map[workload.GangID]*Gang{},
 		namespaces: map[string]labels.Set{},
 	}
+	s.reserved = map[quota.Name]reservedRoom{}
 	s.queueReport = s.Timers.New()
 	s.budgetChange = s.Timers.NewFunc(s.ReportQueuesSoon)
 	return s
