@@ -113,7 +113,7 @@ func TestANewLeaderLearnsTheSetbackFromTheTrialsThatRun(t *testing.T) {
 
 func TestAnEvictedTrialKeepsItsPlaceAheadOfYoungerWork(t *testing.T) {
 	w := withQueues(t, 2)
-	w.submit(sweep("alice", 2, 8))
+	w.submit(sweep("alice", 9, 8))
 	w.run(4 * time.Hour)
 	w.submit(job("later", 1, 8).by("alice"))
 	w.submit(job("urgent", 1, 8).by("alice").priority(1))
@@ -156,5 +156,34 @@ func TestAReservationTakesNothingFromItsQueuesQuota(t *testing.T) {
 	w.run(11 * time.Minute)
 	w.submit(job("younger", 1, 8).in("a"))
 	w.run(10 * time.Minute)
+	w.expectRunning("younger=1")
+}
+
+func TestAWideSweepIsNotSetBackBeforeItsTrialsHaveRunLong(t *testing.T) {
+	w := withQueues(t, 1)
+	w.submit(sweep("alice", 17, 1))
+	w.run(5 * time.Minute)
+	w.submit(job("test", 1, 1).by("alice").cpus(2))
+	w.finishOldest()
+	w.expectRunning("test=0 alice=8")
+}
+
+func TestAReservationTakesNothingFromAParentsQuota(t *testing.T) {
+	w := withQueues(t, 6, "department: quota: {gpu: 24}", "a: parent: department", "b: quota: {gpu: 24}")
+	w.submit(singles("early", 2, 8).in("a"), singles("other", 9, 8).in("b"))
+	w.submit(job("large", 2, 8).in("a"))
+	w.run(11 * time.Minute)
+	w.submit(job("younger", 1, 8).in("a"))
+	w.run(10 * time.Minute)
+	w.expectRunning("younger=1")
+}
+
+func TestAReservationBeyondItsQueuesEntitlementCostsTheOthersNothing(t *testing.T) {
+	w := withQueues(t, 6, "a", "b")
+	w.submit(singles("other", 9, 8).in("b"))
+	w.submit(job("large", 4, 8).in("a"))
+	w.run(11 * time.Minute)
+	w.submit(job("younger", 1, 8).in("a"))
+	w.run(2 * time.Hour)
 	w.expectRunning("younger=1")
 }

@@ -24,7 +24,7 @@ func (e *Engine) Continue(s *journal.Snapshot, waiters []journal.Waiter) {
 	for _, w := range waiters {
 		g := e.store.EnsureGang(w.ID)
 		g.Wait = w.Wait
-		e.line.RestoreRecord(g, w.Submission)
+		e.line.RestoreRuns(g, w.Submission)
 		if inLine := w.Kind.Value().Priority; inLine > w.PreemptingPriority {
 			g.ObjectSpec.Priority = &inLine
 		}

@@ -69,10 +69,10 @@ func (q *Queue) divideEntitlement(i int) {
 	}
 }
 
-// Contender is a queue that has a gang which is due a turn. Behind is as in that gang's Ask, and counts as used.
+// Contender is a queue that has a gang which is due a turn. ReservedAhead is as in that gang's Ask, and counts as used.
 type Contender struct {
 	*Queue
-	Behind currency.Milli
+	ReservedAhead currency.Milli
 }
 
 // Compare orders siblings for their turn: below quota first, then furthest below entitlement, and
@@ -95,7 +95,11 @@ func (q *Queue) Fullness() float64 { return Contender{Queue: q}.fullness() }
 
 func (q Contender) fullness() float64 {
 	gpus := &q.standings[0]
-	fullness := float64(gpus.fair()+int64(q.Behind)) / float64(max(gpus.entitlement, 1))
+	used := gpus.fair()
+	if q.couldBeEntitledTo(q.ReservedAhead) {
+		used += int64(q.ReservedAhead)
+	}
+	fullness := float64(used) / float64(max(gpus.entitlement, 1))
 	for i := range q.standings {
 		if s := &q.standings[i]; s.named {
 			fullness = max(fullness, float64(s.fair())/float64(max(s.entitlement, 1)))

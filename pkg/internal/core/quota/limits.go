@@ -2,7 +2,6 @@ package quota
 
 import (
 	"iter"
-	"slices"
 
 	"k8s.io/utils/ptr"
 
@@ -16,9 +15,9 @@ type Ask struct {
 	Cost  Amounts
 	// Pinned is set for work that cannot be evicted.
 	Pinned bool
-	// Behind is the GPUs that are reserved for another gang of the queue, which this one waits behind.
-	// They come out of what the queue may borrow, and never out of its quota.
-	Behind currency.Milli
+	// ReservedAhead is the GPUs that are reserved for another gang of the queue, which this one waits behind.
+	// They come out of what the queue may borrow, if that gang could be entitled to them, and never out of a quota.
+	ReservedAhead currency.Milli
 }
 
 // pinnedIn yields the queues whose quota of a resource the ask must fit, which are none for work that can be evicted.
@@ -155,9 +154,16 @@ func (t *Tree) Spent(ask Ask) (products []currency.Product) {
 	return products
 }
 
-// CountsOnlyGPUs reports whether no queue has a quota or a limit of anything else.
-func (t *Tree) CountsOnlyGPUs() bool {
-	return !slices.ContainsFunc(t.resources, func(r Resource) bool { return !r.IsGPU() })
+// CountsOnlyGPUs reports whether neither a queue nor one above it has a quota or a limit of anything else.
+func (t *Tree) CountsOnlyGPUs(name Name) bool {
+	for q := t.Leaf(name); q != nil; q = q.Up {
+		for i, r := range t.resources {
+			if s := &q.standings[i]; !r.IsGPU() && (s.named || s.limit != unlimited || s.userLimit != nil) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // Confines reports whether any bound keeps the ask off some or all of the nodes.

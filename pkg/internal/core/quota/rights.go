@@ -53,7 +53,25 @@ func (t *Tree) Rights(ask Ask) *Rights {
 			c.contested[0], c.contested[product+1] = c.contested[product+1], c.contested[0]
 		}
 	}
+	if ask.ReservedAhead > 0 && ask.Queue != nil && (!ask.Queue.couldBeEntitledTo(ask.ReservedAhead) || c.withinAnyQuota()) {
+		c.ask.ReservedAhead = 0
+	}
 	return c
+}
+
+// withinAnyQuota reports whether the ask is within that of its queue or of one above.
+func (c *Rights) withinAnyQuota() bool {
+	for q := c.ask.Queue; q.Up != nil; q = q.Up {
+		if c.within(q, quota) {
+			return true
+		}
+	}
+	return false
+}
+
+// couldBeEntitledTo is false of a gang that would have no right to its room even if its queue ran nothing else.
+func (q *Queue) couldBeEntitledTo(gpus currency.Milli) bool {
+	return int64(gpus) <= share(&q.standings[0])
 }
 
 func (c *Rights) within(q *Queue, bound func(*standing) int64) bool {
@@ -61,7 +79,7 @@ func (c *Rights) within(q *Queue, bound func(*standing) int64) bool {
 		s := &q.standings[i]
 		most := bound(s)
 		if q == c.ask.Queue && c.tree.resources[i] == GPU {
-			most = max(s.assured, most-int64(c.ask.Behind))
+			most = max(s.assured, most-int64(c.ask.ReservedAhead))
 		}
 		return s.fair()+c.ask.Cost[c.tree.resources[i]] > most
 	})

@@ -39,8 +39,8 @@ type Traits struct {
 	// Hostname is set if the pod's node selector pins it to one node. pin is what that has changed of Class.
 	Hostname string
 	pin      Class
-	// footprint is what its CPU and memory have changed of Class.
-	footprint Class
+	// byFootprint is what its CPU and memory have changed of Class.
+	byFootprint Class
 	// volumes sums up those that filters look at. ownVolumes is set if any is made for the pod alone.
 	volumes    uint64
 	ownVolumes bool
@@ -94,7 +94,7 @@ func (p *Pod) Volumes() Volumes {
 }
 
 // Family is equal for pods that differ at most in their Footprint.
-func (t Traits) Family() Class { return t.Class ^ t.footprint }
+func (t Traits) Family() Class { return t.Class ^ t.byFootprint }
 
 // Footprint is the CPU and memory that a pod requests.
 type Footprint struct{ CPU, Memory int64 }
@@ -137,8 +137,8 @@ func readTraits(spec *corev1.PodSpec, requests capacity.Resources) Traits {
 	}
 	hash.Reset()
 	_, _ = fmt.Fprint(hash, requests[corev1.ResourceCPU], requests[corev1.ResourceMemory])
-	traits.footprint = Class(hash.Sum64())
-	traits.Class ^= traits.footprint
+	traits.byFootprint = Class(hash.Sum64())
+	traits.Class ^= traits.byFootprint
 	hash.Reset()
 	for _, v := range spec.Volumes {
 		if attached(v) {

@@ -79,7 +79,7 @@ func (a *Admitter) classRefusal(g *state.Gang, c *class) *state.Refusal {
 // as it is for a gang that holds out for a leaf, or where a bound tells them apart.
 func (a *Admitter) groupKey(g *state.Gang, c *class) queueing.ClassKey {
 	key := c.key
-	if !c.circumstances.HoldsOut && a.store.Queues.CountsOnlyGPUs() {
+	if !c.circumstances.HoldsOut && a.store.Queues.CountsOnlyGPUs(g.Queue) {
 		key.Pods = a.parts.Placer.Demand(g).Family
 	}
 	return key

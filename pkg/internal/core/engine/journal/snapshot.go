@@ -82,7 +82,7 @@ type Waiter struct {
 	ReservedSince time.Time
 	// Setback is how much younger it counts in line, and Submission what that comes from.
 	Setback    time.Duration
-	Submission queueing.Record
+	Submission queueing.Runs
 	// Preempting is set while it waits for its victims to leave.
 	Preempting bool
 }
@@ -111,7 +111,7 @@ func (j *Journal) Snapshot() *Snapshot {
 		for _, g := range line {
 			if j.waits(g) {
 				s.Waiting = append(s.Waiting, Waiter{
-					Job: j.describe(g, true), Shown: parts.Status.ExpectedStart(g), Wait: g.Wait, Setback: g.Turn.Setback, Submission: parts.Line.RecordOf(g),
+					Job: j.describe(g, true), Shown: parts.Status.ExpectedStart(g), Wait: g.Wait, Setback: g.Turn.Setback, Submission: parts.Line.RunsOf(g),
 					ReservedSince: parts.Reservations.Since(g), Preempting: g.Phase() == v1alpha1.GangPreempting,
 				})
 			}

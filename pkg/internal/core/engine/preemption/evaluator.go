@@ -50,7 +50,7 @@ type Parts struct {
 
 type runningQueue struct {
 	name quota.Name
-	// source is what it is to the pool with that serial number.
+	// source is what it is to the pool with that serial number. Only the newest pool may be searched.
 	source *source
 	pool   int
 	// gangs has the least damage first.

@@ -43,7 +43,7 @@ type Circumstances struct {
 }
 
 // Rank sets apart the gangs of a class for which the first cannot speak.
-// Of the same rank, the first is the most overdue and the least patient, and equal run times backfill alike.
+// Of the same rank, the first has the first right to any room, and equal run times backfill alike.
 type Rank struct {
 	Runtime time.Duration
 	// WithinQuota is set only near the head of the line, so that a long one is not regrouped whenever its queue touches its quota.
@@ -65,9 +65,10 @@ type group struct {
 	members []*entry
 	// trying is set while one that has been taken out has its turn.
 	trying bool
-	// refused has the footprints of the members that have been refused since the group was last looked at. None is smaller than least.
-	refused []workload.Footprint
-	least   workload.Footprint
+	// passed has the smallest footprints of the members that have been refused, or had no turn, since the group was last looked at.
+	passed []workload.Footprint
+	// least is no larger than any member's.
+	least workload.Footprint
 }
 
 type classes struct {
@@ -116,9 +117,20 @@ func (cs *classes) leave(e *entry) {
 	}
 }
 
-// knownRefused reports whether a member that asked for no more has been refused.
-func (g *group) knownRefused(footprint workload.Footprint) bool {
-	return slices.ContainsFunc(g.refused, func(refused workload.Footprint) bool { return refused.AtMost(footprint) })
+// mostPassed bounds the cost of a walk through a group. To forget a footprint only costs some gang a turn, which is charged.
+const mostPassed = 8
+
+// pass notes that a member with that footprint stays parked.
+func (g *group) pass(footprint workload.Footprint) {
+	g.passed = slices.DeleteFunc(g.passed, footprint.AtMost)
+	if len(g.passed) < mostPassed {
+		g.passed = append(g.passed, footprint)
+	}
+}
+
+// spokenFor reports whether a member that asked for no more has stayed parked.
+func (g *group) spokenFor(footprint workload.Footprint) bool {
+	return slices.ContainsFunc(g.passed, func(passed workload.Footprint) bool { return passed.AtMost(footprint) })
 }
 
 func (g *group) find(e *entry) int {
@@ -155,12 +167,21 @@ func (l *Line) ParkInClass(g *state.Gang, key ClassKey, footprint workload.Footp
 }
 
 func (l *Line) parkIn(e *entry, g *group) {
-	if e.triedFor == g && !l.overUserLimit(e.gang) { // It has fared as before, and so would the others.
-		g.refused = append(g.refused, e.footprint)
-	}
+	at := g.find(e)
 	g.least = workload.Footprint{CPU: min(g.least.CPU, e.footprint.CPU), Memory: min(g.least.Memory, e.footprint.Memory)}
-	g.members, e.parkedIn = slices.Insert(g.members, g.find(e), e), g
-	l.tryNextAfter(e)
+	g.members, e.parkedIn = slices.Insert(g.members, at, e), g
+	if e.triedFor != g || l.overUserLimit(e.gang) {
+		l.tryNextAfter(e)
+		return
+	}
+	// It has fared as before, and so would the others that ask for no less. Those ahead of it have been passed, unless room has grown since.
+	from := at - 1
+	if len(g.passed) == 0 {
+		from = len(g.members) - 1
+	}
+	g.pass(e.footprint)
+	g.trying, e.triedFor = false, nil
+	l.tryMember(g, l.nextOpen(g, from), false)
 }
 
 // ParkAgain ends a turn that has changed nothing.
@@ -172,7 +193,7 @@ func (l *Line) ParkAgain(g *state.Gang) {
 	}
 }
 
-// tryNextAfter gives the next of a group its turn, if this gang was tried for it and its answer leaves that one open.
+// tryNextAfter gives the next of a group its turn, if this gang was tried for it and has fared differently.
 func (l *Line) tryNextAfter(e *entry) {
 	if g := e.triedFor; g != nil {
 		g.trying, e.triedFor = false, nil
@@ -183,15 +204,15 @@ func (l *Line) tryNextAfter(e *entry) {
 
 // nextOpen returns the index of the group's first gang, from that one on, that might start, or -1.
 func (l *Line) nextOpen(g *group, from int) int {
-	if g.knownRefused(g.least) {
+	if g.spokenFor(g.least) {
 		return -1
 	}
 	for at := from; at >= 0; at-- {
-		if g.knownRefused(g.members[at].footprint) {
+		if g.spokenFor(g.members[at].footprint) {
 			continue
 		}
 		at = l.nextWithinLimit(g, at)
-		if at >= 0 && !g.knownRefused(g.members[at].footprint) {
+		if at >= 0 && !g.spokenFor(g.members[at].footprint) {
 			return at
 		}
 	}

@@ -87,7 +87,7 @@ type entry struct {
 	nominated, reserved bool
 	backOff             backOff
 	search              search
-	part                part
+	membership          membership
 }
 
 var entries = state.NewGangKey[entry]()
@@ -292,7 +292,7 @@ func (l *Line) neediest(q *quota.Queue) (best *lane, first precedence) {
 		}
 		contender := quota.Contender{Queue: child}
 		if len(child.Children) == 0 {
-			contender.Behind = l.store.ReservedAhead(lane.active.first().gang)
+			contender.ReservedAhead = l.store.ReservedAhead(lane.active.first().gang)
 		}
 		if best == nil || cmp.Or(cmp.Compare(own, first), quota.Compare(contender, winner), state.CompareAges(lane.active.first().gang, best.active.first().gang)) < 0 {
 			best, winner, first = lane, contender, own

@@ -160,14 +160,14 @@ func (l *Line) activateParked(picked func(*entry) bool) {
 		}
 	}
 	for g := range l.classes.groups {
-		g.refused = g.refused[:0]
+		g.passed = g.passed[:0]
 		if g.trying {
 			continue
 		}
 		at := l.nextOpen(g, len(g.members)-1)
 		for at >= 0 && !picked(g.members[at]) {
-			g.refused = append(g.refused, g.members[at].footprint)
-			at = l.nextOpen(g, at)
+			g.pass(g.members[at].footprint)
+			at = l.nextOpen(g, at-1)
 		}
 		l.tryMember(g, at, true)
 	}

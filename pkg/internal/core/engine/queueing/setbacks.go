@@ -21,53 +21,49 @@ const (
 	mostSteps = 14
 )
 
-// expected is the time that has been run for each gang that has ended, with one more taken to end now.
-// It thus grows quickly while many run and none ends.
-func (s *submission) expected(now time.Time) (seconds float64) {
-	underWay := int64(s.running)*now.Unix() - s.startedAt
-	return (s.Ran + float64(underWay)) / float64(s.Ended+1)
-}
-
-// setbackOf has one step for a submission that is not quick, and one more for each doubling of its gangs' GPU time.
-// Evicted gangs stand just ahead of those that have yet to start. With none of those left, they are not set back.
-func (l *Line) setbackOf(s *submission) time.Duration {
-	length := s.expected(l.store.Now) / quick.Seconds()
-	if length < 1 || s.unstarted == 0 {
+// steps has one for a submission that is not quick, and one more for each doubling of the GPU time that its gangs are expected to take.
+// That is the time which has been run for each gang that has ended, with one more taken to end now. It thus grows fast while
+// many run and none ends. The factor scales it.
+func (s *submission) steps(now time.Time, factor float64) int {
+	ran := factor * (s.Ran + float64(int64(s.running)*now.Unix()-s.startedAt)) / quick.Seconds()
+	if ran < float64(max(1, s.Ended+s.running)) {
 		return 0
 	}
 	gpus := max(1, float64(s.GPUs)/float64(currency.Whole))
-	return time.Duration(min(bits.Len64(uint64(length*gpus)), mostSteps)) * l.store.Options.Setback
+	return min(bits.Len64(uint64(gpus*ran/float64(s.Ended+1))), mostSteps)
 }
 
-// startWaiting gives a gang that is about to join the line its setback.
+// setbackOf lowers the submission's last only once the estimate is well below it, or one that wavers would keep moving its gangs.
+func (l *Line) setbackOf(s *submission) time.Duration {
+	const wellBelow = 1.25
+	now, step := l.store.Now, l.store.Options.Setback
+	return min(max(s.setback, time.Duration(s.steps(now, 1))*step), time.Duration(s.steps(now, wellBelow))*step)
+}
+
+// startWaiting gives a gang that is about to join the line its setback. One that has run before keeps its place, and gets none.
 func (l *Line) startWaiting(e *entry) {
-	g, s := e.gang, e.part.of
-	if s == nil {
+	g, own := e.gang, &e.membership
+	s := own.of
+	if s == nil || g.Turn.Repair || g.Since.Before(g.Pending[0].Info.Created) {
 		return
-	}
-	e.part.unstarted = !g.Since.Before(g.Pending[0].Info.Created)
-	if e.part.unstarted {
-		s.unstarted++
 	}
 	if len(s.waiting) == 0 { // It has not been kept up to date.
 		s.setback = l.setbackOf(s)
 	}
-	g.Turn.Setback = s.setback
-	e.part.index, s.waiting = len(s.waiting), append(s.waiting, e)
+	g.Turn.Setback, own.waits, own.index = s.setback, true, len(s.waiting)
+	s.waiting = append(s.waiting, e)
 	l.submissions.review(s)
 }
 
 func (l *Line) stopWaiting(e *entry) {
-	s := e.part.of
-	if s == nil {
+	own := &e.membership
+	if !own.waits {
 		return
 	}
-	if e.part.unstarted {
-		s.unstarted--
-	}
+	s := own.of
 	last := len(s.waiting) - 1
-	s.waiting[e.part.index], s.waiting[last].part.index = s.waiting[last], e.part.index
-	s.waiting = slices.Delete(s.waiting, last, last+1)
+	s.waiting[own.index], s.waiting[last].membership.index = s.waiting[last], own.index
+	s.waiting, own.waits = slices.Delete(s.waiting, last, last+1), false
 	l.submissions.review(s)
 }
 

@@ -31,8 +31,8 @@ type submissionKey struct {
 	window   time.Time
 }
 
-// Record is what the gangs of a submission have shown, apart from the runs that are under way.
-type Record struct {
+// Runs is what the gangs of a submission have shown, apart from the runs that are under way.
+type Runs struct {
 	// Ran is in seconds, since a sum of durations could overflow.
 	Ran   float64
 	Ended int
@@ -42,15 +42,14 @@ type Record struct {
 // submission is the alike gangs of one pod that a user has submitted together. A larger gang is in none: it needs its place
 // in line to gather room.
 type submission struct {
-	Record
+	Runs
 	keys []submissionKey
 	// newest is the age of its youngest gang.
 	newest time.Time
 	// gangs counts those that wait or run.
 	gangs int
-	// waiting are those in line, of which unstarted have never run.
-	waiting   []*entry
-	unstarted int
+	// waiting are those in line that have never run.
+	waiting []*entry
 	// running counts the runs under way, and startedAt sums their starts, in Unix seconds.
 	running   int
 	startedAt int64
@@ -58,18 +57,18 @@ type submission struct {
 	setback time.Duration
 }
 
-// part is a gang's in its submission.
-type part struct {
+// membership is a gang's in its submission.
+type membership struct {
 	of  *submission
 	key submissionKey
-	// running is its pod while that has a node, which it has had since startedAt.
-	running   *state.Pod
+	// pod is set while it has a node, which it has had since startedAt.
+	pod       *state.Pod
 	startedAt int64
-	// index is its place among the waiting, and unstarted is set while it is counted as that.
-	index     int
-	unstarted bool
+	// waits is set while it is among the waiting, at index.
+	waits bool
+	index int
 	// inherited is from another engine.
-	inherited Record
+	inherited Runs
 }
 
 type submissions struct {
@@ -87,14 +86,14 @@ func (l *Line) Follow(g *state.Gang) {
 	if l.store.Options.Setback == 0 {
 		return
 	}
-	own, pod := &entries.Of(g).part, onlyPod(g)
+	own, pod := &entries.Of(g).membership, onlyPod(g)
 	var key submissionKey
 	if pod != nil {
 		runtime := cmp.Or(g.Spec.Runtime.Duration, g.Spec.TimeLimit.Duration)
 		key = submissionKey{g.Account(), pod.Info.Shape, pod.Info.Priority, runtime, g.Since.Truncate(submissionWindow).UTC()}
 	}
 	leaves := own.of != nil && (pod == nil || own.key != key)
-	if own.running != nil && (leaves || own.running != pod || !pod.Placed()) {
+	if own.pod != nil && (leaves || own.pod != pod || !pod.Placed()) {
 		own.endRun(l.store.Now)
 	}
 	if leaves {
@@ -106,7 +105,7 @@ func (l *Line) Follow(g *state.Gang) {
 	if own.of == nil {
 		l.submissions.join(own, key, g.Since)
 	}
-	if own.running == nil && pod.Placed() {
+	if own.pod == nil && pod.Placed() {
 		own.beginRun(pod)
 	}
 	l.submissions.review(own.of)
@@ -126,25 +125,25 @@ func onlyPod(g *state.Gang) *state.Pod {
 
 // join goes on with the submission of the window before, if there has been no pause and some of that is yet to start.
 // A sweep that takes a while to submit thus stays in order.
-func (all *submissions) join(own *part, key submissionKey, since time.Time) {
+func (all *submissions) join(own *membership, key submissionKey, since time.Time) {
 	s := all.byKey[key]
 	if s == nil {
 		before := key
 		before.window = key.window.Add(-submissionWindow)
 		s = all.byKey[before]
-		if s == nil || s.unstarted == 0 || since.Sub(s.newest) > submissionPause {
+		if s == nil || len(s.waiting) == 0 || since.Sub(s.newest) > submissionPause {
 			s = &submission{}
 		}
 		all.byKey[key], s.keys = s, append(s.keys, key)
 	}
 	if s.Ran == 0 && own.inherited.Ran > 0 {
-		s.Record = own.inherited
+		s.Runs = own.inherited
 	}
 	s.gangs, s.newest = s.gangs+1, moment.Latest(s.newest, since)
 	own.of, own.key = s, key
 }
 
-func (all *submissions) leave(own *part) {
+func (all *submissions) leave(own *membership) {
 	s := own.of
 	own.of = nil
 	s.gangs--
@@ -156,21 +155,21 @@ func (all *submissions) leave(own *part) {
 	}
 }
 
-func (own *part) beginRun(pod *state.Pod) {
+func (own *membership) beginRun(pod *state.Pod) {
 	s := own.of
-	own.running, own.startedAt = pod, pod.Started.Unix()
+	own.pod, own.startedAt = pod, pod.Started.Unix()
 	s.running, s.startedAt, s.GPUs = s.running+1, s.startedAt+own.startedAt, pod.GPUs
 }
 
-func (own *part) endRun(now time.Time) {
-	s, pod := own.of, own.running
+func (own *membership) endRun(now time.Time) {
+	s, pod := own.of, own.pod
 	s.running, s.startedAt = s.running-1, s.startedAt-own.startedAt
 	s.Ran += float64(max(0, now.Unix()-own.startedAt))
 	bindFailed := pod.State == state.Pending
 	if !bindFailed && !pod.Evicted && !pod.UnderNotice() {
 		s.Ended++
 	}
-	own.running = nil
+	own.pod = nil
 }
 
 func (all *submissions) review(s *submission) {
@@ -181,13 +180,13 @@ func (all *submissions) review(s *submission) {
 	}
 }
 
-// RecordOf is that of the gang's submission, or zero if it is in none.
-func (l *Line) RecordOf(g *state.Gang) Record {
-	if s := entries.Of(g).part.of; s != nil {
-		return s.Record
+// RunsOf is that of the gang's submission, or zero if it is in none.
+func (l *Line) RunsOf(g *state.Gang) Runs {
+	if s := entries.Of(g).membership.of; s != nil {
+		return s.Runs
 	}
-	return Record{}
+	return Runs{}
 }
 
-// RestoreRecord takes that up from another engine, before the gang has pods.
-func (l *Line) RestoreRecord(g *state.Gang, r Record) { entries.Of(g).part.inherited = r }
+// RestoreRuns takes that up from another engine, before the gang has pods.
+func (l *Line) RestoreRuns(g *state.Gang, r Runs) { entries.Of(g).membership.inherited = r }

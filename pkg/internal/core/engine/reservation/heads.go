@@ -64,7 +64,7 @@ func (m *Manager) findHead(waiting []*state.Gang, h *heads) (head *state.Gang) {
 			}
 			continue
 		}
-		if head == nil || g.Turn == head.Turn && state.CompareWaits(g, head) < 0 {
+		if head == nil || g.Turn.SameTier(&head.Turn) && g.Turn.Standing == head.Turn.Standing && state.CompareWaits(g, head) < 0 {
 			head = g
 		}
 		if !returned(g) { // No gang behind it has waited longer.
@@ -74,10 +74,10 @@ func (m *Manager) findHead(waiting []*state.Gang, h *heads) (head *state.Gang) {
 	return head
 }
 
-// keepsReservation reports whether the last head stays that, though another user's turn has come since. It does once GPUs
+// keepsReservation reports whether the last head stays that, though another user's turn has come since, or it has been set back. It does once GPUs
 // have fallen free for it: users change places with every start, so a large gang would never get all its room.
 func (m *Manager) keepsReservation(last, next *state.Gang) bool {
-	if last == nil || last.Wait.Lacks == "" || m.ledger.Nomination(last) != nil || !last.Turn.SameTier(&next.Turn) || last.User == next.User {
+	if last == nil || last.Wait.Lacks == "" || m.ledger.Nomination(last) != nil || !last.Turn.SameTier(&next.Turn) || last.User == next.User && last.Turn.Setback == 0 {
 		return false
 	}
 	h := m.ledger.Reservation(last)

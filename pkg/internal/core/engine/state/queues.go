@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/action"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/timers"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
@@ -44,7 +45,7 @@ func (s *Store) Ask(g *Gang, cost quota.Amounts) quota.Ask {
 	leaf := s.Queues.Leaf(g.Queue)
 	// A spent budget takes the quota away, and must not cost running work its repair.
 	excused := s.Options.Quotaless || g.Turn.Repair && leaf != nil && leaf.OverBudget()
-	return quota.Ask{Queue: leaf, User: g.User, Cost: cost, Pinned: g.Spec.Preemptible == workload.Never && !excused, Behind: s.ReservedAhead(g)}
+	return quota.Ask{Queue: leaf, User: g.User, Cost: cost, Pinned: g.Spec.Preemptible == workload.Never && !excused, ReservedAhead: s.ReservedAhead(g)}
 }
 
 // reservedRoom is the gang of a queue that has nodes reserved, and the GPUs on those.
@@ -66,7 +67,7 @@ func (s *Store) SetReserved(queue quota.Name, g *Gang, gpus currency.Milli) {
 // the younger gangs would keep the queue at its entitlement, and the large one would never have the right to its room.
 func (s *Store) ReservedAhead(g *Gang) currency.Milli {
 	ahead, found := s.reserved[g.Queue]
-	if !found || ahead.gang == g || g.Turn.Repair || g.Turn.Priority > ahead.gang.Turn.Priority {
+	if !found || ahead.gang == g || g.Turn.Repair || g.phase == v1alpha1.GangPreempting || g.Turn.Priority > ahead.gang.Turn.Priority {
 		return 0
 	}
 	return ahead.gpus
