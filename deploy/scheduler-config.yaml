@@ -27,6 +27,7 @@ profiles:
       - name: FairShare
         args:
           historyHalfLife: 24h
+          setback: 72h
           evictionsPerMinute: 1000
           dryRun: false
           consolidate: false

@@ -38,7 +38,7 @@ func TestWhatIsNotSetBack(t *testing.T) {
 			w := withQueues(t, 1)
 			w.submit(sweep("alice", 9, 8))
 			for range 4 {
-				w.run(5 * time.Minute)
+				w.run(time.Minute)
 				w.finishOldest()
 			}
 			return w
@@ -162,7 +162,7 @@ func TestAReservationTakesNothingFromItsQueuesQuota(t *testing.T) {
 func TestAWideSweepIsNotSetBackBeforeItsTrialsHaveRunLong(t *testing.T) {
 	w := withQueues(t, 1)
 	w.submit(sweep("alice", 17, 1))
-	w.run(5 * time.Minute)
+	w.run(4 * time.Minute)
 	w.submit(job("test", 1, 1).by("alice").cpus(2))
 	w.finishOldest()
 	w.expectRunning("test=0 alice=8")
@@ -186,4 +186,21 @@ func TestAReservationBeyondItsQueuesEntitlementCostsTheOthersNothing(t *testing.
 	w.submit(job("younger", 1, 8).in("a"))
 	w.run(2 * time.Hour)
 	w.expectRunning("younger=1")
+}
+
+func TestAnEvictedTrialReturnsToThePlaceFromWhichItStarted(t *testing.T) {
+	w := withLongSweep(t, sweep("alice", 5, 8))
+	w.setQueue("default", "reserveAfter: 100h") // A reservation would come before any place in line.
+	w.finishOldest()
+	w.submit(job("test", 1, 8).by("alice"))
+	w.run(11 * time.Minute)
+	w.submit(job("urgent", 1, 8).by("alice").priority(1))
+	w.run(time.Minute)
+	w.remove("urgent-0")
+	w.run(0)
+	w.expectRunning("test=1")
+	w.finishOldest()
+	if running := placedPods(w); len(running) != 1 || !strings.HasPrefix(running[0], "alice-1") {
+		t.Errorf("%v runs before the trial that was evicted", running)
+	}
 }

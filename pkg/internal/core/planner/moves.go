@@ -291,9 +291,9 @@ func (e *evictor) gather(order []*Victim, helps func(*Victim) bool, suffice func
 	return chosen
 }
 
-// podsOn lists the victims' pods that are still on a node, once each.
+// podsOn lists the victims' pods that are still on a node, once each. The list is valid until the next call.
 func (e *evictor) podsOn(host *cluster.Domain, victims []*Victim) []Assignment {
-	pods := make([]Assignment, 0, len(victims))
+	pods := e.lastPodsOn[:0]
 	for _, v := range victims {
 		for _, a := range v.Pods {
 			if a.Node == host.Node.Name && e.present(a) && !slices.Contains(pods, a) {
@@ -301,5 +301,6 @@ func (e *evictor) podsOn(host *cluster.Domain, victims []*Victim) []Assignment {
 			}
 		}
 	}
+	e.lastPodsOn = pods
 	return pods
 }

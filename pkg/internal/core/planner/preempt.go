@@ -35,6 +35,9 @@ const (
 	Rough
 )
 
+// knownMoves has the cheapest way to free one more slot on a node, until that node changes.
+type knownMoves map[workload.Class]map[*cluster.Domain]*move
+
 // evictor frees room node by node, cheapest first, until the gang can be placed.
 type evictor struct {
 	*plan
@@ -52,9 +55,10 @@ type evictor struct {
 
 	taken []*Victim
 	// out counts the victims, and the departure, that each absent pod is part of.
-	out map[types.UID]int
-	// moves remembers the cheapest way to free one more slot on a node, until that node changes.
-	moves map[workload.Class]map[*cluster.Domain]*move
+	out   map[types.UID]int
+	moves knownMoves
+	// lastPodsOn is kept for its memory.
+	lastPodsOn []Assignment
 	// constrained is set once a choice has been refused, so that other choices might have done better.
 	constrained bool
 	// futile is set once the pods are known to be in the way of each other, whoever leaves.
@@ -72,7 +76,8 @@ type evictor struct {
 // Room is freed a node at a time, which scatters a gang. So one that names no topology is also tried under
 // one leaf, and goes there if the pool does not mind the difference.
 func Preempt(c *cluster.Cluster, rules Rules, request Request, leaving []Assignment, pool Pool, search Search) *Eviction {
-	found := preempt(c, rules, request, leaving, pool, search)
+	moves := knownMoves{} // Most of them serve for the second search too.
+	found := preempt(c, rules, request, leaving, pool, search, moves)
 	if found == nil || len(found.Victims) == 0 || request.Flat || request.Spread || request.Topology != (fabric.Constraints{}) || len(request.Placed) > 0 {
 		return found
 	}
@@ -82,7 +87,7 @@ func Preempt(c *cluster.Cluster, rules Rules, request Request, leaving []Assignm
 		return found
 	}
 	request.Topology.Required = tree.Levels[len(tree.Levels)-1]
-	switch tight := preempt(c, rules, request, leaving, pool, search); {
+	switch tight := preempt(c, rules, request, leaving, pool, search, moves); {
 	case tight != nil && pool.Accepts(damageOf(tight.Victims), damageOf(found.Victims)):
 		return tight
 	case tight == nil && c.Meter().Exhausted() && !c.Meter().AtCeiling():
@@ -91,17 +96,22 @@ func Preempt(c *cluster.Cluster, rules Rules, request Request, leaving []Assignm
 	return found
 }
 
-func preempt(c *cluster.Cluster, rules Rules, request Request, leaving []Assignment, pool Pool, search Search) *Eviction {
+func preempt(c *cluster.Cluster, rules Rules, request Request, leaving []Assignment, pool Pool, search Search, moves knownMoves) *Eviction {
 	if c.Meter().Exhausted() {
 		return nil
 	}
 	defer Vacate(c, rules, leaving)()
 	request.Spare = nil
-	e := &evictor{plan: newPlan(c, rules, request), pool: pool, search: search, out: map[types.UID]int{}, moves: map[workload.Class]map[*cluster.Domain]*move{}}
+	e := &evictor{plan: newPlan(c, rules, request), pool: pool, search: search, out: map[types.UID]int{}, moves: moves}
 	for _, a := range leaving {
 		e.out[a.Pod.UID]++
 	}
-	defer e.giveBack(0)
+	defer func() {
+		e.giveBack(0)
+		if e.constrained || e.exhausted() {
+			clear(moves) // They may rest on a refusal, or on a search that was cut short.
+		}
+	}()
 	e.shapes = e.byShape(e.confined())
 	e.remote = slices.ContainsFunc(e.Pods, func(m Member) bool { return m.Pod.Devices.Remote() })
 	e.countRivals()
@@ -371,7 +381,7 @@ func (e *evictor) giveBack(keep int) {
 		e.pool.Return(v)
 		e.shift(v, -1)
 	}
-	if keep < len(e.taken) {
+	if keep < len(e.taken) && e.constrained {
 		clear(e.moves) // What the pool refused, it may now allow.
 	}
 	e.taken = e.taken[:keep]

@@ -134,9 +134,9 @@ func (c *Rights) weigh(leaf *Queue) *Right {
 		return nil
 	}
 	for _, i := range c.contested {
-		right := &Right{ByQuota: byQuota, resource: i, leaf: leaf, mine: mine, theirs: theirs}
-		if c.allows(right, 1) {
-			return right
+		right := Right{ByQuota: byQuota, resource: i, leaf: leaf, mine: mine, theirs: theirs}
+		if c.allows(&right, 1) {
+			return new(right)
 		}
 	}
 	return nil

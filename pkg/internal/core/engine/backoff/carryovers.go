@@ -17,8 +17,9 @@ import (
 // made new pods, in which a gang may have no pod at all. A gang has one, for all its new pods.
 // Pods that are scheduled one by one have one each, for one new pod of their controller.
 type carryOver struct {
-	// since keeps their place in line.
+	// since and setback keep their place in line.
 	since   time.Time
+	setback time.Duration
 	backOff BackOff
 	// workloads tell a replacement from a new job of the same name, and programs tell whether the fault may have been corrected.
 	workloads sets.Set[types.UID]
@@ -39,7 +40,7 @@ func (t *Tracker) Evicted(g *state.Gang, pods []*state.Pod, next BackOff) {
 	if len(pods) == 0 {
 		return
 	}
-	c := carryOver{since: g.Since, backOff: cmp.Or(next, t.standing(pods)), workloads: sets.New[types.UID](), programs: sets.New[workload.Program]()}
+	c := carryOver{since: g.Since, setback: g.Turn.Setback, backOff: cmp.Or(next, t.standing(pods)), workloads: sets.New[types.UID](), programs: sets.New[workload.Program]()}
 	for _, p := range pods {
 		c.workloads.Insert(workloadUID(p.Info))
 		c.programs.Insert(p.Info.Program)
@@ -63,7 +64,7 @@ func (t *Tracker) Inherit(p *state.Pod) {
 	if at < 0 {
 		return
 	}
-	p.Since = moment.Earliest(p.Since, left[at].since)
+	p.Since, p.Setback = moment.Earliest(p.Since, left[at].since), left[at].setback
 	if left[at].programs.Has(p.Info.Program) {
 		podRecords.Of(p).inherited = left[at].backOff
 	}

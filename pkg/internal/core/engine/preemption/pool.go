@@ -166,6 +166,8 @@ func (ev *Evaluator) sources(g *state.Gang, priority int32, why purpose, rights 
 	for idleGang := range idleGangs {
 		withIdle.Insert(victims.Of(idleGang).listed)
 	}
+	all := make([]source, 0, len(ev.running))
+	sources = make([]*source, 0, len(ev.running))
 	for name, running := range ev.running {
 		leaf := ev.store.Queues.Charged(name)
 		if leaf == nil {
@@ -181,7 +183,8 @@ func (ev *Evaluator) sources(g *state.Gang, priority int32, why purpose, rights 
 		if !everyone && !withIdle.Has(running) && right == nil && cpuRight == nil && (running != own || !outranks) {
 			continue
 		}
-		s := &source{running: running, leaf: leaf, right: right, cpuRight: cpuRight}
+		all = append(all, source{running: running, leaf: leaf, right: right, cpuRight: cpuRight})
+		s := &all[len(all)-1]
 		s.standing = s.rank()
 		if right != nil {
 			s.limit = rights.Limit(right)

@@ -216,6 +216,12 @@ func (l *Line) OtherQueuesActive(g *state.Gang) bool {
 // SetHeld tells the line which room is held for a gang. Such gangs keep their turns when their queue falls behind.
 func (l *Line) SetHeld(g *state.Gang, nominated, reserved bool) {
 	e := entries.Of(g)
+	switch {
+	case reserved && !e.reserved:
+		l.retries.reservations++
+	case e.reserved && !reserved:
+		l.retries.reservations--
+	}
 	e.nominated, e.reserved = nominated, reserved
 }
 

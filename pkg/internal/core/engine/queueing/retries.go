@@ -22,6 +22,8 @@ type retries struct {
 	refresh *timers.Timer
 	// replan is when reservations and estimates are worked out afresh.
 	replan *timers.Timer
+	// reservations counts the gangs that have one.
+	reservations int
 }
 
 func newRetries(l *Line) retries {
@@ -54,14 +56,21 @@ func (l *Line) roomChanged(delay time.Duration) {
 }
 
 // RoomVacated is RoomGrew for room that a pod or a claim has given up, which also bears on reservations.
-// Without run times there is no estimate to keep fresh, and one node is seldom known to be better than another.
 func (l *Line) RoomVacated() {
 	l.RoomGrew()
+	l.ReplanInDueCourse()
+}
+
+// ReplanInDueCourse is ReplanWithin for a change that is not urgent.
+// Without run times there is no estimate to keep fresh, and one node is seldom known to be better than another.
+func (l *Line) ReplanInDueCourse() {
+	interval := 10 * time.Minute
 	if l.store.RuntimesDeclared {
-		l.ReplanWithin(30 * time.Second)
-	} else {
-		l.ReplanWithin(10 * time.Minute)
+		interval = 30 * time.Second
 	}
+	// Each takes a forecast, so many are planned less often, at about the same cost in all.
+	const reservationsPerInterval = 16
+	l.ReplanWithin(interval * time.Duration(1+max(0, l.retries.reservations-1)/reservationsPerInterval))
 }
 
 // RulesChanged is for a change after which nothing that was learnt about any gang can be relied on.

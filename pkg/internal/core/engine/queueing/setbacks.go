@@ -1,6 +1,7 @@
 package queueing
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 	"time"
@@ -40,17 +41,21 @@ func (l *Line) setbackOf(s *submission) time.Duration {
 	return min(max(s.setback, time.Duration(s.steps(now, 1))*step), time.Duration(s.steps(now, wellBelow))*step)
 }
 
-// startWaiting gives a gang that is about to join the line its setback. One that has run before keeps its place, and gets none.
+// startWaiting gives a gang that is about to join the line its setback. One that has been evicted gets no more than it had started with.
 func (l *Line) startWaiting(e *entry) {
 	g, own := e.gang, &e.membership
 	s := own.of
-	if s == nil || g.Turn.Repair || g.Since.Before(g.Pending[0].Info.Created) {
+	if s == nil || g.Turn.Repair {
 		return
+	}
+	own.mostSetback = math.MaxInt64
+	if pod := g.Pending[0]; g.Since.Before(pod.Info.Created) {
+		own.mostSetback = pod.Setback
 	}
 	if len(s.waiting) == 0 { // It has not been kept up to date.
 		s.setback = l.setbackOf(s)
 	}
-	g.Turn.Setback, own.waits, own.index = s.setback, true, len(s.waiting)
+	g.Turn.Setback, own.waits, own.index = min(s.setback, own.mostSetback), true, len(s.waiting)
 	s.waiting = append(s.waiting, e)
 	l.submissions.review(s)
 }
@@ -80,7 +85,7 @@ func (l *Line) updateSetbacks() {
 		}
 		s.setback = setback
 		for _, e := range s.waiting {
-			e.gang.Turn.Setback = setback
+			e.gang.Turn.Setback = min(setback, e.membership.mostSetback)
 			changed.Insert(e.lane)
 		}
 	}

@@ -48,7 +48,7 @@ type submission struct {
 	newest time.Time
 	// gangs counts those that wait or run.
 	gangs int
-	// waiting are those in line that have never run.
+	// waiting are those in line.
 	waiting []*entry
 	// running counts the runs under way, and startedAt sums their starts, in Unix seconds.
 	running   int
@@ -67,6 +67,8 @@ type membership struct {
 	// waits is set while it is among the waiting, at index.
 	waits bool
 	index int
+	// mostSetback keeps an evicted pod its place in line.
+	mostSetback time.Duration
 	// inherited is from another engine.
 	inherited Runs
 }
@@ -123,7 +125,7 @@ func onlyPod(g *state.Gang) *state.Pod {
 	return pods[0]
 }
 
-// join goes on with the submission of the window before, if there has been no pause and some of that is yet to start.
+// join goes on with the submission of the window before, if there has been no pause and some of that still waits.
 // A sweep that takes a while to submit thus stays in order.
 func (all *submissions) join(own *membership, key submissionKey, since time.Time) {
 	s := all.byKey[key]

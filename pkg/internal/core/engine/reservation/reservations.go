@@ -57,6 +57,8 @@ type gangRecord struct {
 	startBy   time.Time
 	estimated bool
 	forecasts forecasts
+	// foundNoRoom is set if older reservations left it none when all were last planned afresh.
+	foundNoRoom bool
 }
 
 var gangRecords = state.NewGangKey[gangRecord]()
@@ -214,20 +216,25 @@ func (m *Manager) Update() bool {
 
 // grant returns the gang's new reservation, or nil. If those of younger gangs are in its way, all are soon planned afresh.
 func (m *Manager) grant(g *state.Gang, afresh bool) *holds.Hold {
-	h := m.ledger.PriceLimit(g, m.placer.Demand(g).Cost)
+	r, h := gangRecords.Of(g), m.ledger.PriceLimit(g, m.placer.Demand(g).Cost)
 	if g.Wait.Lacks == reasons.Unschedulable {
 		assignments := m.forecast(g)
 		if assignments == nil {
 			younger := func(other *holds.Hold) bool { return state.CompareWaits(g, other.Gang) < 0 }
-			if !afresh && slices.ContainsFunc(m.ledger.All(holds.Reservation), younger) {
+			switch {
+			case afresh:
+				r.foundNoRoom = true
+			case !slices.ContainsFunc(m.ledger.All(holds.Reservation), younger):
+			case r.foundNoRoom: // Or each start of a reserved gang would have all the others planned again.
+				m.line.ReplanInDueCourse()
+			default:
 				m.line.ReplanTimer().Set(m.store.Now)
 			}
 			return nil
 		}
 		h = m.ledger.Price(holds.Reservation, g, assignments)
 	}
-	r := gangRecords.Of(g)
-	r.since = cmp.Or(r.since, m.store.Now)
+	r.since, r.foundNoRoom = cmp.Or(r.since, m.store.Now), false
 	m.ledger.Add(h)
 	m.store.StatusChanged(g)
 	return h

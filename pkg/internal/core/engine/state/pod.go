@@ -44,8 +44,7 @@ type Pod struct {
 	// Rank is Info's, or the one that the engine has given to a pod without.
 	Rank workload.Rank
 	Grouping
-	// Since is the pod's age in line. It may come from a pod that it replaces.
-	Since time.Time
+	Seniority
 
 	// Node is where the pod takes up room, from the moment of its Place. Host is nil if that node is unknown.
 	Node    types.NodeName
@@ -68,6 +67,14 @@ type Pod struct {
 	OverdueAt time.Time
 
 	records []any
+}
+
+// Seniority is what a pod takes over from an evicted one that it replaces, so that it has the same place in line.
+type Seniority struct {
+	// Since is its age.
+	Since time.Time
+	// Setback is the one with which the evicted pod had started.
+	Setback time.Duration
 }
 
 // Times are those of a pod that has a node.

@@ -132,7 +132,7 @@ func (s *Store) PodsOn(node types.NodeName) PodSet { return s.podsOn[node] }
 
 // AddPod enters a pod that is in no gang and on no node yet.
 func (s *Store) AddPod(info *workload.Pod) *Pod {
-	p := &Pod{Info: info, Rank: workload.NoRank, Since: info.Created}
+	p := &Pod{Info: info, Rank: workload.NoRank, Seniority: Seniority{Since: info.Created}}
 	s.pods[info.UID] = p
 	return p
 }
