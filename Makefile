@@ -121,7 +121,7 @@ bounds: build ## Rewrite bench/bounds/ from the simulated figures as they are no
 
 bench: build ## Run the benchmarks that match BENCH. MUSTER_TRACES names a folder with the public traces.
 	$(GO) build -o bin/ k8s.io/kubernetes/cmd/kube-scheduler
-	$(TEST) -run='^$$' -bench='$(BENCH)' ./pkg/internal/core/engine
+	$(TEST) -run='^$$' -bench='$(BENCH)' ./pkg/internal/core/engine ./pkg/internal/lab/simulation
 	$(TEST) -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=0 ./bench -seed=$(SEED)
 
 soak: build ## Replay a trace until FAULTS faults have hit

@@ -51,8 +51,11 @@ func TestSimulatedFiguresAreWithinBounds(t *testing.T) {
 	}
 }
 
-func TestNoTeamWaitsLongerThanOnItsOwnNodes(t *testing.T) {
-	o, _ := simulate(t, append(bursty.generate(2, 4000).flags(t), "--policy=static"))
+func TestMusterBeatsEachBaselineAtWhatThatDoesBest(t *testing.T) {
+	o, _ := simulate(t, append(bursty.generate(2, 4000).flags(t), allBaselines))
+	if f := o.againstBaselines(); f["meanDelayH/greedy"] > 1 || f["largeMeanDelayH/fifo"] > 1 || f["goodput-greedy"] < 0 {
+		t.Errorf("against the baselines, the figures are %v", f)
+	}
 	if teams := o.worseOff("static"); len(teams) > 0 || len(o.TeamDelayH) < 2 {
 		t.Errorf("%v are worse off: %v, against %v", teams, o.TeamDelayH, o.Baselines["static"].TeamDelayH)
 	}

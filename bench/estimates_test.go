@@ -2,7 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 )
 
@@ -10,14 +9,6 @@ import (
 func (s sharing) estimates(b *testing.B, every int) {
 	o, spent := simulate(b, append(s.flags(b), fmt.Sprint("--estimate-every=", every)))
 	report(b, o.Estimates, spent.figures())
-}
-
-// vary puts some of the teams, or with none named all, on another cluster.
-func (s sharing) vary(load float64, rack int, teams ...team) sharing {
-	jobs := slices.DeleteFunc(slices.Clone(s.jobs), func(j job) bool { return len(teams) > 0 && !slices.Contains(teams, j.team) })
-	varied := pool(jobs, load)
-	varied.rack = rack
-	return varied
 }
 
 // The method was chosen on the first two. The others show how it carries over, so tune nothing on them.

@@ -106,8 +106,31 @@ func openb(b *testing.B, podList string) (p packing) {
 }
 
 func BenchmarkPublic(b *testing.B) {
-	b.Run("philly", func(b *testing.B) { philly(b).benchmark(b) })
-	b.Run("itp", func(b *testing.B) { itp(b).benchmark(b) })
+	const c1, c2, c3, c4, c5 = "cluster01", "cluster02", "cluster03", "cluster04", "cluster05"
+	// The defaults were chosen on the tuned workloads. The others show how they carry over, so tune nothing on those.
+	for _, c := range []struct {
+		name  string
+		trace func(*testing.B) sharing
+		load  float64
+		rack  int
+		teams []team
+	}{
+		{"tuned/philly", philly, 0.65, 8, nil},
+		{"tuned/philly-80", philly, 0.8, 4, nil},
+		{"tuned/itp", itp, 0.9, 8, nil},
+		{"tuned/itp-234", itp, 0.9, 16, []team{c2, c3, c4}},
+		{"tuned/itp-125", itp, 0.8, 4, []team{c1, c2, c5}},
+		{"tuned/itp-135", itp, 0.85, 8, []team{c1, c3, c5}},
+		{"tuned/itp-45", itp, 0.8, 4, []team{c4, c5}},
+		{"untuned/philly-60", philly, 0.6, 4, nil},
+		{"untuned/itp-80", itp, 0.8, 4, nil},
+		{"untuned/itp-1245", itp, 0.85, 8, []team{c1, c2, c4, c5}},
+		{"untuned/itp-123", itp, 0.75, 16, []team{c1, c2, c3}},
+		{"untuned/itp-24", itp, 0.95, 8, []team{c2, c4}},
+		{"untuned/itp-35", itp, 0.8, 4, []team{c3, c5}},
+	} {
+		b.Run(c.name, func(b *testing.B) { c.trace(b).vary(c.load, c.rack, c.teams...).benchmark(b) })
+	}
 	b.Run("openb", func(b *testing.B) {
 		for _, list := range published(b, "openb/openb_pod_list_*.csv") {
 			b.Run(strings.TrimPrefix(stem(list), "openb_pod_list_"), func(b *testing.B) { openb(b, list).benchmark(b) })

@@ -14,6 +14,9 @@ const (
 	rackNodes = 8
 	// leastTeamJobs leaves out teams so small that their mean delay says nothing.
 	leastTeamJobs = 100
+
+	// These two are assumptions. No public trace says what a scattered placement or an eviction has cost its jobs.
+	scatterCost, checkpointEvery = "--scatter-cost=0.15", "--checkpoint-every=30m"
 )
 
 type team string
@@ -55,6 +58,14 @@ func pool(jobs []job, load float64) sharing {
 
 func nodesFor(gpus float64) int { return int(math.Ceil(gpus / nodeGPUs)) }
 
+// vary puts some of the teams, or with none named all, on another cluster.
+func (s sharing) vary(load float64, rack int, teams ...team) sharing {
+	jobs := slices.DeleteFunc(slices.Clone(s.jobs), func(j job) bool { return len(teams) > 0 && !slices.Contains(teams, j.team) })
+	varied := pool(jobs, load)
+	varied.rack = rack
+	return varied
+}
+
 // times has each job come n times, a second apart, to n times the nodes. Independent jobs would even out, and wait less.
 func (s sharing) times(n int) sharing {
 	larger := sharing{nodes: map[team]int{}}
@@ -92,5 +103,5 @@ func (s sharing) flags(t testing.TB) []string {
 		}
 		jobs = append(jobs, '\n')
 	}
-	return []string{"--nodes", file(t, "nodes.csv", nodes), "--jobs", file(t, "jobs.csv", jobs), "--queues", file(t, "queues.yaml", queues)}
+	return []string{"--nodes", file(t, "nodes.csv", nodes), "--jobs", file(t, "jobs.csv", jobs), "--queues", file(t, "queues.yaml", queues), scatterCost, checkpointEvery}
 }

@@ -52,25 +52,21 @@ func simulate(t testing.TB, flags []string) (outcome, cost) {
 	return o, p.cost
 }
 
-// benchmark gives a line to Muster, and one to each baseline. Muster's cost is that of a run without them.
-func (s sharing) benchmark(b *testing.B) {
-	files := s.flags(b)
-	b.Run("muster", func(b *testing.B) {
-		o, spent := simulate(b, files)
-		report(b, o.figures(), spent.figures())
-	})
-	var all outcome
-	for _, policy := range []string{"greedy", "static"} {
-		b.Run(policy, func(b *testing.B) {
-			if all.Baselines == nil {
-				all, _ = simulate(b, append(files, "--policy=greedy,static"))
-			}
-			baseline := all.Baselines[policy]
-			f := baseline.figures()
-			f["teamsWorseOffWithMuster"] = float64(len(all.worseOff(policy)))
-			report(b, f)
-		})
+const allBaselines = "--policy=greedy,fifo,static"
+
+// againstBaselines compares each figure with the baseline that is best at it.
+func (o outcome) againstBaselines() figures {
+	greedy, fifo := o.Baselines["greedy"].figures(), o.Baselines["fifo"].figures()
+	own := o.figures()
+	return figures{
+		"meanDelayH/greedy": own["meanDelayH"] / greedy["meanDelayH"], "largeMeanDelayH/fifo": own["largeMeanDelayH"] / fifo["largeMeanDelayH"],
+		"goodput-greedy": own["goodput"] - greedy["goodput"], "teamsWorseThanStatic": float64(len(o.worseOff("static"))),
 	}
+}
+
+func (s sharing) benchmark(b *testing.B) {
+	o, _ := simulate(b, append(s.flags(b), allBaselines))
+	report(b, o.figures(), o.againstBaselines())
 }
 
 func BenchmarkGenerated(b *testing.B) {

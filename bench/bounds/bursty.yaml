@@ -1,7 +1,7 @@
 # Written by `make bounds`. Each comment is the simulated figure that the bound was set from.
 stuck: {max: 0} # 0.00
-goodput: {min: 97.97} # 98.47
-tight: {min: 85.92} # 91.92
-meanDelayH: {max: 1.02} # 0.89
-largeMeanDelayH: {max: 5} # 4.17
-evictionsPer100: {max: 18.75} # 16.30
+goodput: {min: 97.04} # 97.54
+tight: {min: 75.12} # 81.12
+meanDelayH: {max: 1.01} # 0.88
+largeMeanDelayH: {max: 6.13} # 5.11
+evictionsPer100: {max: 19.67} # 17.10
