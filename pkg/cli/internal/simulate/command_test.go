@@ -213,4 +213,8 @@ func TestCostsAreCheckedAndStated(t *testing.T) {
 	if page := contents(t, "r.html"); !strings.Contains(page, "after each 30 min of work") || !strings.Contains(page, "takes 15% longer") {
 		t.Errorf("the report does not state the costs:\n%s", page)
 	}
+	inFolder(t, map[string]string{"nodes.csv": "name,gpus,rack,serial\nn1,8,r,x1\nn2,8,r,x2\n"})
+	if notes, err := execute("--scatter-cost", "0.15"); err != nil || !strings.Contains(notes, "no two nodes share one") {
+		t.Errorf("with a column of serial numbers: got %q and %v", notes, err)
+	}
 }

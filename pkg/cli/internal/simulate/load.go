@@ -68,8 +68,12 @@ func (o *options) complete(in *input) (err error) {
 	if err := simulation.CheckSize(in.Jobs); err != nil {
 		return fmt.Errorf("%s: %w", o.jobs, err)
 	}
-	if o.scatterCost > 0 && len(in.Fleet.Levels) == 0 {
+	switch {
+	case o.scatterCost == 0:
+	case len(in.Fleet.Levels) == 0:
 		in.note("--scatter-cost has no effect, since %s has no racks or other topology levels.", o.nodes)
+	case simulation.Racks(in.Fleet) == len(in.Fleet.Nodes):
+		in.note("--scatter-cost takes the last topology level of %s for the rack, and no two nodes share one. Leave out columns that are not levels.", o.nodes)
 	}
 	// A trace with shares comes from a cluster that has them.
 	if slices.ContainsFunc(in.Jobs, func(job trace.Job) bool { return job.GPUs.IsShare() }) {

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster-scheduler/muster/pkg/apis/keys"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/policy"
 )
 
@@ -24,11 +25,21 @@ func TestAQuickJobPassesItsUsersLongSweep(t *testing.T) {
 	w.submit(job("test", 1, 8).by("alice"))
 	w.run(11 * time.Minute) // It then takes the reservation over.
 	w.expectSays("test", "Unschedulable", "it is number 1 in queue")
-	w.expectSays("alice-1", "Unschedulable", "its user's quicker work may pass it")
+	w.expectSays("alice-1", "Unschedulable", "its user's newer work may pass it")
 	w.finishOldest()
 	w.expectRunning("test=1 alice=0")
 	w.finishOldest()
 	w.expectRunning("alice=1")
+}
+
+func TestAJobThatDeclaresALongerRunDoesNotPassASweep(t *testing.T) {
+	for runtime, running := range map[string]string{"168h": "test=0 alice=1", "20m": "test=1 alice=0"} {
+		w := withLongSweep(t, sweep("alice", 5, 8))
+		w.submit(job("test", 1, 8).by("alice").with(keys.Runtime, runtime))
+		w.run(11 * time.Minute)
+		w.finishOldest()
+		w.expectRunning(running)
+	}
 }
 
 func TestWhatIsNotSetBack(t *testing.T) {

@@ -46,7 +46,7 @@ var Codes = []Row{
 		Advice: `Leave muster.dev/preemptible: "false" out, or have its queue given a quota of CPU.`},
 	{Code: "BudgetSpent", Meaning: "Its queue has spent its budget, and so has no quota for now.",
 		Advice: "Wait for room that nobody else wants or for the next period, or have the budget raised. Until then it must not be marked as not preemptible."},
-	{Code: "SetBack", Meaning: "The pods that were submitted with it run long, so its user's quicker work may pass it.",
+	{Code: "SetBack", Meaning: "It is expected to run long, by the pods that were submitted with it or by its own word, so its user's newer work may pass it.",
 		Advice: "To have it start before that work, raise its priority with muster prioritize."},
 	{Code: "RollingUpdate", Meaning: "It is the new revision of a rolling update, and the old pods still have their room.",
 		Advice: "If no other work is about to end, raise the Deployment's maxUnavailable, or undo the rollout."},

@@ -109,14 +109,14 @@ func (f HoldingOut) describe(r *report) string {
 	return fmt.Sprintf("it holds out for that until %s, rather than start scattered, and %s: %s ends the wait", timestamp(r.Until.Time), keys.TopologyPreferred, f.Level)
 }
 
-// SetBack is a pod that counts as younger than it is, since those that were submitted with it run long.
+// SetBack is a pod that counts as younger than it is, since it is expected to run long.
 type SetBack struct{}
 
 // Code implements Fact.
 func (SetBack) Code() v1alpha1.WaitCode { return "SetBack" }
 
 func (SetBack) describe(*report) string {
-	return "its user's quicker work may pass it, because the pods that were submitted with it run long"
+	return "its user's newer work may pass it, because it is expected to run long"
 }
 
 // RollingUpdate is a new revision, for which the old one may be all that is in the way.

@@ -50,10 +50,9 @@ type Loss struct {
 	// Staying is, in a forecast, how long the victim is likely to run on.
 	Staying int64
 	// GPUs and Pods are those of whole gangs that are evicted, and MovedPods and MovedGPUs of those that are moved.
-	GPUs, MovedPods, MovedGPUs int64
+	GPUs, MovedPods, MovedGPUs, Pods int64
 	// Unsaved is the work that would have to be done again, in seconds of a thousandth of a GPU.
 	Unsaved int64
-	Pods    int64
 	// Surplus weighs the pods of gangs that run on without them.
 	Surplus int64
 	// Notice is the seconds until the victim has gone.
@@ -79,10 +78,10 @@ func (l *Loss) compare(other *Loss) int {
 		return cmp.Compare(l.MovedPods, other.MovedPods)
 	case l.MovedGPUs != other.MovedGPUs:
 		return cmp.Compare(l.MovedGPUs, other.MovedGPUs)
-	case l.Unsaved != other.Unsaved:
-		return cmp.Compare(l.Unsaved, other.Unsaved)
 	case l.Pods != other.Pods:
 		return cmp.Compare(l.Pods, other.Pods)
+	case l.Unsaved != other.Unsaved:
+		return cmp.Compare(l.Unsaved, other.Unsaved)
 	case l.Surplus != other.Surplus:
 		return cmp.Compare(l.Surplus, other.Surplus)
 	}

@@ -32,6 +32,9 @@ func newLeaves(fleet *trace.Fleet) *leaves {
 	return l
 }
 
+// Racks counts the domains of a fleet's narrowest level.
+func Racks(fleet *trace.Fleet) int { return newLeaves(fleet).count }
+
 // scattered reports whether a job's pods, on those nodes, lie under more leaves than would hold them in an empty cluster.
 // It is false of a job without GPUs.
 func (l *leaves) scattered(job *trace.Job, nodes []trace.NodeName) bool {

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
@@ -30,15 +31,38 @@ func (s *submission) steps(now time.Time, factor float64) int {
 	if ran < float64(max(1, s.Ended+s.running)) {
 		return 0
 	}
-	gpus := max(1, float64(s.GPUs)/float64(currency.Whole))
-	return min(bits.Len64(uint64(gpus*ran/float64(s.Ended+1))), mostSteps)
+	return stepsFor(ran/float64(s.Ended+1), s.GPUs)
+}
+
+// stepsFor takes a run time as a multiple of quick.
+func stepsFor(length float64, gpus currency.Milli) int {
+	return min(bits.Len64(uint64(length*max(1, float64(gpus)/float64(currency.Whole)))), mostSteps)
+}
+
+// declaredSetback is for a gang that says how long it runs, and is 0 unless its user has a sweep under way. It keeps a job
+// that is known to be long from passing that sweep, and otherwise leaves the user's gangs in order of age.
+func (l *Line) declaredSetback(key submissionKey, g *state.Gang) time.Duration {
+	if key.runtime < quick {
+		return 0
+	}
+	for other := range l.submissions.learning {
+		if other.keys[0].account == key.account {
+			gpus := currency.Milli(g.Pending[0].Info.Requests.GPUs()) * currency.Whole
+			return time.Duration(stepsFor(float64(key.runtime)/float64(quick), gpus)) * l.store.Options.Setback
+		}
+	}
+	return 0
 }
 
 // setbackOf lowers the submission's last only once the estimate is well below it, or one that wavers would keep moving its gangs.
 func (l *Line) setbackOf(s *submission) time.Duration {
 	const wellBelow = 1.25
 	now, step := l.store.Now, l.store.Options.Setback
-	return min(max(s.setback, time.Duration(s.steps(now, 1))*step), time.Duration(s.steps(now, wellBelow))*step)
+	learnt := min(max(s.setback, time.Duration(s.steps(now, 1))*step), time.Duration(s.steps(now, wellBelow))*step)
+	if s.Ended == 0 {
+		return max(learnt, s.declaredSetback)
+	}
+	return learnt
 }
 
 // startWaiting gives a gang that is about to join the line its setback. One that has been evicted gets no more than it had started with.
@@ -53,6 +77,7 @@ func (l *Line) startWaiting(e *entry) {
 		own.mostSetback = pod.Setback
 	}
 	if len(s.waiting) == 0 { // It has not been kept up to date.
+		s.declaredSetback = l.declaredSetback(own.key, g)
 		s.setback = l.setbackOf(s)
 	}
 	g.Turn.Setback, own.waits, own.index = min(s.setback, own.mostSetback), true, len(s.waiting)

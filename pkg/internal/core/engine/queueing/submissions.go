@@ -53,8 +53,8 @@ type submission struct {
 	// running counts the runs under way, and startedAt sums their starts, in Unix seconds.
 	running   int
 	startedAt int64
-	// setback is that of the waiting.
-	setback time.Duration
+	// setback is that of the waiting. It is at least declaredSetback until one has ended.
+	setback, declaredSetback time.Duration
 }
 
 // membership is a gang's in its submission.
