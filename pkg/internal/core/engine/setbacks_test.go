@@ -33,7 +33,7 @@ func TestAQuickJobPassesItsUsersLongSweep(t *testing.T) {
 }
 
 func TestAJobThatDeclaresALongerRunDoesNotPassASweep(t *testing.T) {
-	for runtime, running := range map[string]string{"168h": "test=0 alice=1", "20m": "test=1 alice=0"} {
+	for runtime, running := range map[string]string{"168h": "test=0 alice=1", "5m": "test=1 alice=0"} {
 		w := withLongSweep(t, sweep("alice", 5, 8))
 		w.submit(job("test", 1, 8).by("alice").with(keys.Runtime, runtime))
 		w.run(11 * time.Minute)

@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
 	"github.com/muster-scheduler/muster/pkg/internal/core/resource/currency"
 )
 
@@ -39,19 +38,15 @@ func stepsFor(length float64, gpus currency.Milli) int {
 	return min(bits.Len64(uint64(length*max(1, float64(gpus)/float64(currency.Whole)))), mostSteps)
 }
 
-// declaredSetback is for a gang that says how long it runs, and is 0 unless its user has a sweep under way. It keeps a job
-// that is known to be long from passing that sweep, and otherwise leaves the user's gangs in order of age.
-func (l *Line) declaredSetback(key submissionKey, g *state.Gang) time.Duration {
-	if key.runtime < quick {
+// declaredSetback is for a gang that says how long it runs. It is 0 unless its user has had work in line for a while,
+// so that jobs which are submitted together, or to an idle queue, stay in order of age.
+func (l *Line) declaredSetback(e *entry) time.Duration {
+	g, runtime := e.gang, e.membership.key.runtime
+	if g.Since.Sub(e.user.standing.Since) < quick {
 		return 0
 	}
-	for other := range l.submissions.learning {
-		if other.keys[0].account == key.account {
-			gpus := currency.Milli(g.Pending[0].Info.Requests.GPUs()) * currency.Whole
-			return time.Duration(stepsFor(float64(key.runtime)/float64(quick), gpus)) * l.store.Options.Setback
-		}
-	}
-	return 0
+	gpus := currency.Milli(g.Pending[0].Info.Requests.GPUs()) * currency.Whole
+	return time.Duration(stepsFor(float64(runtime/quick), gpus)) * l.store.Options.Setback
 }
 
 // setbackOf lowers the submission's last only once the estimate is well below it, or one that wavers would keep moving its gangs.
@@ -60,7 +55,7 @@ func (l *Line) setbackOf(s *submission) time.Duration {
 	now, step := l.store.Now, l.store.Options.Setback
 	learnt := min(max(s.setback, time.Duration(s.steps(now, 1))*step), time.Duration(s.steps(now, wellBelow))*step)
 	if s.Ended == 0 {
-		return max(learnt, s.declaredSetback)
+		return max(learnt, s.Declared)
 	}
 	return learnt
 }
@@ -77,7 +72,10 @@ func (l *Line) startWaiting(e *entry) {
 		own.mostSetback = pod.Setback
 	}
 	if len(s.waiting) == 0 { // It has not been kept up to date.
-		s.declaredSetback = l.declaredSetback(own.key, g)
+		s.Declared = l.declaredSetback(e)
+		if own.inherited != nil {
+			s.Declared = own.inherited.Declared
+		}
 		s.setback = l.setbackOf(s)
 	}
 	g.Turn.Setback, own.waits, own.index = min(s.setback, own.mostSetback), true, len(s.waiting)

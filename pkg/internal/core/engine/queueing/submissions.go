@@ -37,6 +37,8 @@ type Runs struct {
 	Ran   float64
 	Ended int
 	GPUs  currency.Milli
+	// Declared is the least setback until one has ended. It comes from the run time that they declare.
+	Declared time.Duration
 }
 
 // submission is the alike gangs of one pod that a user has submitted together. A larger gang is in none: it needs its place
@@ -53,8 +55,8 @@ type submission struct {
 	// running counts the runs under way, and startedAt sums their starts, in Unix seconds.
 	running   int
 	startedAt int64
-	// setback is that of the waiting. It is at least declaredSetback until one has ended.
-	setback, declaredSetback time.Duration
+	// setback is that of the waiting.
+	setback time.Duration
 }
 
 // membership is a gang's in its submission.
@@ -69,8 +71,8 @@ type membership struct {
 	index int
 	// mostSetback keeps an evicted pod its place in line.
 	mostSetback time.Duration
-	// inherited is from another engine.
-	inherited Runs
+	// inherited is from another engine, or nil.
+	inherited *Runs
 }
 
 type submissions struct {
@@ -138,8 +140,8 @@ func (all *submissions) join(own *membership, key submissionKey, since time.Time
 		}
 		all.byKey[key], s.keys = s, append(s.keys, key)
 	}
-	if s.Ran == 0 && own.inherited.Ran > 0 {
-		s.Runs = own.inherited
+	if s.Ran == 0 && own.inherited != nil && own.inherited.Ran > 0 {
+		s.Runs = *own.inherited
 	}
 	s.gangs, s.newest = s.gangs+1, moment.Latest(s.newest, since)
 	own.of, own.key = s, key
@@ -191,4 +193,4 @@ func (l *Line) RunsOf(g *state.Gang) Runs {
 }
 
 // RestoreRuns takes that up from another engine, before the gang has pods.
-func (l *Line) RestoreRuns(g *state.Gang, r Runs) { entries.Of(g).membership.inherited = r }
+func (l *Line) RestoreRuns(g *state.Gang, r Runs) { entries.Of(g).membership.inherited = &r }
