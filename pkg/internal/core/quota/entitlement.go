@@ -69,10 +69,11 @@ func (q *Queue) divideEntitlement(i int) {
 	}
 }
 
-// Contender is a queue that has a gang which is due a turn. ReservedAhead is as in that gang's Ask, and counts as used.
+// Contender is a queue that has a gang which is due a turn. The GPUs that are Reserved for one of its gangs count as used,
+// if it could be entitled to them.
 type Contender struct {
 	*Queue
-	ReservedAhead currency.Milli
+	Reserved currency.Milli
 }
 
 // Compare orders siblings for their turn: below quota first, then furthest below entitlement, and
@@ -96,8 +97,8 @@ func (q *Queue) Fullness() float64 { return Contender{Queue: q}.fullness() }
 func (q Contender) fullness() float64 {
 	gpus := &q.standings[0]
 	used := gpus.fair()
-	if q.couldBeEntitledTo(q.ReservedAhead) {
-		used += int64(q.ReservedAhead)
+	if q.couldBeEntitledTo(q.Reserved) {
+		used += int64(q.Reserved)
 	}
 	fullness := float64(used) / float64(max(gpus.entitlement, 1))
 	for i := range q.standings {

@@ -238,7 +238,7 @@ func (l *Line) Next() *state.Gang {
 			e = l.current.active.first()
 			e.forBooking = first == booker
 		}
-		if first == booker || e != nil && e.reserved { // The gangs behind it stand differently against other queues.
+		if first == booker {
 			l.current = nil
 		}
 	}
@@ -297,8 +297,8 @@ func (l *Line) neediest(q *quota.Queue) (best *lane, first precedence) {
 			continue
 		}
 		contender := quota.Contender{Queue: child}
-		if len(child.Children) == 0 {
-			contender.ReservedAhead = l.store.ReservedAhead(lane.active.first().gang)
+		if len(child.Children) == 0 { // Whichever gang is first, or the order would depend on whose turns are skipped.
+			contender.Reserved = l.store.Reserved(child.Name)
 		}
 		if best == nil || cmp.Or(cmp.Compare(own, first), quota.Compare(contender, winner), state.CompareAges(lane.active.first().gang, best.active.first().gang)) < 0 {
 			best, winner, first = lane, contender, own

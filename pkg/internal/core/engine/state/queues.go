@@ -63,6 +63,9 @@ func (s *Store) SetReserved(queue quota.Name, g *Gang, gpus currency.Milli) {
 	}
 }
 
+// Reserved returns them.
+func (s *Store) Reserved(queue quota.Name) currency.Milli { return s.reserved[queue].gpus }
+
 // ReservedAhead is those GPUs, for each gang of the queue that waits behind the reservation. Were they not counted,
 // the younger gangs would keep the queue at its entitlement, and the large one would never have the right to its room.
 func (s *Store) ReservedAhead(g *Gang) currency.Milli {
