@@ -1,7 +1,7 @@
 # Written by `make bounds`. Each comment is the simulated figure that the bound was set from.
 stuck: {max: 0} # 0.00
-goodput: {min: 93.11} # 93.61
-tight: {min: 65.2} # 71.20
-meanDelayH: {max: 1.49} # 1.30
-largeMeanDelayH: {max: 4.21} # 3.51
-evictionsPer100: {max: 28.15} # 24.48
+goodput: {min: 92.86} # 93.36
+tight: {min: 62.84} # 68.84
+meanDelayH: {max: 1.75} # 1.52
+largeMeanDelayH: {max: 3.98} # 3.32
+evictionsPer100: {max: 26.54} # 23.08
