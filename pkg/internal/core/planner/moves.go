@@ -253,7 +253,13 @@ func (e *evictor) findMove(pod int, host *cluster.Domain) *move {
 		})
 	}
 	var best *move
-	for _, order := range [][]*Victim{victims, slices.DeleteFunc(slices.Clone(victims), func(v *Victim) bool { return !suffice(v) })} {
+	var enoughAlone []*Victim
+	for _, v := range victims {
+		if suffice(v) {
+			enoughAlone = append(enoughAlone, v)
+		}
+	}
+	for _, order := range [][]*Victim{victims, enoughAlone} {
 		if chosen := e.gather(order, helps, suffice); chosen != nil {
 			if damage := damageOf(chosen); best == nil || damage.Compare(&best.damage) < 0 {
 				best = &move{host, chosen, damage}
@@ -265,7 +271,7 @@ func (e *evictor) findMove(pod int, host *cluster.Domain) *move {
 
 // gather adds victims in order until they suffice, and then leaves out those that turned out not to be needed.
 func (e *evictor) gather(order []*Victim, helps func(*Victim) bool, suffice func(...*Victim) bool) []*Victim {
-	var chosen []*Victim
+	chosen := make([]*Victim, 0, len(order))
 	enough := slices.ContainsFunc(order, func(v *Victim) bool {
 		if !helps(v) {
 			return false

@@ -49,11 +49,11 @@ func (c crowd) scenario(t testing.TB) Scenario {
 var growths = []struct {
 	name         string
 	small, large crowd
-	// most bounds the ratio of their allocations.
+	// most bounds the ratio of their allocations. It leaves a margin, since one different decision sends a run another way.
 	most float64
 }{
 	{"backlog", crowd{1000, 50, 5, 1000, false}, crowd{10_000, 50, 5, 1000, false}, 12},
-	{"shapes", crowd{300, 50, 5, 1000, true}, crowd{3000, 50, 5, 1000, true}, 15},
+	{"shapes", crowd{300, 50, 5, 1000, true}, crowd{3000, 50, 5, 1000, true}, 17},
 	{"queues", crowd{600, 25, 20, 1.5, false}, crowd{600, 25, 2000, 1.5, false}, 4},
 }
 

@@ -135,7 +135,8 @@ func (d *Demand) sign(pending int) []*workload.Pod {
 	for i, member := range d.Pods {
 		pods[i] = member.Pod
 		if i == 0 || member.Position != d.Pods[i-1].Position || member.Pod.Traits.Class != pods[i-1].Traits.Class {
-			fmt.Fprint(&text, " ", i, member.Exempt, member.Pod.Traits.Family())
+			fmt.Fprint(&text, " ", i, member.Exempt)
+			text.Write(strconv.AppendUint(make([]byte, 0, 16), uint64(member.Pod.Traits.Family()), 16))
 			subgroups.write(&text, member.Subgroup)
 			classes = strconv.AppendUint(append(classes, ' '), uint64(member.Pod.Traits.Class), 16)
 		}
