@@ -20,8 +20,8 @@ type Victim struct {
 type Damage struct {
 	Tier Tier
 	Loss Loss
-	// Age breaks ties, after nearness to the victims chosen before.
-	Age int64
+	// AtStake stands for the work that would have to be done again. It breaks ties, after nearness to the victims chosen before.
+	AtStake int64
 }
 
 // Tier says who should go first. No amount of Loss makes up for a higher one.
@@ -51,8 +51,6 @@ type Loss struct {
 	Staying int64
 	// GPUs and Pods are those of whole gangs that are evicted, and MovedPods and MovedGPUs of those that are moved.
 	GPUs, MovedPods, MovedGPUs, Pods int64
-	// Unsaved is the work that would have to be done again, in seconds of a thousandth of a GPU.
-	Unsaved int64
 	// Surplus weighs the pods of gangs that run on without them.
 	Surplus int64
 	// Notice is the seconds until the victim has gone.
@@ -80,8 +78,6 @@ func (l *Loss) compare(other *Loss) int {
 		return cmp.Compare(l.MovedGPUs, other.MovedGPUs)
 	case l.Pods != other.Pods:
 		return cmp.Compare(l.Pods, other.Pods)
-	case l.Unsaved != other.Unsaved:
-		return cmp.Compare(l.Unsaved, other.Unsaved)
 	case l.Surplus != other.Surplus:
 		return cmp.Compare(l.Surplus, other.Surplus)
 	}
@@ -93,7 +89,6 @@ func (l *Loss) add(other *Loss) {
 	l.GPUs += other.GPUs
 	l.MovedPods += other.MovedPods
 	l.MovedGPUs += other.MovedGPUs
-	l.Unsaved += other.Unsaved
 	l.Pods += other.Pods
 	l.Surplus += other.Surplus
 	l.Notice += other.Notice
@@ -101,7 +96,7 @@ func (l *Loss) add(other *Loss) {
 
 // Compare orders damages.
 func (d *Damage) Compare(other *Damage) int {
-	return cmp.Or(d.weigh(other), cmp.Compare(d.Age, other.Age))
+	return cmp.Or(d.weigh(other), cmp.Compare(d.AtStake, other.AtStake))
 }
 
 func (d *Damage) weigh(other *Damage) int {
@@ -117,7 +112,7 @@ func damageOf(victims []*Victim) (total Damage) {
 			total.Tier = v.Damage.Tier
 		}
 		total.Loss.add(&v.Damage.Loss)
-		total.Age += v.Damage.Age
+		total.AtStake += v.Damage.AtStake
 	}
 	return total
 }

@@ -71,13 +71,14 @@ func (p *pool) damage(u *unit) (d planner.Damage) {
 		}
 	case u.underNotice():
 	case u.ground == toMove:
-		d.Tier.Action, d.Loss = planner.Move, planner.Loss{MovedPods: pods, MovedGPUs: gpus, Unsaved: gpus * unsavedSeconds(g, now), Notice: notice}
+		d.Tier.Action, d.AtStake = planner.Move, atStake(g, now)
+		d.Loss = planner.Loss{MovedPods: pods, MovedGPUs: gpus, Notice: notice}
 	default:
-		d.Tier.Action, d.Age = planner.Evict, int64(now.Sub(g.Occupancy.Started).Seconds())
+		d.Tier.Action, d.AtStake = planner.Evict, atStake(g, now)
 		if u.ground != asBackfilled && u.ground != asBorrowerOfBooking && !p.isIdle(g) {
 			d.Tier.Standing, d.Tier.Seniority = u.source.standing, u.source.seniority(g)
 		}
-		d.Loss = planner.Loss{GPUs: gpus, Unsaved: gpus * unsavedSeconds(g, now), Pods: pods, Notice: notice}
+		d.Loss = planner.Loss{GPUs: gpus, Pods: pods, Notice: notice}
 		if !u.whole { // The rest of the gang runs on.
 			d.Loss = planner.Loss{Surplus: gpus + pods, Notice: notice}
 		}
@@ -85,19 +86,23 @@ func (p *pool) damage(u *unit) (d planner.Damage) {
 	return d
 }
 
-// unsavedSeconds is how long the gang has run since any member says that it saved. Often only one of them writes the checkpoint.
+// unsavedWeight is how many times a second counts again that a gang is known not to have saved.
+const unsavedWeight = 8
+
+// atStake is the gang's age in seconds, since it may have saved nothing, and more for the time since any member says that it saved.
 //
-// A gang that says nothing counts as having just saved. Were it taken to have more at stake, a trainer would make itself
-// the first victim by saying that it had saved, and none would say so.
-func unsavedSeconds(g *state.Gang, now time.Time) int64 {
+// To say so only ever adds to it, or a trainer would make itself the first victim by saying that it had saved. It adds a bounded
+// multiple of the age, or a silent job that has run for days would go before any that reports a few unsaved minutes.
+func atStake(g *state.Gang, now time.Time) int64 {
 	var saved time.Time
-	for _, p := range g.Placed {
+	for _, p := range g.Placed { // Often only one of them writes the checkpoint.
 		saved = moment.Latest(saved, p.Saved)
 	}
+	age := int64(now.Sub(g.Occupancy.Started).Seconds())
 	if saved.IsZero() {
-		return 0
+		return age
 	}
-	return max(0, int64(now.Sub(moment.Latest(saved, g.Occupancy.Started)).Seconds()))
+	return age + unsavedWeight*max(0, min(age, int64(now.Sub(saved).Seconds())))
 }
 
 // NoKnownEnd is the EndsAt of a victim in a forecast that has not said when it ends.

@@ -87,7 +87,7 @@ type entry struct {
 	nominated, reserved bool
 	backOff             backOff
 	search              search
-	membership          membership
+	trial               trial
 }
 
 var entries = state.NewGangKey[entry]()

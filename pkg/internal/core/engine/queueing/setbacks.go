@@ -16,24 +16,29 @@ import (
 // This is shortest job first, learnt as the jobs run. Users' and queues' turns come before it, so nothing is gained by gaming it.
 
 const (
-	// quick is the run time below which nothing is set back.
-	quick = 10 * time.Minute
+	// quick is the run time below which nothing is set back. A job of which nothing is known takes about that long,
+	// so there would be nothing to gain by letting one pass.
+	quick = time.Hour
 	// mostSteps bounds a setback, in units of Options.Setback, so that no job is passed for ever.
 	mostSteps = 14
 )
 
-// steps has one for a submission that is not quick, and one more for each doubling of the GPU time that its gangs are expected to take.
-// That is the time which has been run for each gang that has ended, with one more taken to end now. It thus grows fast while
-// many run and none ends. The factor scales it.
-func (s *submission) steps(now time.Time, factor float64) int {
-	ran := factor * (s.Ran + float64(int64(s.running)*now.Unix()-s.startedAt)) / quick.Seconds()
+// secondsRun sums the runs of its gangs, with those that are under way.
+func (s *submission) secondsRun(now time.Time) float64 {
+	return s.Ran + float64(int64(s.running)*now.Unix()-s.startedAt)
+}
+
+// stepsAfter is the setback, in units of Options.Setback, once its gangs have run for that many seconds in all. A gang is expected to
+// take the time that has been run for each that has ended, with one more taken to end now. That grows fast while many run and none ends.
+func (s *submission) stepsAfter(seconds float64) int {
+	ran := seconds / quick.Seconds()
 	if ran < float64(max(1, s.Ended+s.running)) {
 		return 0
 	}
 	return stepsFor(ran/float64(s.Ended+1), s.GPUs)
 }
 
-// stepsFor takes a run time as a multiple of quick.
+// stepsFor takes a run time as a multiple of quick. It gives one step for that, and one more for each doubling of the GPU time.
 func stepsFor(length float64, gpus currency.Milli) int {
 	return min(bits.Len64(uint64(length*max(1, float64(gpus)/float64(currency.Whole)))), mostSteps)
 }
@@ -41,19 +46,21 @@ func stepsFor(length float64, gpus currency.Milli) int {
 // declaredSetback is for a gang that says how long it runs. It is 0 unless its user has had work in line for a while,
 // so that jobs which are submitted together, or to an idle queue, stay in order of age.
 func (l *Line) declaredSetback(e *entry) time.Duration {
-	g, runtime := e.gang, e.membership.key.runtime
-	if g.Since.Sub(e.user.standing.Since) < quick {
+	g, runtime := e.gang, e.trial.key.runtime
+	if g.Since.Sub(e.user.standing.Since) < submissionWindow {
 		return 0
 	}
-	gpus := currency.Milli(g.Pending[0].Info.Requests.GPUs()) * currency.Whole
+	pod := g.Pending[0].Info
+	gpus := l.store.Cluster.Face().Worth(pod.Requests) + pod.Devices.FaceValue()
 	return time.Duration(stepsFor(float64(runtime/quick), gpus)) * l.store.Options.Setback
 }
 
 // setbackOf lowers the submission's last only once the estimate is well below it, or one that wavers would keep moving its gangs.
 func (l *Line) setbackOf(s *submission) time.Duration {
 	const wellBelow = 1.25
-	now, step := l.store.Now, l.store.Options.Setback
-	learnt := min(max(s.setback, time.Duration(s.steps(now, 1))*step), time.Duration(s.steps(now, wellBelow))*step)
+	ran, step := s.secondsRun(l.store.Now), l.store.Options.Setback
+	least, most := time.Duration(s.stepsAfter(ran))*step, time.Duration(s.stepsAfter(ran*wellBelow))*step
+	learnt := min(max(s.setback, least), most)
 	if s.Ended == 0 {
 		return max(learnt, s.Declared)
 	}
@@ -62,7 +69,7 @@ func (l *Line) setbackOf(s *submission) time.Duration {
 
 // startWaiting gives a gang that is about to join the line its setback. One that has been evicted gets no more than it had started with.
 func (l *Line) startWaiting(e *entry) {
-	g, own := e.gang, &e.membership
+	g, own := e.gang, &e.trial
 	s := own.of
 	if s == nil || g.Turn.Repair {
 		return
@@ -84,13 +91,13 @@ func (l *Line) startWaiting(e *entry) {
 }
 
 func (l *Line) stopWaiting(e *entry) {
-	own := &e.membership
+	own := &e.trial
 	if !own.waits {
 		return
 	}
 	s := own.of
 	last := len(s.waiting) - 1
-	s.waiting[own.index], s.waiting[last].membership.index = s.waiting[last], own.index
+	s.waiting[own.index], s.waiting[last].trial.index = s.waiting[last], own.index
 	s.waiting, own.waits = slices.Delete(s.waiting, last, last+1), false
 	l.submissions.review(s)
 }
@@ -108,7 +115,7 @@ func (l *Line) updateSetbacks() {
 		}
 		s.setback = setback
 		for _, e := range s.waiting {
-			e.gang.Turn.Setback = min(setback, e.membership.mostSetback)
+			e.gang.Turn.Setback = min(setback, e.trial.mostSetback)
 			changed.Insert(e.lane)
 		}
 	}

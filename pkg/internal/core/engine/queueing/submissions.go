@@ -59,8 +59,8 @@ type submission struct {
 	setback time.Duration
 }
 
-// membership is a gang's in its submission.
-type membership struct {
+// trial is a gang's part in its submission.
+type trial struct {
 	of  *submission
 	key submissionKey
 	// pod is set while it has a node, which it has had since startedAt.
@@ -90,7 +90,7 @@ func (l *Line) Follow(g *state.Gang) {
 	if l.store.Options.Setback == 0 {
 		return
 	}
-	own, pod := &entries.Of(g).membership, onlyPod(g)
+	own, pod := &entries.Of(g).trial, onlyPod(g)
 	var key submissionKey
 	if pod != nil {
 		runtime := cmp.Or(g.Spec.Runtime.Duration, g.Spec.TimeLimit.Duration)
@@ -129,7 +129,7 @@ func onlyPod(g *state.Gang) *state.Pod {
 
 // join goes on with the submission of the window before, if there has been no pause and some of that still waits.
 // A sweep that takes a while to submit thus stays in order.
-func (all *submissions) join(own *membership, key submissionKey, since time.Time) {
+func (all *submissions) join(own *trial, key submissionKey, since time.Time) {
 	s := all.byKey[key]
 	if s == nil {
 		before := key
@@ -147,7 +147,7 @@ func (all *submissions) join(own *membership, key submissionKey, since time.Time
 	own.of, own.key = s, key
 }
 
-func (all *submissions) leave(own *membership) {
+func (all *submissions) leave(own *trial) {
 	s := own.of
 	own.of = nil
 	s.gangs--
@@ -159,13 +159,13 @@ func (all *submissions) leave(own *membership) {
 	}
 }
 
-func (own *membership) beginRun(pod *state.Pod) {
+func (own *trial) beginRun(pod *state.Pod) {
 	s := own.of
 	own.pod, own.startedAt = pod, pod.Started.Unix()
 	s.running, s.startedAt, s.GPUs = s.running+1, s.startedAt+own.startedAt, pod.GPUs
 }
 
-func (own *membership) endRun(now time.Time) {
+func (own *trial) endRun(now time.Time) {
 	s, pod := own.of, own.pod
 	s.running, s.startedAt = s.running-1, s.startedAt-own.startedAt
 	s.Ran += float64(max(0, now.Unix()-own.startedAt))
@@ -186,11 +186,11 @@ func (all *submissions) review(s *submission) {
 
 // RunsOf is that of the gang's submission, or zero if it is in none.
 func (l *Line) RunsOf(g *state.Gang) Runs {
-	if s := entries.Of(g).membership.of; s != nil {
+	if s := entries.Of(g).trial.of; s != nil {
 		return s.Runs
 	}
 	return Runs{}
 }
 
 // RestoreRuns takes that up from another engine, before the gang has pods.
-func (l *Line) RestoreRuns(g *state.Gang, r Runs) { entries.Of(g).membership.inherited = &r }
+func (l *Line) RestoreRuns(g *state.Gang, r Runs) { entries.Of(g).trial.inherited = &r }

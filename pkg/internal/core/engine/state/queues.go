@@ -66,8 +66,8 @@ func (s *Store) SetReserved(queue quota.Name, g *Gang, gpus currency.Milli) {
 // Reserved returns them.
 func (s *Store) Reserved(queue quota.Name) currency.Milli { return s.reserved[queue].gpus }
 
-// ReservedAhead is those GPUs, for each gang of the queue that waits behind the reservation. Were they not counted,
-// the younger gangs would keep the queue at its entitlement, and the large one would never have the right to its room.
+// ReservedAhead is those GPUs, for each other gang of the queue that has no higher priority. Were they not counted,
+// smaller gangs would keep the queue at its entitlement, and the large one would never have the right to its room.
 func (s *Store) ReservedAhead(g *Gang) currency.Milli {
 	ahead, found := s.reserved[g.Queue]
 	if !found || ahead.gang == g || g.Turn.Repair || g.phase == v1alpha1.GangPreempting || g.Turn.Priority > ahead.gang.Turn.Priority {
