@@ -70,7 +70,7 @@ rules: [{level: Metadata, users: [`+account+`], verbs: [create, update, patch, d
 	// The sandbox has no flag for its API server's flags, but runs any program in its place.
 	server := file(t, "kube-apiserver", fmt.Appendf(nil, "#!/bin/sh\nexec %q run-kube-apiserver \"$@\" --audit-policy-file=%q --audit-log-path=%q %s\n",
 		binaries.Path(t, "muster-sandbox"), policy, c.auditLog, strings.Join(serverFlags, " ")))
-	sandbox := binaries.Sandbox(t, t.TempDir(), new(bytes.Buffer), "up", "--scheduler=none", "--apiserver", server, "--nodes", file(t, "nodes.csv", table))
+	sandbox := binaries.SandboxFor(t, time.Hour, t.TempDir(), new(bytes.Buffer), "up", "--scheduler=none", "--apiserver", server, "--nodes", file(t, "nodes.csv", table))
 	client, admin := binaries.Connect(t, sandbox)
 	c.client, c.kubeconfig = client, filepath.Join(filepath.Dir(admin), account+".kubeconfig")
 

@@ -57,6 +57,24 @@ func (p *process) measure() {
 	}
 }
 
+// awaitRest returns once the process has used hardly any CPU for a while.
+func (p *process) awaitRest(t testing.TB) {
+	t.Helper()
+	const hardlyAny = 0.1
+	proc, err := procfs.NewProc(p.cmd.Process.Pid)
+	check(t, err)
+	for before, since := 0.0, time.Now(); time.Since(since) < hang; {
+		time.Sleep(2 * quiet)
+		stat, err := proc.Stat()
+		check(t, err)
+		if before > 0 && stat.CPUTime()-before < hardlyAny {
+			return
+		}
+		before = stat.CPUTime()
+	}
+	t.Fatal("the process does not come to rest")
+}
+
 func (p *process) stop() cost {
 	_ = p.cmd.Process.Kill() // It may have ended already.
 	<-p.ended

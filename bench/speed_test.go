@@ -1,11 +1,13 @@
 package bench
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -42,6 +44,27 @@ func race(b *testing.B, s scheduler, nodes int, waiting backlog) figures {
 	c.awaitKubelets()
 	c.checkLevel(waiting.level)
 	return f
+}
+
+// floor binds a backlog with no scheduler, as many at a time as Muster does. That is the API server's own limit.
+func floor(b *testing.B, nodes int, waiting backlog) figures {
+	c := startCluster(b, nodes, []devices{waiting.devices})
+	c.submit(muster, waiting)
+	pods := c.client.CoreV1().Pods(corev1.NamespaceDefault)
+	list, err := pods.List(b.Context(), metav1.ListOptions{})
+	check(b, err)
+	time.Sleep(quiet)
+	began := time.Now()
+	var group errgroup.Group
+	group.SetLimit(32)
+	for i, pod := range list.Items {
+		node := corev1.ObjectReference{Kind: "Node", Name: fmt.Sprint(waiting.devices, "-", i%nodes)}
+		group.Go(func() error {
+			return pods.Bind(b.Context(), &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: node}, metav1.CreateOptions{})
+		})
+	}
+	check(b, group.Wait())
+	return figures{"podsPerSecond": float64(c.created) / time.Since(began).Seconds()}
 }
 
 // awaitKubelets returns once every pod runs. A fast scheduler must not be one that overfills nodes.
@@ -109,8 +132,12 @@ func BenchmarkSpeed(b *testing.B) {
 			versus(b, "kube", "muster", racing(kube, 1024, c.waiting), racing(muster, 1024, c.waiting))
 		})
 	}
+	b.Run("limit", func(b *testing.B) {
+		waiting := backlog{gangs: 56, pods: 64, devices: plugin}
+		versus(b, "floor", "muster", func(b *testing.B) figures { return floor(b, 1024, waiting) }, racing(muster, 1024, waiting))
+	})
 	b.Run("nodes", func(b *testing.B) {
 		waiting := backlog{gangs: 28, pods: 64, devices: plugin}
-		versus(b, "500", "5000", racing(muster, 500, waiting), racing(muster, 5000, waiting))
+		versus(b, "500", "30000", racing(muster, 500, waiting), racing(muster, 30_000, waiting))
 	})
 }

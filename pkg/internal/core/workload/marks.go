@@ -17,6 +17,8 @@ const (
 	repairMark   = "placement.muster.dev/release-by"
 	// UntrackedMark is on a pod from which Muster has removed its Job's finalizer. It says that the finalizer may be put back.
 	UntrackedMark = "placement.muster.dev/untracked"
+	// TakeoverMark is put on one object and removed again by a new leader, to find out whether its watch has caught up.
+	TakeoverMark = "placement.muster.dev/takeover"
 )
 
 // Run tells one start of a gang from another under the same name.

@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,26 +28,53 @@ const (
 // catchUp returns once the caches show the pods that are bound and the claims as they are now. A standby's watches
 // can be half a minute behind, as after a restart of the API server, and it would give away room that the last leader gave.
 func (d *driver) catchUp() {
-	client := metadata.NewForConfigOrDie(d.scheduler.Handle.KubeConfig()) // Other clients have been made of it.
+	var both wait.Group
+	both.Start(d.awaitPods)
+	both.Start(d.awaitClaims)
+	both.Wait()
+}
+
+func (d *driver) awaitPods() {
+	client, pods := d.metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods")), d.allPods()
+	ours := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return d.scheduler.Serves(pod) && pod.DeletionTimestamp == nil })
+	// The inbox hears of a pod, bound or not, after kube-scheduler's cache has taken in all that came before.
+	caughtUp := len(pods) > listedAtMost && ours >= 0 && patchMarker(client, pods[ours], "status").passes(d.ctx, d.inbox.lastHeardOf)
+	if caughtUp {
+		return
+	}
 	const onNodes = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
-	awaitCache(d.ctx, client.Resource(corev1.SchemeGroupVersion.WithResource("pods")), onNodes, func(o metav1.ObjectMeta) (metav1.Object, error) {
-		return d.scheduler.CachedPod(&corev1.Pod{ObjectMeta: o})
-	})
-	awaitCache(d.ctx, client.Resource(resourceapi.SchemeGroupVersion.WithResource("resourceclaims")), "", func(o metav1.ObjectMeta) (metav1.Object, error) {
-		return d.devices.ResourceClaims().Get(o.Namespace, o.Name)
+	awaitCache(d.ctx, client, onNodes, func(o metav1.Object) (metav1.Object, error) {
+		return d.scheduler.CachedPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: o.GetNamespace(), Name: o.GetName(), UID: o.GetUID()}})
 	})
 }
 
-// awaitCache waits for the objects of one list. Later lists only strike out those that have gone, so churn cannot keep it waiting.
-func awaitCache(ctx context.Context, client metadata.ResourceInterface, selector string, cached func(metav1.ObjectMeta) (metav1.Object, error)) {
-	known := func(_ types.UID, o metav1.ObjectMeta) bool {
-		have, err := cached(o)
-		if err != nil {
-			return false
-		}
-		order, err := resourceversion.CompareResourceVersion(have.GetResourceVersion(), o.ResourceVersion)
-		return err != nil || order >= 0
+func (d *driver) awaitClaims() {
+	cached := func(o metav1.Object) (metav1.Object, error) {
+		return d.devices.ResourceClaims().Get(o.GetNamespace(), o.GetName())
 	}
+	claims, _ := d.devices.ResourceClaims().List() // It lists from memory, and cannot fail.
+	caughtUp := len(claims) > listedAtMost && d.claimMarker(claims[0]).passes(d.ctx, cached)
+	if !caughtUp {
+		awaitCache(d.ctx, d.metadata.Resource(resourceapi.SchemeGroupVersion.WithResource("resourceclaims")), "", cached)
+	}
+}
+
+// lookUp returns a cache's version of an object.
+type lookUp func(metav1.Object) (metav1.Object, error)
+
+// shows reports whether the cache has that version of the object, or a later one.
+func (cached lookUp) shows(o metav1.Object) bool {
+	have, err := cached(o)
+	if err != nil {
+		return false
+	}
+	order, err := resourceversion.CompareResourceVersion(have.GetResourceVersion(), o.GetResourceVersion())
+	return err != nil || order >= 0
+}
+
+// awaitCache waits for the objects of one list. Later lists only strike out those that have gone, so churn cannot keep it waiting.
+func awaitCache(ctx context.Context, client metadata.ResourceInterface, selector string, cached lookUp) {
+	known := func(_ types.UID, o metav1.ObjectMeta) bool { return cached.shows(&o) }
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return client.List(ctx, options)
 	})

@@ -50,7 +50,7 @@ func TestNewLeaderWaitsForItsCache(t *testing.T) {
 						return nil, errors.New("away")
 					}
 					return now().server, nil
-				}}, "", func(metav1.ObjectMeta) (metav1.Object, error) {
+				}}, "", func(metav1.Object) (metav1.Object, error) {
 					if len(now().cache) == 0 {
 						return nil, errors.New("not found")
 					}

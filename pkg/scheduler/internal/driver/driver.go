@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/metadata"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
@@ -35,7 +36,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/writer"
 )
 
-// driver belongs to the scheduling goroutine, but for its inbox.
+// driver belongs to the scheduling goroutine, but for its inbox. Until that first asks for a pod, it belongs to the standby.
 type driver struct {
 	ctx       context.Context
 	scheduler *framework.Scheduler
@@ -44,8 +45,11 @@ type driver struct {
 	devices   fwk.SharedDRAManager
 	client    kubernetes.Interface
 	dynamic   dynamic.Interface
+	metadata  metadata.Interface
 	// feeds are the watches of our own.
-	feeds []*feed
+	feeds   []*feed
+	gangs   *gangWatch
+	standby standby
 
 	inbox     *inbox
 	engine    *engine.Engine
@@ -125,6 +129,10 @@ func Attach(ctx context.Context, s *framework.Scheduler, watcher *observer.Obser
 	if err != nil {
 		return err
 	}
+	d.metadata, err = metadata.NewForConfig(handle.KubeConfig())
+	if err != nil {
+		return err
+	}
 	d.groups, err = podgroups.New(handle.KubeConfig(), d.profileNames(), d.pods)
 	if err != nil {
 		return err
@@ -135,7 +143,11 @@ func Attach(ctx context.Context, s *framework.Scheduler, watcher *observer.Obser
 	}
 	watcher.CountGangWrites(d.publisher.Writes)
 	d.owners = owners.New(ctx, d.dynamic, handle.ClientSet().Discovery(), d.pods, s.Policy.Fields, d.inbox.PodChanged, d.workloadEdited)
-	return d.watch(handle)
+	if err := d.watch(handle); err != nil {
+		return err
+	}
+	d.standBy(core.Pods().Informer())
+	return nil
 }
 
 func (d *driver) profileNames() (names []string) {

@@ -1,11 +1,14 @@
 package driver
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -30,7 +33,7 @@ type news struct {
 
 func (n *news) size() int { return len(n.pods) + len(n.nodes) + len(n.claims) + len(n.events) }
 
-// inbox is the framework.Listener, and collects news for the scheduling goroutine. It discards all until it is opened, so a standby keeps nothing.
+// inbox is the framework.Listener, and collects news for the scheduling goroutine. It discards all until it is opened.
 type inbox struct {
 	mu   sync.Mutex
 	news *news
@@ -39,7 +42,7 @@ type inbox struct {
 
 func newInbox() *inbox { return &inbox{bell: make(chan struct{}, 1)} }
 
-// drain returns the news so far. The first call opens the inbox, and returns nil.
+// drain returns the news so far. The first call opens the inbox.
 func (in *inbox) drain() *news {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -47,7 +50,7 @@ func (in *inbox) drain() *news {
 	case <-in.bell:
 	default:
 	}
-	taken := in.news
+	taken := cmp.Or(in.news, &news{})
 	in.news = &news{pods: map[types.UID]*corev1.Pod{}, nodes: map[types.NodeName]struct{}{}, claims: map[types.NamespacedName]struct{}{}, volumes: sets.New[string]()}
 	return taken
 }
@@ -82,6 +85,17 @@ func (in *inbox) wait(ctx context.Context, deadline time.Time) bool {
 
 func (in *inbox) PodChanged(pod *corev1.Pod) {
 	in.post(func(n *news) { n.pods[pod.UID] = pod })
+}
+
+// lastHeardOf is a lookUp of the pods that have changed since the last drain.
+func (in *inbox) lastHeardOf(o metav1.Object) (metav1.Object, error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	pod := in.news.pods[o.GetUID()]
+	if pod == nil || pod.ResourceVersion == "" { // A change of its owner names it, and no more.
+		return nil, errors.New("no news of the pod")
+	}
+	return pod, nil
 }
 
 func (in *inbox) NodeChanged(node *corev1.Node) {

@@ -106,12 +106,17 @@ func (d *driver) forget(pod types.UID) {
 
 // awaitOwners keeps the first decisions until every gang is known. Otherwise a rival could take the room of one that is half bound.
 func (d *driver) awaitOwners(pods []*corev1.Pod) {
-	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !d.scheduler.Serves(pod) })
 	_ = wait.PollUntilContextTimeout(d.ctx, 10*time.Millisecond, ownersWithin, true, func(context.Context) (bool, error) {
-		pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
-			_, err := d.derive(pod)
-			return err == nil
-		})
+		pods = slices.DeleteFunc(pods, d.ownersKnown)
 		return len(pods) == 0, nil
 	}) // Those still unknown then follow when they are.
+}
+
+// ownersKnown is true of another scheduler's pod, whose owners do not matter.
+func (d *driver) ownersKnown(pod *corev1.Pod) bool {
+	if !d.scheduler.Serves(pod) {
+		return true
+	}
+	_, err := d.derive(pod)
+	return err == nil
 }

@@ -2,58 +2,11 @@ package driver
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/klog/v2"
 
-	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
-
-// start runs once this process leads. It opens the inbox and then posts all that exists, so nothing is missed.
-func (d *driver) start() {
-	gangs := make(chan []v1alpha1.Gang, 1)
-	go func() { gangs <- d.loadGangs() }()
-	d.catchUp()
-	d.inbox.drain()
-	d.leads.Store(true)
-	for _, f := range d.feeds {
-		f.replay(d.ctx)
-	}
-	d.replayDevices()
-	// A lister's error is only ever that of the selector.
-	nodes, _ := d.nodes.List(labels.Everything())
-	for _, node := range nodes {
-		d.inbox.NodeChanged(node)
-	}
-	pods, _ := d.pods.List(labels.Everything())
-	for _, pod := range pods {
-		d.inbox.PodChanged(pod)
-	}
-	d.awaitOwners(pods)
-	stored := <-gangs
-	for _, gang := range stored {
-		d.inbox.event(event.GangFound{Gang: &gang})
-		d.groups.Set(types.NamespacedName{Namespace: gang.Namespace, Name: gang.Name}, gang.Status)
-	}
-	go d.estimator.Run(d.ctx, stored)
-	go d.publisher.Run(d.ctx)
-	go d.checkOutcomes()
-	go d.writer.Run(d.ctx)
-	go d.tainter.Run(d.ctx)
-	go d.scaleDown.Run(d.ctx)
-	d.groups.Start(d.ctx)
-}
-
-// loadGangs returns what it could read. Without the rest, their gangs only lose what status.handover has.
-func (d *driver) loadGangs() []v1alpha1.Gang {
-	gangs, err := d.publisher.Load(d.ctx)
-	if err != nil && d.ctx.Err() == nil {
-		klog.FromContext(d.ctx).Error(err, "Could not read all the Gang objects of the last leader", "read", len(gangs))
-	}
-	return gangs
-}
 
 func (d *driver) translate(n *news) []event.Event {
 	var events []event.Event
@@ -64,6 +17,7 @@ func (d *driver) translate(n *news) []event.Event {
 	for name := range n.nodes {
 		events = append(events, d.nodeEvent(name))
 	}
+	events = append(events, d.standby.takeEvents(n.pods)...)
 	for _, pod := range n.pods {
 		events = append(events, d.podEvents(pod)...)
 	}

@@ -37,7 +37,10 @@ func (d *driver) watch(handle fwk.Handle) error {
 	add(budgets.feed(factory.Policy().V1().PodDisruptionBudgets().Informer(), d.inbox))
 	add(watchCustom(d, v1alpha1.Queues, d.queues(), nil))
 	add(watchCustom(d, v1alpha1.GPUNodes, gpuNodes, toGPUNode))
-	add(watchCustom(d, v1alpha1.Gangs, gangSpecs, toGangObject))
+	d.gangs = &gangWatch{}
+	gangs, err := watchCustom(d, v1alpha1.Gangs, gangSpecs, d.gangs.transform)
+	d.gangs.store = gangs.informer.GetStore()
+	add(gangs, err)
 	add(watchCustom(d, v1alpha1.Bookings, d.bookings(), nil))
 	return errors.Join(errs...)
 }

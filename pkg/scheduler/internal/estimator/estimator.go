@@ -51,12 +51,8 @@ func (e *Estimator) Offer(take func() *journal.Snapshot) {
 }
 
 // Run begins with the Gang objects that the last leader has left, and goes on until the context ends.
-func (e *Estimator) Run(ctx context.Context, stored []v1alpha1.Gang) {
-	gangs := make([]*v1alpha1.Gang, len(stored))
-	for i := range stored {
-		gangs[i] = &stored[i]
-	}
-	e.estimator.Relearn(gangs, time.Now())
+func (e *Estimator) Run(ctx context.Context, stored []*v1alpha1.Gang) {
+	e.estimator.Relearn(stored, time.Now())
 	for pause := leastPause; ; {
 		e.asked.Store(true)
 		e.post()

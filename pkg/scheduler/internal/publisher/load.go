@@ -20,7 +20,7 @@ const loadTimeout = 10 * time.Second
 
 // Load returns the stored objects that can be decoded. There are none if the CRD or the right to list is missing.
 // With an error it returns those that it had read by then. An object has no status if its creator stopped before writing one.
-func (p *Publisher) Load(ctx context.Context) ([]v1alpha1.Gang, error) {
+func (p *Publisher) Load(ctx context.Context) ([]*v1alpha1.Gang, error) {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	logger := klog.FromContext(ctx)
@@ -28,14 +28,11 @@ func (p *Publisher) Load(ctx context.Context) ([]v1alpha1.Gang, error) {
 		return p.lister.List(ctx, options)
 	})
 	pages.PageBufferSize = 1
-	var gangs []v1alpha1.Gang
+	var gangs []*v1alpha1.Gang
 	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 		object, _ := item.(*unstructured.Unstructured) // A dynamic client lists nothing else.
 		p.setStored(types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}, true)
-		var gang v1alpha1.Gang
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &gang); err != nil {
-			logger.Info("Skipping a Gang object that cannot be decoded", "gang", klog.KObj(object), "cause", err)
-		} else {
+		if gang := Decode(object); gang != nil {
 			gangs = append(gangs, gang)
 		}
 		return nil
@@ -50,4 +47,22 @@ func (p *Publisher) Load(ctx context.Context) ([]v1alpha1.Gang, error) {
 		return gangs, fmt.Errorf("listing Gang objects: %w", err)
 	}
 	return gangs, nil
+}
+
+// Found takes the place of Load, for a caller that has all the stored objects already.
+func (p *Publisher) Found(names []types.NamespacedName) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stored.Insert(names...)
+}
+
+// Decode returns nil for an object that cannot be decoded.
+func Decode(object *unstructured.Unstructured) *v1alpha1.Gang {
+	var gang v1alpha1.Gang
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &gang); err != nil {
+		klog.InfoS("Skipping a Gang object that cannot be decoded", "gang", klog.KObj(object), "cause", err)
+		return nil
+	}
+	gang.ManagedFields = nil
+	return &gang
 }

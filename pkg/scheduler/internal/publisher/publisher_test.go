@@ -320,7 +320,7 @@ func TestLoad(t *testing.T) {
 		}
 
 		t.Log("What was loaded is not created again.")
-		if err := r.server.Tracker().Add(&gangs[0]); err != nil {
+		if err := r.server.Tracker().Add(gangs[0]); err != nil {
 			t.Fatal(err)
 		}
 		r.start()
@@ -355,7 +355,7 @@ func TestLoadGivesUpWithWhatItHas(t *testing.T) {
 		r, began := newRig(t), time.Now()
 		r.lister = stallingLister{}
 		gangs, err := r.Load(t.Context())
-		named := slices.EqualFunc(gangs, []string{"x", "xx"}, func(gang v1alpha1.Gang, name string) bool { return gang.Name == name })
+		named := slices.EqualFunc(gangs, []string{"x", "xx"}, func(gang *v1alpha1.Gang, name string) bool { return gang.Name == name })
 		if !named || !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != loadTimeout {
 			t.Errorf("got %v, %v after %s", gangs, err, time.Since(began))
 		}
