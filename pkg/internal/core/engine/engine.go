@@ -100,7 +100,7 @@ func New(profiles map[workload.Profile]policy.Profile, options policy.Options, r
 	return e
 }
 
-// Step takes in the events and decides. The first call must bring all that exists.
+// Step takes in the events and decides. The first call must bring all that exists, and that has not been preloaded.
 //
 // It stops after one Place, which is then the last action, because the rules must know of those pods
 // before the next gang is planned. With Options.SearchBudget it also stops after a slice of effort, so that

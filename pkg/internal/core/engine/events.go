@@ -24,6 +24,7 @@ func (e *Engine) applyAll(events []event.Event) {
 		termsChanged = e.changesTerms(ev) || termsChanged
 		e.apply(ev)
 	}
+	e.books.FollowNamespaces()
 	e.nodes.UpdateInventories()
 	if termsChanged {
 		e.reconsiderAll()

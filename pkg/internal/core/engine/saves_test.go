@@ -54,6 +54,17 @@ func TestTheVictimIsTheGangWithTheLeastUnsavedWork(t *testing.T) {
 	}
 }
 
+func TestASilentGangThatHasRunForDaysOutlastsAYoungOneThatHasNotSaved(t *testing.T) {
+	w := withQueues(t, 4)
+	w.submit(job("old", 2, 8))
+	w.run(48 * time.Hour)
+	w.submit(job("young", 2, 8))
+	w.run(2 * time.Hour)
+	w.saySaved("young-0", "0")
+	w.submit(job("urgent", 2, 8).priority(1))
+	w.expectEvicted("young-0 young-1")
+}
+
 func TestToSayWhenItSavedNeverMakesAGangTheVictim(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const gangs = 5

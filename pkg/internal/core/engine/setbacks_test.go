@@ -45,11 +45,11 @@ func TestAJobThatDeclaresALongerRunDoesNotPassASweep(t *testing.T) {
 func TestWhatIsNotSetBack(t *testing.T) {
 	replica := func(p *corev1.Pod) { p.OwnerReferences[0].Kind = "ReplicaSet" }
 	for name, setUp := range map[string]func(t *testing.T) *world{
-		"a sweep whose trials are quick": func(t *testing.T) *world {
+		"a sweep whose trials take half an hour": func(t *testing.T) *world {
 			w := withQueues(t, 1)
 			w.submit(sweep("alice", 9, 8))
 			for range 4 {
-				w.run(time.Minute)
+				w.run(30 * time.Minute)
 				w.finishOldest()
 			}
 			return w

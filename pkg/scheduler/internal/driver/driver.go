@@ -146,7 +146,7 @@ func Attach(ctx context.Context, s *framework.Scheduler, watcher *observer.Obser
 	if err := d.watch(handle); err != nil {
 		return err
 	}
-	d.standBy(core.Pods().Informer())
+	d.standBy(core.Pods().Informer(), core.Nodes().Informer())
 	return nil
 }
 

@@ -39,14 +39,19 @@ func (d *driver) derive(pod *corev1.Pod) (kinds.Result, error) {
 	return d.scheduler.Policy.Derive(pod, d.owners.For(pod))
 }
 
+func (d *driver) member(pod *corev1.Pod, derived kinds.Result) *workload.Pod {
+	member := workload.Derive(pod, derived.Derivation)
+	member.Traits = member.Traits.With(d.scheduler.Traits(pod))
+	return member
+}
+
 // memberEvents says how one of our pods stands. One that waits is kept from the engine until its owners are known.
 func (d *driver) memberEvents(pod *corev1.Pod) []event.Event {
 	result, err := d.derive(pod)
 	if err == nil {
 		d.keepGangOfOrphan(pod, &result)
 	}
-	member := workload.Derive(pod, result.Derivation)
-	member.Traits = member.Traits.With(d.scheduler.Traits(pod))
+	member := d.member(pod, result)
 	takenForOthers := d.pending[pod.UID]
 	switch {
 	case err == nil:
@@ -106,17 +111,12 @@ func (d *driver) forget(pod types.UID) {
 
 // awaitOwners keeps the first decisions until every gang is known. Otherwise a rival could take the room of one that is half bound.
 func (d *driver) awaitOwners(pods []*corev1.Pod) {
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !d.scheduler.Serves(pod) })
 	_ = wait.PollUntilContextTimeout(d.ctx, 10*time.Millisecond, ownersWithin, true, func(context.Context) (bool, error) {
-		pods = slices.DeleteFunc(pods, d.ownersKnown)
+		pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
+			_, err := d.derive(pod)
+			return err == nil
+		})
 		return len(pods) == 0, nil
 	}) // Those still unknown then follow when they are.
-}
-
-// ownersKnown is true of another scheduler's pod, whose owners do not matter.
-func (d *driver) ownersKnown(pod *corev1.Pod) bool {
-	if !d.scheduler.Serves(pod) {
-		return true
-	}
-	_, err := d.derive(pod)
-	return err == nil
 }

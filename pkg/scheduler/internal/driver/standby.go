@@ -12,44 +12,69 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
+	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
-// standbyInterval is how often a standby reads the pods that have changed.
+// standbyInterval is how often a standby reads the nodes and pods that have changed.
 const standbyInterval = 250 * time.Millisecond
 
 // standby is what a replica works out before it leads, so that it has little left to do then. It decides and writes nothing.
-// The engine stays empty, so a new leader takes up the same state whether or not it has been a standby.
 type standby struct {
-	// boundPods has the events for the pods that are on nodes, as of the inbox's last drain.
-	boundPods map[types.UID][]event.Event
+	// nodes and boundPods are those that have been read, as of the inbox's last drain. Each has its event for the first step,
+	// or nil if the engine has preloaded that.
+	nodes     map[types.NodeName]event.Event
+	boundPods map[types.UID]event.Event
 	// stop returns once the driver belongs to the caller.
 	stop func()
 }
 
 // standBy lends the driver to a goroutine until the standby is stopped.
-func (d *driver) standBy(pods cache.SharedInformer) {
+func (d *driver) standBy(pods, nodes cache.SharedInformer) {
 	ctx, cancel := context.WithCancel(d.ctx)
 	var running wait.Group
-	d.standby = standby{boundPods: map[types.UID][]event.Event{}, stop: func() {
+	d.standby = standby{nodes: map[types.NodeName]event.Event{}, boundPods: map[types.UID]event.Event{}, stop: func() {
 		cancel()
 		running.Wait()
 	}}
 	running.Start(func() {
-		synced := cache.WaitForCacheSync(ctx.Done(), pods.HasSynced)
+		synced := cache.WaitForCacheSync(ctx.Done(), pods.HasSynced, nodes.HasSynced)
 		if !synced {
 			return
 		}
 		d.inbox.drain()
-		for _, pod := range d.allPods() {
-			d.inbox.PodChanged(pod)
-		}
+		d.postUnread()
 		wait.UntilWithContext(ctx, d.keepWarm, standbyInterval)
 	})
 }
 
-// keepWarm drops all news but that of pods. The rest is cheap to list again.
+// postUnread posts the nodes and pods that have not been read, and returns those pods.
+func (d *driver) postUnread() (pods []*corev1.Pod) {
+	nodes, _ := d.nodes.List(labels.Everything()) // A lister's error is only ever that of the selector.
+	for _, node := range nodes {
+		if _, read := d.standby.nodes[types.NodeName(node.Name)]; !read {
+			d.inbox.NodeChanged(node)
+		}
+	}
+	for _, pod := range d.allPods() {
+		if _, read := d.standby.boundPods[pod.UID]; !read {
+			d.inbox.PodChanged(pod)
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+// keepWarm drops all news but that of nodes and pods. The rest is cheap to list again.
 func (d *driver) keepWarm(ctx context.Context) {
-	for _, pod := range d.inbox.drain().pods {
+	news := d.inbox.drain()
+	for name := range news.nodes {
+		ev := d.nodeEvent(name)
+		d.standby.nodes[name] = d.preload(ev)
+		if _, gone := ev.(event.NodeGone); gone {
+			delete(d.standby.nodes, name)
+		}
+	}
+	for _, pod := range news.pods {
 		d.readAhead(pod)
 	}
 	_ = d.scheduler.Refresh(klog.FromContext(ctx)) // The first step refreshes again, and reports any error.
@@ -58,25 +83,37 @@ func (d *driver) keepWarm(ctx context.Context) {
 // readAhead also starts the watches of the pod's owners. It leaves a pending pod alone, since to read one may emit a warning.
 func (d *driver) readAhead(changed *corev1.Pod) {
 	delete(d.standby.boundPods, changed.UID)
-	pod := d.scheduler.BoundPod(changed)
-	if pod == nil {
+	switch pod := d.scheduler.BoundPod(changed); {
+	case pod == nil:
 		d.forget(changed.UID)
-		return
-	}
-	if d.ownersKnown(pod) {
-		d.standby.boundPods[pod.UID] = d.podEvents(pod)
+		d.preload(event.PodGone{UID: changed.UID})
+	case !d.scheduler.Serves(pod):
+		d.standby.boundPods[pod.UID] = d.preload(event.PodSet{Pod: workload.Occupant(pod)})
+	default:
+		result, err := d.derive(pod)
+		if err == nil {
+			d.standby.boundPods[pod.UID] = event.PodSet{Pod: d.member(pod, result)}
+		}
 	}
 }
 
-// takeEvents returns those of the pods that have not changed since. It returns none after the first call.
-func (s *standby) takeEvents(changed map[types.UID]*corev1.Pod) []event.Event {
-	events := make([]event.Event, 0, len(s.boundPods))
-	for uid, read := range s.boundPods {
-		if changed[uid] == nil {
-			events = append(events, read...)
+// preload returns the event if it is left for the first step.
+func (d *driver) preload(ev event.Event) event.Event {
+	taken := d.engine.Preload(time.Now(), ev)
+	if taken {
+		return nil
+	}
+	return ev
+}
+
+// takeUnchanged empties a standby's map. It returns the events that no news has outdated.
+func takeUnchanged[K comparable, V any](read *map[K]event.Event, changed map[K]V) (events []event.Event) {
+	for key, ev := range *read {
+		if _, outdated := changed[key]; ev != nil && !outdated {
+			events = append(events, ev)
 		}
 	}
-	s.boundPods = nil
+	*read = nil
 	return events
 }
 

@@ -1,17 +1,13 @@
 package driver
 
 import (
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
 )
 
-// start runs once this process leads. It empties the inbox and then posts all that exists, so nothing is missed.
+// start runs once this process leads. It empties the inbox and then posts all that the standby has not read, so nothing is missed.
 func (d *driver) start() {
 	gangs := make(chan []*v1alpha1.Gang, 1)
 	go func() { gangs <- d.loadGangs() }()
@@ -24,15 +20,7 @@ func (d *driver) start() {
 		f.replay(d.ctx)
 	}
 	d.replayDevices()
-	nodes, _ := d.nodes.List(labels.Everything()) // A lister's error is only ever that of the selector.
-	for _, node := range nodes {
-		d.inbox.NodeChanged(node)
-	}
-	unread := slices.DeleteFunc(d.allPods(), func(pod *corev1.Pod) bool { return d.standby.boundPods[pod.UID] != nil })
-	for _, pod := range unread {
-		d.inbox.PodChanged(pod)
-	}
-	d.awaitOwners(unread)
+	d.awaitOwners(d.postUnread())
 	stored := <-gangs
 	for _, gang := range stored {
 		d.inbox.event(event.GangFound{Gang: gang})

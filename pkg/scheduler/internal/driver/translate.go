@@ -14,10 +14,11 @@ func (d *driver) translate(n *news) []event.Event {
 		events = append(events, d.claimEvent(name))
 	}
 	events = append(events, n.events...)
+	events = append(events, takeUnchanged(&d.standby.nodes, n.nodes)...)
 	for name := range n.nodes {
 		events = append(events, d.nodeEvent(name))
 	}
-	events = append(events, d.standby.takeEvents(n.pods)...)
+	events = append(events, takeUnchanged(&d.standby.boundPods, n.pods)...)
 	for _, pod := range n.pods {
 		events = append(events, d.podEvents(pod)...)
 	}

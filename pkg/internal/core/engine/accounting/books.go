@@ -31,6 +31,8 @@ type Books struct {
 	// changedNodes are those on which a pod's charge has changed, since someone last took them.
 	changedNodes sets.Set[types.NodeName]
 	listener     func(types.NodeName)
+	// homesChanged is set from when a namespace gets another queue until its pods have followed.
+	homesChanged bool
 }
 
 // demand is what a gang adds to the waiting work of a queue.

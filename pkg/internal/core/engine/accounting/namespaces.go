@@ -38,7 +38,7 @@ func (b *Books) RebillOthers() {
 	}
 }
 
-// SetNamespace takes in a namespace's labels. They are nil once it is gone.
+// SetNamespace takes in a namespace's labels. They are nil once it is gone. FollowNamespaces must come after.
 func (b *Books) SetNamespace(name string, namespaceLabels labels.Set) {
 	// Where another keeps quota, every pod is in the default queue.
 	if b.store.Options.Quotaless || maps.Equal(b.store.NamespaceLabels(name), namespaceLabels) {
@@ -51,12 +51,19 @@ func (b *Books) SetNamespace(name string, namespaceLabels labels.Set) {
 			b.store.ReconcileSoon(g)
 		}
 	}
-	if before != b.store.Tenant(name).Home {
-		for p := range b.store.Pods() {
-			b.Rebill(p)
-		}
-	}
+	b.homesChanged = b.homesChanged || before != b.store.Tenant(name).Home
 	if namespaceLabels == nil {
 		b.store.Queues.ForgetTenant(name)
+	}
+}
+
+// FollowNamespaces bills the pods of the namespaces that now have another queue. That visits every pod, so it is done once for many.
+func (b *Books) FollowNamespaces() {
+	if !b.homesChanged {
+		return
+	}
+	b.homesChanged = false
+	for p := range b.store.Pods() {
+		b.Rebill(p)
 	}
 }
