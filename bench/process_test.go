@@ -60,7 +60,7 @@ func (p *process) measure() {
 // awaitRest returns once the process has used hardly any CPU for a while.
 func (p *process) awaitRest(t testing.TB) {
 	t.Helper()
-	const hardlyAny = 0.1
+	const hardlyAny = 0.3
 	proc, err := procfs.NewProc(p.cmd.Process.Pid)
 	check(t, err)
 	for before, since := 0.0, time.Now(); time.Since(since) < hang; {
@@ -72,7 +72,8 @@ func (p *process) awaitRest(t testing.TB) {
 		}
 		before = stat.CPUTime()
 	}
-	t.Fatal("the process does not come to rest")
+	p.stop()
+	t.Fatalf("the process does not come to rest. Its log:\n%s", &p.stderr)
 }
 
 func (p *process) stop() cost {

@@ -18,8 +18,7 @@ var takeoverNodes = flag.Int("takeover-nodes", 5000, "the nodes of BenchmarkTake
 // standBy starts a replica that contends for the lease.
 func (c *cluster) standBy() *process {
 	c.t.Helper()
-	return start(c.t, string(muster), "--secure-port=0", "--kubeconfig", c.kubeconfig,
-		"--leader-elect-lease-duration=8s", "--leader-elect-renew-deadline=6s", "--leader-elect-retry-period=1s")
+	return start(c.t, string(muster), "--secure-port=0", "--kubeconfig", c.kubeconfig)
 }
 
 // failOver kills the leader once a standby has come to rest, and submits that work.

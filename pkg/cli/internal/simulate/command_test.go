@@ -199,6 +199,7 @@ func TestCostsAreCheckedAndStated(t *testing.T) {
 		"--scatter-cost 15":       "such as 0.15 for 15%",
 		"--scatter-cost -0.1":     "a fraction from 0",
 		"--scatter-cost NaN":      "a fraction from 0",
+		"--scatter-cost some":     "or a percentage such as 15%",
 		"--report-saves":          "needs --checkpoint-every",
 		"--checkpoint-every -30m": "give at least 1s",
 	} {
@@ -206,7 +207,7 @@ func TestCostsAreCheckedAndStated(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", args, err, want)
 		}
 	}
-	notes, err := execute("--scatter-cost", "0.15", "--checkpoint-every", "30m", "--report", "r.html")
+	notes, err := execute("--scatter-cost", "15%", "--checkpoint-every", "30m", "--report", "r.html")
 	if err != nil || !strings.Contains(notes, "--scatter-cost has no effect, since nodes.csv has no racks") {
 		t.Errorf("got %q and %v", notes, err)
 	}

@@ -74,3 +74,23 @@ func (g *goal) unmet(plan *simulation.Plan) error {
 	return fmt.Errorf("no fleet meets %s: even on %d nodes that wait is %.2f h, so something other than room holds jobs back, such as a limit or a gang's last member",
 		g, plan.Nodes, *plan.WaitH)
 }
+
+// fraction is the value of --scatter-cost.
+type fraction float64
+
+func (f *fraction) Type() string { return "fraction" }
+
+func (f *fraction) String() string { return fmt.Sprint(float64(*f)) }
+
+func (f *fraction) Set(text string) error {
+	number, isPercentage := strings.CutSuffix(text, "%")
+	value, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if err != nil {
+		return errors.New("it must be a fraction such as 0.15, or a percentage such as 15%")
+	}
+	if isPercentage {
+		value /= 100
+	}
+	*f = fraction(value)
+	return nil
+}

@@ -31,7 +31,7 @@ func (in *input) note(format string, args ...any) string {
 // load reads the files, and prints the notes even if one of them is refused.
 func (o *options) load(stderr io.Writer) (*input, error) {
 	costs := simulation.Costs{
-		Restart: trace.Seconds(o.restartCost.Seconds()), CheckpointEvery: trace.Seconds(o.checkpointEvery.Seconds()), Scatter: o.scatterCost,
+		Restart: trace.Seconds(o.restartCost.Seconds()), CheckpointEvery: trace.Seconds(o.checkpointEvery.Seconds()), Scatter: float64(o.scatterCost),
 	}
 	in := &input{Scenario: simulation.Scenario{Costs: costs, ReportSaves: o.reportSaves, Drop: o.drop}}
 	var err error

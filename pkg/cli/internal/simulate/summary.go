@@ -30,6 +30,9 @@ func (o *options) print(out io.Writer, in *input, all results) error {
 		teams.Rows[i].Label = strconv.Quote(teams.Rows[i].Label)
 	}
 	fmt.Fprintln(columns, all.headline())
+	if o.scatterCost > 0 || o.checkpointEvery > 0 {
+		fmt.Fprintln(columns, describe(in.Scenario.Costs))
+	}
 	for _, t := range []table{all.figuresTable(), teams, all.estimatesTable(), all.planTable(&o.goal)} {
 		if len(t.Rows) == 0 {
 			continue

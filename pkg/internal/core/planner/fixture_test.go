@@ -192,7 +192,7 @@ func (r *fakeRules) Score(pod *workload.Pod, nodes []types.NodeName) planner.Sco
 
 // damage has a priority, of which several victims count the highest, and lost GPUs, which add up.
 func damage(priority, gpus int64) planner.Damage {
-	return planner.Damage{Tier: planner.Tier{Seniority: int32(priority)}, Loss: planner.Loss{GPUs: gpus}}
+	return planner.Damage{Tier: planner.Tier{PriorityRank: int32(priority)}, Loss: planner.Loss{GPUs: gpus}}
 }
 
 // fakePool lets any of its victims go, within two optional bounds on their GPUs.

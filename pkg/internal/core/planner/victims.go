@@ -29,8 +29,8 @@ type Tier struct {
 	// EndsAt is the Unix time at which the victim ends by itself. It is set only in a forecast, which evicts nobody.
 	EndsAt int64
 	Action Action
-	// Standing ranks the victim's queue by how little it borrows, and Seniority the victim's priority within that queue.
-	Standing, Seniority int32
+	// Standing ranks the victim's queue by how little it borrows, and PriorityRank the victim's priority within that queue.
+	Standing, PriorityRank int32
 }
 
 // Action is what would have to be done to a victim.
@@ -63,7 +63,7 @@ func (t *Tier) Compare(other *Tier) int {
 		return 0
 	}
 	return cmp.Or(cmp.Compare(t.EndsAt, other.EndsAt), cmp.Compare(t.Action, other.Action),
-		cmp.Compare(t.Standing, other.Standing), cmp.Compare(t.Seniority, other.Seniority))
+		cmp.Compare(t.Standing, other.Standing), cmp.Compare(t.PriorityRank, other.PriorityRank))
 }
 
 func (l *Loss) compare(other *Loss) int {

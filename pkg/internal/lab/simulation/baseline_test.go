@@ -81,3 +81,15 @@ func TestStaticLeavesAJobLargerThanItsTeamsNodesWaiting(t *testing.T) {
 		t.Errorf("left waiting: %v", got.Stuck)
 	}
 }
+
+func TestStaticKeepsTheNodesOfAQueueWithNoQuotaTogether(t *testing.T) {
+	s := scenario(t, "name,gpus,rack\na,8,r1\nb,8,r1\nc,8,r2\nd,8,r2\n", "name,queue,submit,duration,pods,gpus\nx,x,0,1,2,8\ny,y,0,1,2,8\n")
+	s.Policy = Static
+	outcome, err := Run(t.Context(), s, func(int) {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if tight := *Measure(s, outcome).Tight; tight != 100 {
+		t.Errorf("%v%% of the time was spent in one rack", tight)
+	}
+}

@@ -125,12 +125,16 @@ func size(job *trace.Job) trace.MilliGPUs { return job.GPUs * trace.MilliGPUs(jo
 // Measure works the figures out.
 func Measure(s Scenario, o *Outcome) Figures {
 	f := Figures{Nodes: len(s.Fleet.Nodes), GPUs: s.Fleet.GPUs(), Jobs: len(s.Jobs), Stuck: []Stuck{}, TeamDelayH: map[string]float64{}}
-	f.TeamFinished, f.TeamStuck = countByTeam(s, o)
+	f.TeamFinished, f.TeamStuck = map[string]int{}, map[string]int{}
 	var delay, large, productive, evictions, goodput ratio
 	wanted := make([]change[trace.MilliGPUs], 0, 2*len(s.Jobs))
 	teams := map[string]ratio{}
 	for i, result := range o.Results {
 		job := &s.Jobs[i]
+		queue := teamOf(job)
+		if _, listed := f.TeamFinished[queue]; !listed {
+			f.TeamFinished[queue], f.TeamStuck[queue] = 0, 0
+		}
 		f.Interrupted += min(result.Interruptions, 1)
 		evictions.add(float64(result.Evictions), 1)
 		switch {
@@ -138,11 +142,13 @@ func Measure(s Scenario, o *Outcome) Figures {
 			f.Dropped++
 		case result.Obstacle != "":
 			f.Stuck = append(f.Stuck, Stuck{job.Name, result.Obstacle})
+			f.TeamStuck[queue]++
 		case result.End == trace.Forever:
 			f.Running++
 		default:
 			f.Finished++
-			hours, queue := float64(max(0, result.End-job.Submit-job.Duration))/hour, teamOf(job)
+			f.TeamFinished[queue]++
+			hours := float64(max(0, result.End-job.Submit-job.Duration)) / hour
 			team := teams[queue]
 			team.add(hours, 1)
 			teams[queue] = team
@@ -170,24 +176,6 @@ func Measure(s Scenario, o *Outcome) Figures {
 		f.LargeProductive = productive.times(100)
 	}
 	return f
-}
-
-func countByTeam(s Scenario, o *Outcome) (finished, stuck map[string]int) {
-	finished, stuck = map[string]int{}, map[string]int{}
-	for i, result := range o.Results {
-		team := teamOf(&s.Jobs[i])
-		if _, listed := finished[team]; !listed {
-			finished[team], stuck[team] = 0, 0
-		}
-		switch {
-		case result.Dropped:
-		case result.Obstacle != "":
-			stuck[team]++
-		case result.End != trace.Forever:
-			finished[team]++
-		}
-	}
-	return finished, stuck
 }
 
 // tightness weighs each run on several nodes by its GPU time.

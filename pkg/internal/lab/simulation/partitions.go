@@ -67,16 +67,37 @@ func (s *simulation) partitions() ([]*partition, error) {
 	}
 	all := slices.DeleteFunc(slices.Concat(withQuota, withoutQuota), func(p *partition) bool { return len(p.teams) == 0 })
 	for i, n := range open {
-		switch {
-		case n.milliGPUs() == 0 && len(all) > 0:
+		if n.milliGPUs() == 0 && len(all) > 0 {
 			p := all[i%len(all)]
 			p.nodes = append(p.nodes, n)
-		case len(withoutQuota) > 0:
-			p := slices.MinFunc(withoutQuota, func(a, b *partition) int { return cmp.Compare(a.gpus, b.gpus) })
-			p.nodes, p.gpus = append(p.nodes, n), p.gpus+n.milliGPUs()
 		}
 	}
+	if len(withoutQuota) > 0 {
+		divideEvenly(slices.DeleteFunc(open, func(n *node) bool { return n.milliGPUs() == 0 }), products, withoutQuota)
+	}
 	return all, nil
+}
+
+// divideEvenly gives each partition about as many GPUs, and of each product. Its nodes are neighbours, as private nodes would be.
+func divideEvenly(nodes []*node, products map[*node]quota.Resource, among []*partition) {
+	type kind struct {
+		product quota.Resource
+		gpus    trace.MilliGPUs
+	}
+	due := map[kind][]int{}
+	for _, n := range nodes {
+		k, poorest := kind{products[n], n.milliGPUs()}, slices.MinFunc(among, func(a, b *partition) int { return cmp.Compare(a.gpus, b.gpus) })
+		poorest.gpus += k.gpus
+		due[k] = append(due[k], slices.Index(among, poorest))
+	}
+	for _, owners := range due {
+		slices.Sort(owners)
+	}
+	for _, n := range nodes {
+		k := kind{products[n], n.milliGPUs()}
+		p := among[due[k][0]]
+		p.nodes, due[k] = append(p.nodes, n), due[k][1:]
+	}
 }
 
 // partitionsFor returns a partition for each queue with more quota than its children, which also serves the teams

@@ -139,8 +139,8 @@ type simulation struct {
 	completions  harness.Schedule[completion]
 	faultChanges harness.Schedule[faultChange]
 	leaves       *leaves
-	// relaid has the jobs whose pace may be out of date.
-	relaid []int
+	// layoutChanged has the jobs whose pace may be out of date.
+	layoutChanged []int
 	// arrived counts the jobs that have been submitted, and unplaced their pods that wait for a node.
 	arrived, unplaced int
 

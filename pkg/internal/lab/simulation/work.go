@@ -62,14 +62,14 @@ func (s *simulation) scheduleCompletion(p *pod) {
 
 // noteLayoutChange is for a job of which a pod has started or stopped.
 func (s *simulation) noteLayoutChange(job int) {
-	if last := len(s.relaid) - 1; s.Costs.Scatter > 0 && s.Jobs[job].Pods > 1 && (last < 0 || s.relaid[last] != job) {
-		s.relaid = append(s.relaid, job)
+	if last := len(s.layoutChanged) - 1; s.Costs.Scatter > 0 && s.Jobs[job].Pods > 1 && (last < 0 || s.layoutChanged[last] != job) {
+		s.layoutChanged = append(s.layoutChanged, job)
 	}
 }
 
 // updatePaces slows the jobs that have become scattered, and lets those that no longer are go at full speed.
 func (s *simulation) updatePaces() {
-	for _, job := range s.relaid {
+	for _, job := range s.layoutChanged {
 		var running []*pod
 		var nodes []trace.NodeName
 		for rank := range s.states[job].pods {
@@ -88,5 +88,5 @@ func (s *simulation) updatePaces() {
 			}
 		}
 	}
-	s.relaid = s.relaid[:0]
+	s.layoutChanged = s.layoutChanged[:0]
 }

@@ -52,7 +52,7 @@ func (ev *Evaluator) mightFitBesideHolds(d *placement.Demand) bool {
 		return true
 	}
 	tree := ev.store.Emptied.Tree(d.Levels, d.Topology)
-	gauge := tree.Gauge(cluster.Need{Shape: bulk.Pod.Shape, Requests: bulk.Pod.Requests, Terms: dra.Terms{Choice: dra.AnyChoice, Links: d.Links}})
+	gauge := tree.Gauge(bulkNeed(d))
 	slots := gauge.Slots(tree.Root())
 	for name, held := range ev.parts.Ledger.GPUsByNode() {
 		if host := tree.Host(name); host != nil {
@@ -89,8 +89,12 @@ func (ev *Evaluator) fitsWith(d *placement.Demand, room *cluster.Reclaimable) bo
 		return false
 	}
 	bulk, tree := &d.Bulk, ev.store.Cluster.Tree(d.Levels, d.Topology)
-	need := cluster.Need{Shape: bulk.Pod.Shape, Requests: bulk.Pod.Requests, Terms: dra.Terms{Choice: dra.AnyChoice, Links: d.Links}}
-	return tree.Gauge(need).Slots(tree.Root())+room.Slots(bulk.GPUs) >= bulk.Pods
+	return tree.Gauge(bulkNeed(d)).Slots(tree.Root())+room.Slots(bulk.GPUs) >= bulk.Pods
+}
+
+// bulkNeed leaves out the devices that the pods claim, so it fits wherever they do.
+func bulkNeed(d *placement.Demand) cluster.Need {
+	return cluster.Need{Shape: d.Bulk.Pod.Shape, Requests: d.Bulk.Pod.Requests, Terms: dra.Terms{Choice: dra.AnyChoice, Links: d.Links}}
 }
 
 func (ev *Evaluator) enoughInTotal(d *placement.Demand, room *cluster.Reclaimable) bool {

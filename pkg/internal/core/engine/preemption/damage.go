@@ -29,8 +29,8 @@ func (s *source) rank() int32 {
 	return aboveQuota
 }
 
-// seniority counts the priorities in the gang's queue that are below its own.
-func (s *source) seniority(g *state.Gang) int32 {
+// priorityRank counts the priorities in the gang's queue that are below its own.
+func (s *source) priorityRank(g *state.Gang) int32 {
 	if s.priorities == nil {
 		for rest := s.running.gangs; len(rest) > 0; {
 			priority := rest[0].Occupancy.Priority
@@ -76,7 +76,7 @@ func (p *pool) damage(u *unit) (d planner.Damage) {
 	default:
 		d.Tier.Action, d.AtStake = planner.Evict, atStake(g, now)
 		if u.ground != asBackfilled && u.ground != asBorrowerOfBooking && !p.isIdle(g) {
-			d.Tier.Standing, d.Tier.Seniority = u.source.standing, u.source.seniority(g)
+			d.Tier.Standing, d.Tier.PriorityRank = u.source.standing, u.source.priorityRank(g)
 		}
 		d.Loss = planner.Loss{GPUs: gpus, Pods: pods, Notice: notice}
 		if !u.whole { // The rest of the gang runs on.

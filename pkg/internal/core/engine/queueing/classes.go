@@ -128,8 +128,8 @@ func (g *group) pass(footprint workload.Footprint) {
 	}
 }
 
-// spokenFor reports whether a member that asked for no more has stayed parked.
-func (g *group) spokenFor(footprint workload.Footprint) bool {
+// refusedNoLarger reports whether a member that asked for no more has stayed parked.
+func (g *group) refusedNoLarger(footprint workload.Footprint) bool {
 	return slices.ContainsFunc(g.passed, func(passed workload.Footprint) bool { return passed.AtMost(footprint) })
 }
 
@@ -204,15 +204,15 @@ func (l *Line) tryNextAfter(e *entry) {
 
 // nextOpen returns the index of the group's first gang, from that one on, that might start, or -1.
 func (l *Line) nextOpen(g *group, from int) int {
-	if g.spokenFor(g.least) {
+	if g.refusedNoLarger(g.least) {
 		return -1
 	}
 	for at := from; at >= 0; at-- {
-		if g.spokenFor(g.members[at].footprint) {
+		if g.refusedNoLarger(g.members[at].footprint) {
 			continue
 		}
 		at = l.nextWithinLimit(g, at)
-		if at >= 0 && !g.spokenFor(g.members[at].footprint) {
+		if at >= 0 && !g.refusedNoLarger(g.members[at].footprint) {
 			return at
 		}
 	}

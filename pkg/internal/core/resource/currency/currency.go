@@ -48,6 +48,9 @@ func ProductOf(name string) Product {
 
 // Slice returns the worth of the MIG profile that a text names, such as 3g.40gb: its share of the compute slices.
 func (p Product) Slice(text string) (worth Milli, found bool) {
+	if !strings.Contains(text, "g.") { // Every resource of every node is asked about.
+		return 0, false
+	}
 	match := migProfile.FindStringSubmatch(text)
 	if match == nil {
 		return 0, false
