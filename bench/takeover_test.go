@@ -21,12 +21,15 @@ func (c *cluster) standBy() *process {
 	return start(c.t, string(muster), "--secure-port=0", "--kubeconfig", c.kubeconfig)
 }
 
-// failOver kills the leader once a standby has come to rest, and submits that work.
+// failOver waits for a standby to come to rest, deletes the pods that are named, kills the leader, and submits that work.
 // It returns the new leader, and the time from its getting the lease until the last of the work was bound.
-func (c *cluster) failOver(leader *process, work backlog) (*process, time.Duration) {
+func (c *cluster) failOver(leader *process, work backlog, deleted ...string) (*process, time.Duration) {
 	c.t.Helper()
 	standby := c.standBy()
 	standby.awaitRest(c.t)
+	for _, name := range deleted {
+		check(c.t, c.client.CoreV1().Pods(corev1.NamespaceDefault).Delete(c.t.Context(), name, metav1.DeleteOptions{GracePeriodSeconds: new(int64)}))
+	}
 	leader.stop()
 	c.submit(muster, work)
 	bound := c.awaitBinds(standby)
@@ -86,17 +89,17 @@ func TestAStandbyTakesOverManyPodsClaimsAndGangsWithoutListingThem(t *testing.T)
 	time.Sleep(quiet)
 	c.writes()
 
-	// These take the last GPUs, so they run only if the new leader knows which those are.
-	leader, _ = c.failOver(leader, backlog{gangs: 1, pods: 3, devices: dra})
+	// These need the last free GPUs and those of the deleted pod, so they run only if the new leader knows which those are.
+	leader, _ = c.failOver(leader, backlog{gangs: 1, pods: 4, devices: dra}, "g0-0")
 	c.awaitKubelets()
-	c.awaitRunningGangs(pods + 1)
+	c.awaitRunningGangs(pods)
 	leader.stop()
 	if log := leader.stderr.String(); strings.Contains(log, "Listing all objects") {
 		t.Errorf("it has listed:\n%s", log)
 	}
 	got := c.writes()
 	// Each marker is set and removed. Only the new gang needs an object, and each of its claims a finalizer.
-	for verb, want := range map[write]int{"patch pods/status": 2, "patch gangs": 2, "update resourceclaims": 2 + 3, "create gangs": 1} {
+	for verb, want := range map[write]int{"patch pods/status": 2, "patch gangs": 2, "update resourceclaims": 2 + 4, "create gangs": 1} {
 		if got[verb] != want {
 			t.Errorf("it made %d of %q, want %d", got[verb], verb, want)
 		}

@@ -53,9 +53,9 @@ func NewCommand() *cobra.Command {
 	flags.StringVar(&o.bounds, "bounds", "", "fail if a figure is outside the min or max that `FILE` gives it")
 	flags.StringVarP(&o.output, "output", "o", "text", "`FORMAT` of the figures: text or json")
 	flags.DurationVar(&o.restartCost, "restart-cost", 5*time.Minute, "the time that an evicted or interrupted job takes to start again")
-	flags.DurationVar(&o.checkpointEvery, "checkpoint-every", 0, "a job saves after each `DURATION` of work, and an eviction or a fault loses the rest (default: nothing is lost)")
+	flags.DurationVar(&o.checkpointEvery, "checkpoint-every", 0, "a job saves after each `DURATION` of work, such as 30m, and an eviction or a fault loses the rest (default: nothing is lost)")
 	flags.BoolVar(&o.reportSaves, "report-saves", false, "with --checkpoint-every, each job tells Muster when it last saved")
-	flags.Var(&o.scatterCost, "scatter-cost", "a multi-node job on more racks than it needs takes longer by this `FRACTION`, such as 0.15")
+	flags.Var(&o.scatterCost, "scatter-cost", "a multi-node job on more racks than it needs takes longer by this `FRACTION`, such as 0.15 or 15%")
 	flags.BoolVar(&o.drop, "drop", false, "refuse a job that cannot start on arrival")
 	flags.IntVar(&o.estimateEvery, "estimate-every", 0, "estimate the start of one in `N` of the jobs that wait, as the scheduler would, and report the accuracy")
 	return cmd

@@ -11,8 +11,8 @@ import (
 // Preload offers a node's or a pod's event before the first Step, so that the first Step has less to do. It reports whether
 // it has taken the event in. If not, the first Step must bring how that node or pod stands then.
 //
-// It takes only what leaves no trace once it has gone: healthy nodes, and other schedulers' pods that take room and no GPU.
-// Those are most of a cluster. The first Step thus decides as if it had brought everything.
+// It takes only what calls for no decision: healthy nodes, and other schedulers' pods that take room and no GPU.
+// Those are most of a cluster, and it hardly matters when the engine hears of them.
 func (e *Engine) Preload(now time.Time, ev event.Event) (taken bool) {
 	e.store.Now = now
 	switch ev := ev.(type) {
@@ -28,7 +28,7 @@ func (e *Engine) Preload(now time.Time, ev event.Event) (taken bool) {
 	}
 	if taken {
 		e.apply(ev)
-		e.nodes.RecountUnusable() // Or it would keep the name of every node that has come and gone.
+		e.nodes.RecountUnusable()
 	}
 	return taken
 }

@@ -101,7 +101,7 @@ func TestAnEngineThatWasPreloadedDecidesAsANewOneDoes(t *testing.T) {
 	})
 }
 
-func TestOnlyWhatLeavesNoTraceIsPreloaded(t *testing.T) {
+func TestOnlyWhatCallsForNoDecisionIsPreloaded(t *testing.T) {
 	w, left := newWorld(t).fleet(1, 1, 3), map[string]event.Event{}
 	w.occupy(0, "n0")
 	w.occupy(1, "n1")

@@ -32,6 +32,18 @@ func TestAQuickJobPassesItsUsersLongSweep(t *testing.T) {
 	w.expectRunning("alice=1")
 }
 
+func TestAQuickJobPassesASweepThatHasProvedLongWhileNothingHappened(t *testing.T) {
+	w := newWorld(t)
+	w.restart(policy.Options{HalfLife: 168 * time.Hour, Setback: 72 * time.Hour})
+	w.node("n0", 1)
+	w.submit(sweep("alice", 3, 1))
+	w.run(2 * time.Hour)
+	w.submit(job("test", 1, 1).by("alice"))
+	w.run(time.Hour)
+	w.finishOldest()
+	w.expectRunning("test=1 alice=0")
+}
+
 func TestAJobThatDeclaresALongerRunDoesNotPassASweep(t *testing.T) {
 	for runtime, running := range map[string]string{"168h": "test=0 alice=1", "5m": "test=1 alice=0"} {
 		w := withLongSweep(t, sweep("alice", 5, 8))

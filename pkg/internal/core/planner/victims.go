@@ -20,7 +20,7 @@ type Victim struct {
 type Damage struct {
 	Tier Tier
 	Loss Loss
-	// AtStake stands for the work that would have to be done again. It breaks ties, after nearness to the victims chosen before.
+	// AtStake is its age, with extra weight on work that it has not saved. It breaks ties, after nearness to the victims chosen before.
 	AtStake int64
 }
 

@@ -36,9 +36,14 @@ func (d *driver) catchUp() {
 
 func (d *driver) awaitPods() {
 	client, pods := d.metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods")), d.allPods()
-	ours := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return d.scheduler.Serves(pod) && pod.DeletionTimestamp == nil })
+	usable := func(pod *corev1.Pod) bool { return d.scheduler.Serves(pod) && pod.DeletionTimestamp == nil }
+	// A bound pod has marks already, so one that a crash leaves there changes nothing for its owner.
+	ours := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" && usable(pod) })
+	if ours < 0 {
+		ours = slices.IndexFunc(pods, usable)
+	}
 	// The inbox hears of a pod, bound or not, after kube-scheduler's cache has taken in all that came before.
-	caughtUp := len(pods) > listedAtMost && ours >= 0 && patchMarker(client, pods[ours], "status").passes(d.ctx, d.inbox.lastHeardOf)
+	caughtUp := len(pods) > listedAtMost && ours >= 0 && patchMarker(client, pods[ours], "status").provesCaughtUp(d.ctx, d.inbox.lastHeardOf)
 	if caughtUp {
 		return
 	}
@@ -53,7 +58,7 @@ func (d *driver) awaitClaims() {
 		return d.devices.ResourceClaims().Get(o.GetNamespace(), o.GetName())
 	}
 	claims, _ := d.devices.ResourceClaims().List() // It lists from memory, and cannot fail.
-	caughtUp := len(claims) > listedAtMost && d.claimMarker(claims[0]).passes(d.ctx, cached)
+	caughtUp := len(claims) > listedAtMost && d.claimMarker(claims[0]).provesCaughtUp(d.ctx, cached)
 	if !caughtUp {
 		awaitCache(d.ctx, d.metadata.Resource(resourceapi.SchemeGroupVersion.WithResource("resourceclaims")), "", cached)
 	}

@@ -102,7 +102,7 @@ func Attach(ctx context.Context, s *framework.Scheduler, watcher *observer.Obser
 	options.Features, options.TaintHeldNodes = rules.DeviceFeatures(), true
 	options.DryRunBinds, options.SearchBudget = true, policy.DefaultSearchBudget
 	options.PublishGangs, options.RequestNodes = true, options.ProvisioningClass != ""
-	d.engine = engine.New(s.Policy.Profiles(), options, s.Rules)
+	newEngine := func() *engine.Engine { return engine.New(s.Policy.Profiles(), options, s.Rules) }
 	d.estimator = d.newEstimator()
 	var err error
 	d.requester, err = provisioning.New(handle.KubeConfig(), options.ProvisioningClass, d.pods, func(refusal action.Refuse) { d.writer.Refuse(refusal) })
@@ -146,7 +146,7 @@ func Attach(ctx context.Context, s *framework.Scheduler, watcher *observer.Obser
 	if err := d.watch(handle); err != nil {
 		return err
 	}
-	d.standBy(core.Pods().Informer(), core.Nodes().Informer())
+	d.standBy(newEngine, core.Pods().Informer(), core.Nodes().Informer())
 	return nil
 }
 
@@ -185,7 +185,7 @@ func (d *driver) next(logger klog.Logger) (*corev1.Pod, error) {
 
 func (d *driver) step(logger klog.Logger) error {
 	news := d.inbox.drain()
-	d.watchdog.Busy(news.size() + len(d.waiting))
+	d.watchdog.Busy(news.size() + len(d.waiting) + len(d.standby.nodes) + len(d.standby.boundPods))
 	d.retry.addDue(time.Now(), news)
 	events := d.translate(news)
 	// The snapshot comes second, so that the rules know at least what the engine does. Where they know

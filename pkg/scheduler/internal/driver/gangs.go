@@ -70,9 +70,9 @@ func (w *gangWatch) transform(object any) (any, error) {
 // loadGangs returns what the last leader has stored, or as much as could be read. The other gangs only lose what status.handover has.
 func (d *driver) loadGangs() []*v1alpha1.Gang {
 	caughtUp := d.gangWatchCaughtUp()
-	names, gangs := d.gangs.take()
+	names, gangs := d.gangs.takeStatuses()
 	if caughtUp {
-		d.publisher.Found(names)
+		d.publisher.SetStored(names)
 		return gangs
 	}
 	gangs, err := d.publisher.Load(d.ctx)
@@ -85,11 +85,11 @@ func (d *driver) loadGangs() []*v1alpha1.Gang {
 // gangWatchCaughtUp does not try to find out if there are few enough to list.
 func (d *driver) gangWatchCaughtUp() bool {
 	objects := d.gangs.list()
-	return len(objects) > listedAtMost && patchMarker(d.metadata.Resource(v1alpha1.Gangs), objects[0]).passes(d.ctx, d.gangs.lookUp)
+	return len(objects) > listedAtMost && patchMarker(d.metadata.Resource(v1alpha1.Gangs), objects[0]).provesCaughtUp(d.ctx, d.gangs.lookUp)
 }
 
-// take ends the keeping of statuses. It returns the names of all the objects, and those that could be decoded.
-func (w *gangWatch) take() (names []types.NamespacedName, gangs []*v1alpha1.Gang) {
+// takeStatuses ends the keeping of statuses. It returns the names of all the objects, and those that could be decoded.
+func (w *gangWatch) takeStatuses() (names []types.NamespacedName, gangs []*v1alpha1.Gang) {
 	objects := w.list()
 	w.specsOnly.Store(true)
 	for _, g := range objects {

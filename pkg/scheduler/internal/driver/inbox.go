@@ -84,7 +84,11 @@ func (in *inbox) wait(ctx context.Context, deadline time.Time) bool {
 }
 
 func (in *inbox) PodChanged(pod *corev1.Pod) {
-	in.post(func(n *news) { n.pods[pod.UID] = pod })
+	in.post(func(n *news) {
+		if pod.ResourceVersion != "" || n.pods[pod.UID] == nil { // A change of its owner names it, and no more.
+			n.pods[pod.UID] = pod
+		}
+	})
 }
 
 // lastHeardOf is a lookUp of the pods that have changed since the last drain.
@@ -92,7 +96,7 @@ func (in *inbox) lastHeardOf(o metav1.Object) (metav1.Object, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	pod := in.news.pods[o.GetUID()]
-	if pod == nil || pod.ResourceVersion == "" { // A change of its owner names it, and no more.
+	if pod == nil || pod.ResourceVersion == "" {
 		return nil, errors.New("no news of the pod")
 	}
 	return pod, nil

@@ -3,7 +3,6 @@ package driver
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
@@ -30,27 +30,37 @@ const (
 // marker sets workload.TakeoverMark on one object, or with nil removes it. It returns the object as written.
 type marker func(ctx context.Context, value *string) (metav1.Object, error)
 
-// passes reports whether the cache has every write that was made before the call.
+// provesCaughtUp reports whether the cache has every write that was made before the call.
 //
 // It takes two writes. A watch that has broken lists again, in no order, so the first may be seen in the middle of such a list.
 // The second is made after that, and so is seen only after all of it.
-func (m marker) passes(ctx context.Context, cached lookUp) bool {
-	roundTrip := func(value *string) error {
-		ctx, cancel := context.WithTimeout(ctx, markerWithin)
-		defer cancel()
-		written, err := m(ctx, value)
+func (m marker) provesCaughtUp(ctx context.Context, cached lookUp) bool {
+	awaitWrite := func(written metav1.Object, err error) error {
 		if err != nil {
 			return err
 		}
-		return wait.PollUntilContextCancel(ctx, markerPoll, true, func(context.Context) (bool, error) { return cached.shows(written), nil })
+		return wait.PollUntilContextTimeout(ctx, markerPoll, markerWithin, true, func(context.Context) (bool, error) { return cached.shows(written), nil })
 	}
 	// To write the value that is there would be no write.
-	set := roundTrip(new(time.Now().UTC().Format(time.RFC3339Nano)))
-	err := errors.Join(set, roundTrip(nil))
+	err := awaitWrite(m.write(ctx, new(time.Now().UTC().Format(time.RFC3339Nano))))
+	unmarked, removalErr := m.write(context.WithoutCancel(ctx), nil)
+	if err == nil {
+		err = awaitWrite(unmarked, removalErr)
+	}
 	if err != nil && ctx.Err() == nil {
 		klog.FromContext(ctx).Info("Listing all objects of a kind, since its watch did not show a write in time", "cause", err)
 	}
 	return err == nil
+}
+
+func (m marker) write(ctx context.Context, value *string) (written metav1.Object, err error) {
+	ctx, cancel := context.WithTimeout(ctx, markerWithin)
+	defer cancel()
+	err = retry.OnError(retry.DefaultRetry, func(error) bool { return ctx.Err() == nil }, func() (err error) {
+		written, err = m(ctx, value)
+		return err
+	})
+	return written, err
 }
 
 func patchMarker(client metadata.Getter, object metav1.Object, subresources ...string) marker {

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func TestAMarkerPassesOnlyOnceTheWatchShowsBothWrites(t *testing.T) {
+func TestAMarkerIsProofOnlyOnceTheWatchShowsBothWrites(t *testing.T) {
 	for name, c := range map[string]struct {
 		lag     time.Duration
 		refused bool
@@ -33,7 +33,7 @@ func TestAMarkerPassesOnlyOnceTheWatchShowsBothWrites(t *testing.T) {
 					return &metav1.ObjectMeta{ResourceVersion: strconv.Itoa(1 + len(written))}, nil
 				})
 				began := time.Now()
-				passed := write.passes(t.Context(), func(metav1.Object) (metav1.Object, error) {
+				passed := write.provesCaughtUp(t.Context(), func(metav1.Object) (metav1.Object, error) {
 					version := 1
 					for _, at := range written {
 						if time.Since(at) >= c.lag {
@@ -42,7 +42,7 @@ func TestAMarkerPassesOnlyOnceTheWatchShowsBothWrites(t *testing.T) {
 					}
 					return &metav1.ObjectMeta{ResourceVersion: strconv.Itoa(version)}, nil
 				})
-				if took := time.Since(began); passed != c.passes || passed && took < 2*c.lag || took > 2*markerWithin {
+				if took := time.Since(began); passed != c.passes || passed && took < 2*c.lag || took > markerWithin+time.Second {
 					t.Errorf("it reported %t after %s", passed, took)
 				}
 				if mark != nil {

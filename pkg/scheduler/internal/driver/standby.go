@@ -11,12 +11,18 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"github.com/muster-scheduler/muster/pkg/internal/core/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/event"
 	"github.com/muster-scheduler/muster/pkg/internal/core/workload"
 )
 
-// standbyInterval is how often a standby reads the nodes and pods that have changed.
-const standbyInterval = 250 * time.Millisecond
+const (
+	// standbyInterval is how often a standby reads the nodes and pods that have changed.
+	standbyInterval = 250 * time.Millisecond
+	// standbyRenewal is how often it starts again with a new engine. One that makes no Step never sweeps what it keeps
+	// of the namespaces and nodes that have gone.
+	standbyRenewal = 6 * time.Hour
+)
 
 // standby is what a replica works out before it leads, so that it has little left to do then. It decides and writes nothing.
 type standby struct {
@@ -29,21 +35,27 @@ type standby struct {
 }
 
 // standBy lends the driver to a goroutine until the standby is stopped.
-func (d *driver) standBy(pods, nodes cache.SharedInformer) {
+func (d *driver) standBy(newEngine func() *engine.Engine, pods, nodes cache.SharedInformer) {
 	ctx, cancel := context.WithCancel(d.ctx)
 	var running wait.Group
-	d.standby = standby{nodes: map[types.NodeName]event.Event{}, boundPods: map[types.UID]event.Event{}, stop: func() {
+	d.standby.stop = func() {
 		cancel()
 		running.Wait()
-	}}
+	}
+	reset := func() {
+		d.engine, d.standby.nodes, d.standby.boundPods = newEngine(), map[types.NodeName]event.Event{}, map[types.UID]event.Event{}
+	}
+	reset()
 	running.Start(func() {
 		synced := cache.WaitForCacheSync(ctx.Done(), pods.HasSynced, nodes.HasSynced)
-		if !synced {
-			return
+		for synced && ctx.Err() == nil {
+			d.keepWarm(ctx) // This opens the inbox.
+			reset()
+			d.postUnread()
+			untilRenewal, release := context.WithTimeout(ctx, standbyRenewal)
+			wait.UntilWithContext(untilRenewal, d.keepWarm, standbyInterval)
+			release()
 		}
-		d.inbox.drain()
-		d.postUnread()
-		wait.UntilWithContext(ctx, d.keepWarm, standbyInterval)
 	})
 }
 
@@ -69,7 +81,7 @@ func (d *driver) keepWarm(ctx context.Context) {
 	news := d.inbox.drain()
 	for name := range news.nodes {
 		ev := d.nodeEvent(name)
-		d.standby.nodes[name] = d.preload(ev)
+		d.standby.nodes[name] = d.preloadOrKeep(ev)
 		if _, gone := ev.(event.NodeGone); gone {
 			delete(d.standby.nodes, name)
 		}
@@ -86,9 +98,9 @@ func (d *driver) readAhead(changed *corev1.Pod) {
 	switch pod := d.scheduler.BoundPod(changed); {
 	case pod == nil:
 		d.forget(changed.UID)
-		d.preload(event.PodGone{UID: changed.UID})
+		d.preloadOrKeep(event.PodGone{UID: changed.UID})
 	case !d.scheduler.Serves(pod):
-		d.standby.boundPods[pod.UID] = d.preload(event.PodSet{Pod: workload.Occupant(pod)})
+		d.standby.boundPods[pod.UID] = d.preloadOrKeep(event.PodSet{Pod: workload.Occupant(pod)})
 	default:
 		result, err := d.derive(pod)
 		if err == nil {
@@ -97,8 +109,8 @@ func (d *driver) readAhead(changed *corev1.Pod) {
 	}
 }
 
-// preload returns the event if it is left for the first step.
-func (d *driver) preload(ev event.Event) event.Event {
+// preloadOrKeep returns the event if it must be kept for the first step, and nil if the engine has taken it in.
+func (d *driver) preloadOrKeep(ev event.Event) event.Event {
 	taken := d.engine.Preload(time.Now(), ev)
 	if taken {
 		return nil

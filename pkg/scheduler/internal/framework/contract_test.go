@@ -44,6 +44,21 @@ func TestEveryChangeComesThroughTheCacheOrTheQueue(t *testing.T) {
 	}
 }
 
+func TestAPodThatIsReplacedUnseenIsReportedAsGone(t *testing.T) {
+	r := start(t, "")
+	old := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "runs", UID: "old"}, Spec: corev1.PodSpec{NodeName: "n0"}}
+	r.create(old)
+	r.await("pod runs changed")
+	replacement := old.DeepCopy()
+	replacement.UID, replacement.Spec.NodeName = "new", "n1"
+	if err := r.Upstream.Cache.UpdatePod(klog.Background(), old, replacement); err != nil {
+		t.Fatal(err)
+	}
+	if r.BoundPod(old) != nil || r.BoundPod(replacement) == nil || r.count("pod runs changed") != 3 {
+		t.Errorf("the cache has %v and %v, after %d reports", r.BoundPod(old), r.BoundPod(replacement), r.count("pod runs changed"))
+	}
+}
+
 func TestAPluginsActivateReachesTheListener(t *testing.T) {
 	r := start(t, "")
 	before := r.count("rules changed")

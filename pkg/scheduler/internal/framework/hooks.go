@@ -2,6 +2,7 @@ package framework
 
 import (
 	"context"
+	"errors"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
@@ -44,7 +45,11 @@ func (c reportingCache) AddPod(logger klog.Logger, pod *corev1.Pod) error {
 	return c.Cache.AddPod(logger, pod)
 }
 
+// UpdatePod is also how a watch that has listed again tells of a pod that was replaced under the same name.
 func (c reportingCache) UpdatePod(logger klog.Logger, old, pod *corev1.Pod) error {
+	if old.UID != pod.UID {
+		return errors.Join(c.RemovePod(logger, old), c.AddPod(logger, pod))
+	}
 	defer c.listener.PodChanged(pod)
 	return c.Cache.UpdatePod(logger, old, pod)
 }

@@ -53,7 +53,7 @@ func (s *Scheduler) Attach(ctx context.Context, listener Listener, waiting map[t
 	s.listener, s.waiting, s.events = listener, waiting, &gangEvents{notes: map[types.UID]string{}}
 	u := s.Upstream
 	s.Rules = rules.New(ctx, s.Policy, u.Profiles, s.snapshot, waiting)
-	u.Cache = reportingCache{u.Cache, listener}
+	u.Cache = reportingCache{bucketedCache{u.Cache}, listener}
 	u.SchedulingQueue = divertedQueue{u.SchedulingQueue, listener, len(s.outOfTree) > 0}
 	for name, profile := range u.Profiles {
 		profile.SetPodActivator(u.SchedulingQueue)

@@ -106,16 +106,19 @@ func (s *Store) find(pod *corev1.Pod, ref kinds.Reference) (*kinds.Object, error
 	return nil, kinds.ErrPending
 }
 
-// check asks the API server for an object that the watch lacks. If it is there, the watch is about to say so.
+// check asks the API server for an object that the watch lacks. If it is there, its pods go on waiting for the watch,
+// however far behind that is. Without their owner they could start one by one.
 func (s *Store) check(in *interest, client dynamic.ResourceInterface, uid types.UID) {
 	ctx, cancel := context.WithTimeout(s.ctx, patience)
 	defer cancel()
-	if object, err := client.Get(ctx, in.name.Name, metav1.GetOptions{}); err == nil && (uid == "" || uid == object.GetUID()) || err != nil && !final(err) {
+	object, err := client.Get(ctx, in.name.Name, metav1.GetOptions{})
+	exists := err == nil && (uid == "" || uid == object.GetUID())
+	if exists || err != nil && !final(err) {
 		<-ctx.Done()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	in.checking, in.absent[uid] = false, true
+	in.checking, in.absent[uid] = false, !exists
 	s.tell(in)
 }
 

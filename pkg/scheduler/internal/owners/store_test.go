@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
 	discoveryfake "k8s.io/client-go/discovery/fake"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
 	clienttesting "k8s.io/client-go/testing"
@@ -113,6 +114,23 @@ func TestAPodIsCalledBackOnlyForFieldsThatAreRead(t *testing.T) {
 		f.putJob("first", 4, 1)
 		if f.calledBack() {
 			f.t.Error("a pod that has gone is called back")
+		}
+	})
+}
+
+func TestAnOwnerThatTheWatchHasYetToShowIsNotMissing(t *testing.T) {
+	withStore(t, func(f *fixture) {
+		f.client.PrependWatchReactor("jobs", clienttesting.DefaultWatchReactor(apiwatch.NewFake(), nil))
+		if _, err := f.For(member)(toJob); !errors.Is(err, kinds.ErrPending) {
+			f.t.Fatalf("got %v before the watch has begun", err)
+		}
+		time.Sleep(time.Second)
+		f.putJob("first", 2, 0)
+		for range 10 {
+			if _, err := f.For(member)(toJob); !errors.Is(err, kinds.ErrPending) {
+				f.t.Fatalf("got %v", err)
+			}
+			time.Sleep(patience)
 		}
 	})
 }

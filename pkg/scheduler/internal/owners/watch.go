@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// patience is how long a pod waits in silence for a watch that is behind.
+	// patience is how long a pod waits for a watch that is behind, before its owner is asked for again.
 	patience = 5 * time.Second
 	// retryAfter is how soon a CRD or a right that has been added is noticed.
 	retryAfter = 3 * time.Second

@@ -113,6 +113,9 @@ func (l *Line) laneOf(queue quota.Name) *lane {
 
 // Add puts a gang in line, and makes it active. Its surplus waits behind other gangs, unless surplusFirst is set.
 func (l *Line) Add(g *state.Gang, surplusFirst bool) {
+	if l.submissions.updatedAt.Before(l.store.Now) { // A sweep proves long by time alone, and the gang may have to pass it.
+		l.updateSetbacks()
+	}
 	surplus, lastPriority := g.Shortfall() == 0, g.Turn.Priority
 	g.Turn = state.Turn{Repair: g.Phase() == v1alpha1.GangRepairing, Surplus: surplus, Last: surplus && !surplusFirst, Priority: math.MinInt32}
 	for _, p := range g.Pending {

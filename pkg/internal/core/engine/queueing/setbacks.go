@@ -47,12 +47,12 @@ func stepsFor(length float64, gpus currency.Milli) int {
 // so that jobs which are submitted together, or to an idle queue, stay in order of age.
 func (l *Line) declaredSetback(e *entry) time.Duration {
 	g, runtime := e.gang, e.trial.key.runtime
-	if g.Since.Sub(e.user.standing.Since) < submissionWindow {
+	if runtime < quick || g.Since.Sub(e.user.standing.Since) < submissionWindow {
 		return 0
 	}
 	pod := g.Pending[0].Info
 	gpus := l.store.Cluster.Face().Worth(pod.Requests) + pod.Devices.FaceValue()
-	return time.Duration(stepsFor(float64(runtime/quick), gpus)) * l.store.Options.Setback
+	return time.Duration(stepsFor(runtime.Seconds()/quick.Seconds(), gpus)) * l.store.Options.Setback
 }
 
 // setbackOf lowers the submission's last only once the estimate is well below it, or one that wavers would keep moving its gangs.
@@ -104,6 +104,7 @@ func (l *Line) stopWaiting(e *entry) {
 
 // updateSetbacks moves the gangs of each submission whose setback has changed. Since that goes by doublings, it seldom does.
 func (l *Line) updateSetbacks() {
+	l.submissions.updatedAt = l.store.Now
 	var changed sets.Set[*lane]
 	for s := range l.submissions.learning {
 		setback := l.setbackOf(s)

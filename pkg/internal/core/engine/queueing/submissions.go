@@ -79,6 +79,8 @@ type submissions struct {
 	byKey map[submissionKey]*submission
 	// learning has those with gangs in line whose setback may change.
 	learning sets.Set[*submission]
+	// updatedAt is when their setbacks were last worked out.
+	updatedAt time.Time
 }
 
 func newSubmissions() submissions {
