@@ -102,7 +102,11 @@ func Attach(ctx context.Context, s *framework.Scheduler, watcher *observer.Obser
 	options.Features, options.TaintHeldNodes = rules.DeviceFeatures(), true
 	options.DryRunBinds, options.SearchBudget = true, policy.DefaultSearchBudget
 	options.PublishGangs, options.RequestNodes = true, options.ProvisioningClass != ""
-	newEngine := func() *engine.Engine { return engine.New(s.Policy.Profiles(), options, s.Rules) }
+	newEngine := func() *engine.Engine {
+		e := engine.New(s.Policy.Profiles(), options, s.Rules)
+		e.KeepJournal() // The estimator needs it.
+		return e
+	}
 	d.estimator = d.newEstimator()
 	var err error
 	d.requester, err = provisioning.New(handle.KubeConfig(), options.ProvisioningClass, d.pods, func(refusal action.Refuse) { d.writer.Refuse(refusal) })

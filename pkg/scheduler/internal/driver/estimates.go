@@ -9,9 +9,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/scheduler/internal/estimator"
 )
 
-// newEstimator also has the engine keep the journal that it needs.
 func (d *driver) newEstimator() *estimator.Estimator {
-	d.engine.KeepJournal()
 	selector := rules.NodeSelector(func(pod *workload.Pod) *corev1.Pod {
 		object, _ := d.pods.Pods(pod.Namespace).Get(pod.Name) // It is nil if the pod has gone.
 		return object
