@@ -31,7 +31,7 @@ func (o *options) print(out io.Writer, in *input, all results) error {
 	}
 	fmt.Fprintln(columns, all.headline())
 	if o.scatterCost > 0 || o.checkpointEvery > 0 {
-		fmt.Fprintln(columns, describe(in.Scenario.Costs))
+		fmt.Fprintln(columns, describe(in.Costs))
 	}
 	for _, t := range []table{all.figuresTable(), teams, all.estimatesTable(), all.planTable(&o.goal)} {
 		if len(t.Rows) == 0 {
