@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/backoff"
 	"github.com/muster-scheduler/muster/pkg/internal/core/engine/state"
@@ -34,12 +35,16 @@ type workloadState struct {
 // workloadIndex has the workloads that have pods in a gang, or that update by rolling.
 type workloadIndex struct {
 	byID map[workloadID]*workloadState
+	// empty are those with no pods, so that a sweep need not visit a whole backlog.
+	empty sets.Set[*workloadState]
 	// incomplete has, for each gang name, the gang that was split off last and may still lack workloads.
 	incomplete map[workload.GangID]workload.GangID
 }
 
 func newWorkloadIndex() workloadIndex {
-	return workloadIndex{byID: map[workloadID]*workloadState{}, incomplete: map[workload.GangID]workload.GangID{}}
+	return workloadIndex{
+		byID: map[workloadID]*workloadState{}, empty: sets.New[*workloadState](), incomplete: map[workload.GangID]workload.GangID{},
+	}
 }
 
 // ensureWorkload returns the state of the pod's workload, or nil for a pod that the index has no use for.
@@ -53,13 +58,19 @@ func (m *Members) ensureWorkload(p *workload.Pod) *workloadState {
 	}
 	if m.workloads.byID[id] == nil {
 		m.workloads.byID[id] = &workloadState{id: id, pods: state.PodSet{}, gangs: map[*state.Gang]int{}, forgetAt: m.store.Now.Add(backoff.ReplacementWait)}
+		m.workloads.empty.Insert(m.workloads.byID[id])
 	}
 	return m.workloads.byID[id]
 }
 
 func (m *Members) sweepWorkloads() {
 	index, now := &m.workloads, m.store.Now
-	maps.DeleteFunc(index.byID, func(_ workloadID, w *workloadState) bool { return len(w.pods) == 0 && !w.forgetAt.After(now) })
+	for w := range index.empty {
+		if !w.forgetAt.After(now) {
+			delete(index.byID, w.id)
+			index.empty.Delete(w)
+		}
+	}
 	maps.DeleteFunc(index.incomplete, func(_, id workload.GangID) bool { return m.store.Gang(id) == nil })
 	maps.DeleteFunc(m.restored, func(_ restoredKey, r *restoredRun) bool { return r.until.Before(now) })
 }
@@ -71,6 +82,7 @@ func (m *Members) addToWorkload(p *state.Pod) {
 		return
 	}
 	w.pods.Insert(p)
+	m.workloads.empty.Delete(w)
 	if p.Gang.ID.Lone == "" {
 		w.gangs[p.Gang]++
 	}
@@ -84,6 +96,9 @@ func (m *Members) removeFromWorkload(p *state.Pod) {
 		return
 	}
 	w.pods.Delete(p)
+	if len(w.pods) == 0 && m.workloads.byID[w.id] == w {
+		m.workloads.empty.Insert(w)
+	}
 	w.gangs[p.Gang]--
 	if w.gangs[p.Gang] <= 0 {
 		delete(w.gangs, p.Gang)

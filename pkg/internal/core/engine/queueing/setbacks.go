@@ -16,8 +16,8 @@ import (
 // This is shortest job first, learnt as the jobs run. Users' and queues' turns come before it, so nothing is gained by gaming it.
 
 const (
-	// quick is the run time below which nothing is set back. A job of which nothing is known takes about that long,
-	// so there would be nothing to gain by letting one pass.
+	// quick is the run time below which nothing is set back. A job of which nothing is known may well take longer,
+	// and should not pass a sweep that is soon done.
 	quick = time.Hour
 	// mostSteps bounds a setback, in units of Options.Setback, so that no job is passed for ever.
 	mostSteps = 14
