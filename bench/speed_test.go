@@ -136,7 +136,7 @@ func BenchmarkSpeed(b *testing.B) {
 		waiting := backlog{gangs: 56, pods: 64, devices: plugin}
 		versus(b, "floor", "muster", func(b *testing.B) figures { return floor(b, 1024, waiting) }, racing(muster, 1024, waiting))
 	})
-	b.Run("nodes", func(b *testing.B) { // The sandbox takes no more.
+	b.Run("nodes", func(b *testing.B) { // 20,000 is the most that the sandbox takes.
 		waiting := backlog{gangs: 28, pods: 64, devices: plugin}
 		versus(b, "500", "20000", racing(muster, 500, waiting), racing(muster, 20_000, waiting))
 	})

@@ -72,7 +72,7 @@ func (d *driver) loadGangs() []*v1alpha1.Gang {
 	caughtUp := d.gangWatchCaughtUp()
 	names, gangs := d.gangs.takeStatuses()
 	if caughtUp {
-		d.publisher.SetStored(names)
+		d.publisher.AddStored(names)
 		return gangs
 	}
 	gangs, err := d.publisher.Load(d.ctx)

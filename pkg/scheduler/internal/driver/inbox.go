@@ -85,7 +85,8 @@ func (in *inbox) wait(ctx context.Context, deadline time.Time) bool {
 
 func (in *inbox) PodChanged(pod *corev1.Pod) {
 	in.post(func(n *news) {
-		if pod.ResourceVersion != "" || n.pods[pod.UID] == nil { // A change of its owner names it, and no more.
+		// A pod whose owner has changed is posted with only its name. That must not hide the version that lastHeardOf looks for.
+		if pod.ResourceVersion != "" || n.pods[pod.UID] == nil {
 			n.pods[pod.UID] = pod
 		}
 	})

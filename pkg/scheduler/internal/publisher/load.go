@@ -49,8 +49,8 @@ func (p *Publisher) Load(ctx context.Context) ([]*v1alpha1.Gang, error) {
 	return gangs, nil
 }
 
-// SetStored takes the place of Load, for a caller that has all the stored objects already.
-func (p *Publisher) SetStored(names []types.NamespacedName) {
+// AddStored takes the place of Load, for a caller that has all the stored objects already.
+func (p *Publisher) AddStored(names []types.NamespacedName) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stored.Insert(names...)

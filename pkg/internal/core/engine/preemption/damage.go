@@ -86,7 +86,7 @@ func (p *pool) damage(u *unit) (d planner.Damage) {
 	return d
 }
 
-// unsavedWeight is how many times a second counts again that a gang is known not to have saved.
+// unsavedWeight is how many seconds of age a gang gains for each second of work that it has not saved.
 const unsavedWeight = 8
 
 // atStake is the gang's age in seconds, since it may have saved nothing, and more for the time since any member says that it saved.

@@ -63,7 +63,7 @@ func (s *Store) SetReserved(queue quota.Name, g *Gang, gpus currency.Milli) {
 	}
 }
 
-// Reserved returns them.
+// Reserved returns the GPUs that are reserved for a queue's gang.
 func (s *Store) Reserved(queue quota.Name) currency.Milli { return s.reserved[queue].gpus }
 
 // ReservedAhead is those GPUs, for each other gang of the queue that has no higher priority. Were they not counted,
