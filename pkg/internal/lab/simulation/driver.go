@@ -69,14 +69,14 @@ func (d *driver) submit(job int) {
 	model := d.model(job)
 	for rank := range d.states[job].pods {
 		model.Name, model.Rank = model.Owner.Name+"-"+strconv.Itoa(rank), workload.Rank(rank)
-		d.create(&d.states[job].pods[rank], model)
+		d.create(&d.states[job].pods[rank], model, d.Now())
 	}
 }
 
 // create makes a new object for a pod, with a UID and a claim of its own.
-func (d *driver) create(p *pod, object workload.Pod) {
+func (d *driver) create(p *pod, object workload.Pod, created time.Time) {
 	d.made++
-	object.UID, object.Created, object.Node, object.Marks = types.UID(strconv.Itoa(d.made)), d.Now(), "", workload.Marks{}
+	object.UID, object.Created, object.Node, object.Marks = types.UID(strconv.Itoa(d.made)), created, "", workload.Marks{}
 	if object.Gang.Lone != "" {
 		object.Gang.Name, object.Gang.Lone = object.Name, object.UID
 	}
@@ -166,7 +166,7 @@ func (d *driver) evict(eviction action.Eviction) {
 			last = p.job
 			d.Results[p.job].Evictions++
 		}
-		d.replace(p)
+		d.replace(p, d.Now())
 	}
 }
 
@@ -176,7 +176,12 @@ func (d *driver) fail(n *node) {
 	lost := slices.Clone(n.pods)
 	for _, p := range lost {
 		d.interrupt(p)
-		d.replace(p)
+		created := d.Now()
+		// In a cluster Muster evicts the pods of a lost node, so they keep their age. Here the engine only sees them go.
+		if p.object.Gang.Lone != "" {
+			created = d.at(d.Jobs[p.job].Submit)
+		}
+		d.replace(p, created)
 	}
 	for _, p := range lost {
 		gang, present := d.gangs[p.job], 0
@@ -216,10 +221,10 @@ func (d *driver) boundPods(job int) (pods []*pod) {
 	return pods
 }
 
-func (d *driver) replace(p *pod) {
+func (d *driver) replace(p *pod, created time.Time) {
 	d.remove(p)
 	d.await(p.job, 1)
-	d.create(p, *p.object)
+	d.create(p, *p.object, created)
 }
 
 func (d *driver) remove(p *pod) {

@@ -31,6 +31,12 @@ func TestEveryPolicyWaitsOutOverlappingFaultsAndFeelsOneOfNoLength(t *testing.T)
 	}
 }
 
+func TestAJobOfOnePodKeepsItsPlaceInLineAfterAFault(t *testing.T) {
+	s := scenario(t, "name,gpus\na,1\n", "name,submit,duration,gpus\nfirst,0,500,1\nsecond,10,50,1\n")
+	s.Faults = MapFaults([]trace.Fault{{Node: "a", Start: 100, End: 200}}, s.Fleet)
+	run(t, s, "first,0,a,0,0,100", "first,0,a,0,200,900", "second,0,a,0,900,950")
+}
+
 func TestAnElasticJobLosesOnlyThePodThatFailed(t *testing.T) {
 	s := scenario(t, "name,gpus\na,1\nb,1\n", "name,submit,duration,gpus,pods,gang-size\nelastic,0,5000,1,2,1\n")
 	s.Faults = MapFaults([]trace.Fault{{Node: "b", Start: 1000, End: 2000}}, s.Fleet)
